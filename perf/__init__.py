@@ -1,0 +1,1 @@
+"""The five workloads as benchmarks. docs/workloads.md says what each does."""

@@ -1,0 +1,21 @@
+"""A data-parallel MNIST job as Vertex AI runs it."""
+
+import pytest
+
+from gcsperf import workloads
+
+pytestmark = pytest.mark.workload("ddp")
+
+
+@pytest.mark.parametrize("ranks", ["single", "multi"])
+@pytest.mark.parametrize("storage", ["local", "gcsfs"])
+def test_train(measure, ddp_group, bucket, mnist, ddp_storage, settings):
+    measure(
+        workloads.ddp.train,
+        on=ddp_group,
+        bucket=bucket,
+        rounds=settings.jobs,
+        data=mnist,
+        storage=ddp_storage,
+        settings=settings,
+    )

@@ -1,0 +1,22 @@
+"""Training with sharded checkpoints, sync against async."""
+
+import pytest
+
+from gcsperf import workloads
+
+pytestmark = pytest.mark.workload("fsdp")
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+@pytest.mark.parametrize("client", ["dataflux", "gcsfs"])
+def test_fit(measure, process_group, bucket, fsdp_model, settings, client, mode):
+    measure(
+        workloads.fsdp.fit,
+        on=process_group,
+        bucket=bucket,
+        rounds=settings.num_save_calls,
+        model=fsdp_model,
+        client=client,
+        mode=mode,
+        settings=settings,
+    )

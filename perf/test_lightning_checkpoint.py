@@ -1,0 +1,35 @@
+"""One machine saves and loads a Lightning checkpoint."""
+
+import pytest
+
+from gcsperf import workloads
+
+pytestmark = [
+    pytest.mark.workload("lightning"),
+    pytest.mark.parametrize("client", ["dataflux", "dataflux_async", "gcsfs", "dataflux_raw"]),
+]
+
+
+def test_save(measure, single_process, bucket, lightning_model, settings, client):
+    measure(
+        workloads.lightning.save,
+        on=single_process,
+        bucket=bucket,
+        rounds=settings.steps,
+        model=lightning_model,
+        client=client,
+        save_only_latest=settings.save_only_latest,
+        disable_multipart=settings.disable_multipart,
+    )
+
+
+def test_load(measure, single_process, bucket, lightning_model, settings, client):
+    measure(
+        workloads.lightning.load,
+        on=single_process,
+        bucket=bucket,
+        rounds=settings.steps,
+        model=lightning_model,
+        client=client,
+        clear_kernel_cache=settings.clear_kernel_cache,
+    )

@@ -1,0 +1,35 @@
+"""A Llama 2-shaped state, saved and loaded by all ranks."""
+
+import pytest
+
+from gcsperf import workloads
+
+pytestmark = [
+    pytest.mark.workload("llama"),
+    pytest.mark.parametrize("client", ["dataflux", "gcsfs"]),
+    pytest.mark.parametrize("optimizer", ["sgd", "adamw"]),
+]
+
+
+def test_save(measure, process_group, bucket, llama_model, settings, client, optimizer):
+    measure(
+        workloads.llama.save,
+        on=process_group,
+        bucket=bucket,
+        rounds=settings.sample_count,
+        model=llama_model,
+        client=client,
+        optimizer=optimizer,
+    )
+
+
+def test_load(measure, process_group, bucket, llama_model, settings, client, optimizer):
+    measure(
+        workloads.llama.load,
+        on=process_group,
+        bucket=bucket,
+        rounds=settings.sample_count,
+        model=llama_model,
+        client=client,
+        optimizer=optimizer,
+    )

@@ -1,0 +1,5 @@
+import sys
+
+from gcsperf.cli import main
+
+sys.exit(main())

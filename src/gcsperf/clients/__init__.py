@@ -1,0 +1,1 @@
+"""Set-up of gcsfs and Dataflux, and every workaround for them."""

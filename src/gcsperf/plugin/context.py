@@ -1,0 +1,177 @@
+"""What one pytest process knows before it collects: options, settings, and baselines."""
+
+import contextlib
+import functools
+import importlib.util
+import os
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from gcsperf import parsing
+from gcsperf.clients import workarounds
+from gcsperf.errors import UsageError
+from gcsperf.gate.references import Baselines
+from gcsperf.gate.timings import BASELINE_TRIALS
+from gcsperf.plugin.stock import Asked
+from gcsperf.ranks.launcher import Launcher
+from gcsperf.results import identity
+from gcsperf.results.record import Run
+from gcsperf.results.storage import Storage
+from gcsperf.runner.gauges import usable_cores
+from gcsperf.settings import DECLARED, Assignment, Options, load_options, parse_value
+from gcsperf.workloads import settings as workload_settings
+
+SUITE = "perf"
+
+
+@dataclass
+class Plan:
+    """What collection found. Plain values, so that an xdist worker can send it."""
+
+    rows: int = 0
+    tests: list[str] = field(default_factory=list)
+    gone: list[str] = field(default_factory=list)
+    """Baseline rows whose test is not in the code any more."""
+    inapplicable: dict[str, str] = field(default_factory=dict)
+    refusal: str = ""
+
+
+@dataclass
+class Context:
+    config: pytest.Config
+    asked: Asked
+    options: Options
+    settings: dict[str, Any]
+    assigned: dict[str, Assignment]
+    baselines: Baselines
+    machine: dict[str, Any]
+    plan: Plan = field(default_factory=Plan)
+    resources: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+
+    @classmethod
+    def load(cls, config: pytest.Config, asked: Asked) -> "Context":
+        flags = {name: config.getoption(f"perf_{name}") for name in (*DECLARED, "set")}
+        options = load_options(flags, os.environ, config.rootpath)
+        settings, assigned = workload_settings.resolve(options, os.environ)
+        _check_request(asked, options)
+        storage, picked = Storage(asked.storage), isinstance(asked.compare, str)
+        if picked:
+            runs = storage.pick(str(asked.compare))
+        else:
+            runs = storage.load() if asked.compare or asked.save else []
+        workers = getattr(config, "workerinput", {}).get("workercount")
+        workers = workers or len(config.getoption("tx", None) or ()) or 1
+        machine = identity.machine(len(usable_cores()), workers)
+        baselines = Baselines(runs, machine, picked, use_timings=options.gate != "counts")
+        return cls(config, asked, options, settings, assigned, baselines, machine)
+
+    @functools.cached_property
+    def launcher(self) -> Launcher:
+        return self.resources.enter_context(contextlib.closing(Launcher()))
+
+    @property
+    def is_worker(self) -> bool:
+        return hasattr(self.config, "workerinput")
+
+    @property
+    def profile(self) -> dict[str, Any]:
+        names = ("size", "backend", "network", "accelerator", "ranks")
+        profile = {name: str(getattr(self.options, name)) for name in names}
+        for workload, settings in self.settings.items():
+            for setting in fields(settings):
+                key = f"{workload}.{setting.name}"
+                if key in self.assigned and setting.metadata.get("work", True):
+                    profile[key] = str(getattr(settings, setting.name))
+        # `layers` is not the work of any one test, but it decides which tests there are.
+        return profile | {"layers": str(self.settings["lightning"].layers)}
+
+    def run(self) -> Run:
+        """This run, as yet without rows."""
+        return Run(
+            has_timings=self.options.gate != "counts",
+            machine=self.machine,
+            profile=self.profile,
+            versions=identity.versions(),
+            variables=identity.variables(os.environ),
+            workarounds=tuple(workarounds.in_effect(local_store=True)),
+        )
+
+    def workload_of(self, item: pytest.Item) -> str | None:
+        marker = item.get_closest_marker("workload")
+        return str(marker.args[0]) if marker else None
+
+    def known_work(self, item: pytest.Item) -> dict[str, Any]:
+        """The part of a test's work identity that is known before it runs."""
+        work: dict[str, Any] = {}
+        if "bucket" in getattr(item, "fixturenames", ()):
+            work = {"backend": self.options.backend, "network": str(self.options.network)}
+        if workload := self.workload_of(item):
+            work |= identity.describe({"settings": self.settings[workload]})
+        return work
+
+    def threshold(self, item: pytest.Item, row: str) -> float:
+        marked = None
+        if marker := item.get_closest_marker("perf_threshold"):
+            value = marker.args[0] if marker.args else ""
+            marked = parse_value(parsing.threshold, value, f"{item.name}: perf_threshold")
+        return self.options.threshold_for(row, marked)
+
+    def header(self) -> list[str]:
+        options = self.options
+        lines = [
+            f"gcsperf: size {options.size}, backend {options.backend}, network {options.network}, "
+            f"{options.ranks} {options.accelerator} ranks, gate {options.gate}"
+        ]
+        for given in dict.fromkeys(self.assigned.values()):
+            lines.append(f"gcsperf: {given.name}={given.value} (from {given.source})")
+        if mode := workload_settings.manifest_mode(os.environ):
+            lines.append(f"gcsperf: only FSDP's {mode} variants (from USE_ASYNC)")
+        is_too_few = (options.trials or BASELINE_TRIALS) < BASELINE_TRIALS
+        if self.asked.save and options.gate != "counts" and is_too_few:
+            lines.append(
+                f"gcsperf: a baseline takes {BASELINE_TRIALS} trials, not {options.trials}"
+            )
+        return lines
+
+
+CONTEXT = pytest.StashKey[Context]()
+
+
+def _check_request(asked: Asked, options: Options) -> None:
+    if isinstance(wanted := asked.compare, str):
+        path = Path(wanted.partition("::")[0])
+        if path.is_dir() or path.suffix == ".py":
+            raise UsageError(
+                f"--benchmark-compare took {wanted} as the run to compare with; "
+                f"put the path first: pytest {wanted} --benchmark-compare"
+            )
+    if options.gate == "strict" and not (asked.compare or asked.save):
+        raise UsageError("--perf-gate=strict compares nothing without --benchmark-compare")
+    if options.gate == "counts" and asked.compare_fail:
+        raise UsageError("--benchmark-compare-fail judges timings; drop it or --perf-gate=counts")
+    # Found now, not after the measuring.
+    targets = [asked.json.parent] if asked.json else []
+    targets += [asked.storage] if asked.save or asked.autosave else []
+    for target in targets:
+        existing = next(path for path in (target, *target.parents) if path.exists())
+        if not (existing.is_dir() and os.access(existing, os.W_OK)):
+            raise UsageError(f"the result could not be written: {existing} is no writable folder")
+    if asked.json and asked.json.is_dir():
+        raise UsageError(f"--benchmark-json={asked.json} is a folder; name a file")
+
+
+@functools.cache
+def suite_folder() -> Path:
+    spec = importlib.util.find_spec("gcsperf.perf")
+    assert spec is not None
+    return Path(str(spec.origin)).resolve().parent
+
+
+def name_of(item: pytest.Item) -> str:
+    """The node id, but the same for the suite's own tests wherever it is installed."""
+    if item.path.resolve().parent == suite_folder():
+        return f"{SUITE}/{item.path.name}::{item.nodeid.partition('::')[2]}"
+    return item.nodeid

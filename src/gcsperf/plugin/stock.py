@@ -1,0 +1,186 @@
+"""The one place that touches pytest-benchmark's internals. tests/plugin/test_stock.py holds it."""
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import pytest
+import pytest_benchmark
+from pytest_benchmark.stats import Metadata, normalize_stats
+
+from gcsperf.errors import UsageError
+from gcsperf.gate.references import Stored
+from gcsperf.results.record import Row
+from gcsperf.results.storage import DEFAULT_FOLDER
+
+# These steer a loop in the pytest process, and our rounds run on other processes.
+IN_PROCESS = (
+    "timer",
+    "cprofile",
+    "cprofile-dump",
+    "cprofile-loops",
+    "cprofile-top",
+    "calibration-precision",
+    "confidence",
+    "disable-gc",
+    "max-time",
+    "min-rounds",
+    "min-time",
+    "precision",
+    "warmup",
+    "warmup-iterations",
+)
+_DISPLAY = {"columns", "group-by", "histogram", "name", "sort", "time-unit", "verbose"}
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What the user asked of pytest-benchmark's options."""
+
+    compare: bool | str
+    compare_fail: Sequence[Any]
+    save: str | None
+    autosave: str | None
+    save_data: bool
+    json: Path | None
+    only: bool
+    disabled: bool
+    storage: Path
+    given: frozenset[str]
+
+    @property
+    def keeps_result(self) -> bool:
+        return bool(self.save or self.autosave or self.json)
+
+
+def take_over(config: pytest.Config) -> Asked:
+    """Hide saving and comparing from pytest-benchmark, before it reads its options."""
+    if not config.pluginmanager.has_plugin("benchmark"):
+        raise UsageError("gcsperf needs the pytest-benchmark plugin; drop `-p no:benchmark`")
+    option = config.option
+    words = [
+        *config.getini("addopts"),
+        *shlex.split(os.environ.get("PYTEST_ADDOPTS", "")),
+        *config.invocation_params.args,
+    ]
+    flags = (str(word).partition("=")[0] for word in words)
+    given = frozenset(f.removeprefix("--benchmark-") for f in flags if f.startswith("--benchmark-"))
+    storage = config.rootpath / DEFAULT_FOLDER
+    if "storage" in given:
+        if "://" in (folder := option.benchmark_storage.removeprefix("file://")):
+            raise UsageError("--benchmark-storage must be a folder: gcsperf keeps runs as files")
+        storage = config.invocation_params.dir / folder
+    if option.benchmark_compare == "":
+        raise UsageError("--benchmark-compare= names no run; drop the `=` to use the baselines")
+    asked = Asked(
+        compare=option.benchmark_compare or False,
+        compare_fail=option.benchmark_compare_fail or (),
+        save=option.benchmark_save,
+        autosave=option.benchmark_autosave,
+        save_data=option.benchmark_save_data,
+        json=option.benchmark_json and config.invocation_params.dir / option.benchmark_json,
+        only=option.benchmark_only,
+        disabled=option.benchmark_disable and not option.benchmark_enable,
+        storage=storage,
+        given=given,
+    )
+    skips = option.benchmark_skip and not asked.only
+    if (asked.disabled or skips) and (asked.compare or asked.save or asked.only):
+        off = "--benchmark-disable" if asked.disabled else "--benchmark-skip"
+        raise UsageError(f"{off} measures nothing, so nothing could be compared or saved; drop it")
+    if asked.compare_fail and not asked.compare:
+        raise UsageError("--benchmark-compare-fail compares nothing without --benchmark-compare")
+    # It would make the storage folder at once, even in a run that saves nothing.
+    option.benchmark_storage = str(config.rootpath)
+    option.benchmark_compare, option.benchmark_only, option.benchmark_skip = [], False, skips
+    for name in ("compare_fail", "save", "autosave", "json"):
+        setattr(option, f"benchmark_{name}", None)
+    return asked
+
+
+def _session(config: pytest.Config) -> Any:
+    return config._benchmarksession  # type: ignore[attr-defined]
+
+
+def resume(config: pytest.Config, asked: Asked) -> None:
+    """Under xdist it switches itself off, and then objects to --benchmark-only."""
+    session = _session(config)
+    session.disabled, session.only, session.xdist_warning = asked.disabled, asked.only, False
+
+
+def plain_entry(benchmark: Any) -> dict[str, Any] | None:
+    """What a plain `benchmark(fn)` call measured, if the test made one."""
+    return dict(benchmark.stats.as_dict()) if benchmark.stats else None
+
+
+def claim(benchmark: Any, name: str) -> dict[str, Any]:
+    """Mark the fixture as used. Returns the stock fields for a row of its test."""
+    benchmark._mode = "measure(...)"
+    return {
+        "group": benchmark.group,
+        "name": name,
+        "params": benchmark.params,
+        "param": benchmark.param,
+        "options": {"timer": "monotonic", "warmup": 1},
+    }
+
+
+def failed_checks(asked: Asked, old: Row, new: Row) -> list[str]:
+    """--benchmark-compare-fail, with its stock meaning."""
+    return list(filter(None, (check.fails(new.stats, old.stats) for check in asked.compare_fail)))
+
+
+def describe_run(config: pytest.Config, with_machine: bool) -> dict[str, Any]:
+    """The top-level fields of a stock file, less what names a host, a user or a path."""
+    commit = config.hook.pytest_benchmark_generate_commit_info(config=config)
+    config.hook.pytest_benchmark_update_commit_info(config=config, commit_info=commit)
+    # Asking the CPU about itself takes a second.
+    machine = _session(config).get_machine_info() if with_machine else {}
+    return {
+        "machine_info": machine | {"node": ""},
+        "commit_info": {k: v for k, v in commit.items() if k not in ("project", "error")},
+        "datetime": datetime.now(UTC).isoformat(),
+        "version": pytest_benchmark.__version__,
+    }
+
+
+def let_hooks_update(config: pytest.Config, rows: Sequence[Row], document: dict[str, Any]) -> None:
+    benchmarks = list(map(_metadata, rows))
+    config.hook.pytest_benchmark_update_json(
+        config=config, benchmarks=benchmarks, output_json=document
+    )
+
+
+def show(
+    config: pytest.Config, asked: Asked, rows: Sequence[Row], compared: Mapping[str, Stored]
+) -> None:
+    """Feed the stock table and histogram. That table is wide, so our rows join it on request."""
+    session = _session(config)
+    present = {benchmark.fullname for benchmark in session.benchmarks}
+    session.benchmarks += [
+        _metadata(row)
+        for row in rows
+        if row.name not in present and (not row.trials or asked.given & _DISPLAY)
+    ]
+    for name, stored in compared.items():
+        source = Path(stored.run.path.name if stored.run.path else "baseline")
+        entry = {"stats": normalize_stats({"iterations": 1, **stored.row.stats})}
+        session.compared_mapping.setdefault(source, {})[name] = entry
+
+
+def _metadata(row: Row) -> Any:
+    fixture = SimpleNamespace(
+        **{key: row.stock.get(key) for key in ("name", "group", "param", "params")},
+        fullname=row.name,
+        extra_info=row.stock.get("extra_info", {}),
+        cprofile_stats=None,
+        has_error=False,
+    )
+    metadata = Metadata(fixture, row.stats["iterations"], row.stock["options"])
+    metadata.stats.data = list(row.stats["data"])
+    return metadata

@@ -1,0 +1,1 @@
+"""Start, call and stop ranks."""

@@ -1,0 +1,29 @@
+"""Figures as people read them: three digits and a unit."""
+
+
+def _digits(value: float) -> str:
+    return (
+        f"{value:.0f}" if value >= 99.95 else f"{value:.1f}" if value >= 9.995 else f"{value:.2f}"
+    )
+
+
+def seconds(value: float) -> str:
+    for unit, scale in (("s", 1.0), ("ms", 1e-3), ("us", 1e-6)):
+        if value >= scale * 0.9995:
+            return f"{_digits(value / scale)} {unit}"
+    return f"{_digits(value * 1e9)} ns"
+
+
+def size(value: float) -> str:
+    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if value >= scale:
+            return f"{_digits(value / scale)} {unit}"
+    return f"{value:.0f} B"
+
+
+def change(ratio: float) -> str:
+    if ratio >= 1000:
+        return ">999x"
+    if ratio >= 1.995:
+        return f"{ratio:.1f}x" if ratio < 9.95 else f"{ratio:.0f}x"
+    return f"{round((ratio - 1) * 100):+d}%"

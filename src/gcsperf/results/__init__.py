@@ -1,0 +1,1 @@
+"""The record of a run, its identities, and reading and writing baselines."""

@@ -1,0 +1,62 @@
+"""The folder of stored runs, laid out as pytest-benchmark lays out its own."""
+
+import platform
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from gcsperf.errors import UsageError
+from gcsperf.results import reading, writing
+from gcsperf.results.record import Run
+
+DEFAULT_FOLDER = "baselines"
+
+
+class Storage:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def paths(self) -> list[Path]:
+        """Oldest first, by number: unlike clocks, numbers agree between machines."""
+        paths = (p for p in self.folder.rglob("*.json") if re.match(r"\d{4,}_", p.name))
+        return sorted(paths, key=lambda path: (_number(path), path))
+
+    def load(self) -> list[Run]:
+        """Every run. A bad file is an error: it may be the newest baseline."""
+        runs = [(_number(path), reading.read(path)) for path in self.paths()]
+        # Two branches can take one number.
+        runs.sort(key=lambda pair: (pair[0], str(pair[1].stock.get("datetime"))))
+        return [run for _, run in runs]
+
+    def pick(self, wanted: str) -> list[Run]:
+        """The run that a path, a number, a name or one of pytest-benchmark's globs means."""
+        if Path(wanted).is_file():
+            return [reading.read(Path(wanted))]
+        paths = self.paths()
+        if wanted.isdigit():
+            found = [path for path in paths if _number(path) == int(wanted)]
+        else:
+            glob = wanted.removesuffix(".json").rstrip("*") + "*.json"
+            found = [p for p in paths if p.match(glob) or p.stem.partition("_")[2] == wanted]
+        if not found:
+            newest = ", ".join(path.stem for path in paths[-3:]) or "none"
+            raise UsageError(f"{wanted} is no file, and no run in {self.folder} (newest: {newest})")
+        return [reading.read(path) for path in found]
+
+    def save(self, name: str, document: dict[str, Any]) -> Path:
+        version = f"{sys.version_info.major}.{sys.version_info.minor}"
+        parts = (platform.system(), platform.python_implementation(), version)
+        folder = self.folder / "-".join((*parts, platform.architecture()[0]))
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / ".lock", timeout=60):
+            number = max(map(_number, self.paths()), default=0) + 1
+            slug = re.sub(r"[^\w.-]+", "-", name).strip("-.")[:100] or "run"
+            writing.write(path := folder / f"{number:04}_{slug}.json", document)
+        return path
+
+
+def _number(path: Path) -> int:
+    return int(path.name.partition("_")[0])

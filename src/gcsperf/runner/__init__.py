@@ -1,0 +1,1 @@
+"""Trials and rounds. Knows nothing of baselines."""

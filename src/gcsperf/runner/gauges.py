@@ -1,0 +1,78 @@
+"""Readings taken beside a round: the machine's speed, a rank's memory, and who used the CPU."""
+
+import contextlib
+import ctypes
+import gc
+import os
+import re
+import time
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+_BUFFER = bytes(range(256)) * 4096
+
+
+def probe() -> float:
+    """Seconds for a fixed mix of interpreting and copying, some 10 ms. Baselines depend on it."""
+    began = time.perf_counter()
+    total = 0
+    for number in range(120_000):
+        total += number * number % 7
+    for _ in range(6):
+        zlib.adler32(_BUFFER)
+    return time.perf_counter() - began
+
+
+def reset_peak_memory() -> int | None:
+    """Start a new high-water mark. Returns the bytes now resident, where Linux tells."""
+    gc.collect()
+    try:
+        # Otherwise glibc reuses what it has kept, and an extra copy does not show.
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")
+    except (OSError, AttributeError):
+        return None
+    return peak_memory()
+
+
+def peak_memory() -> int | None:
+    found = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    return int(found[1]) * 1024 if found else None
+
+
+def usable_cores() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+@dataclass(frozen=True)
+class CpuReading:
+    at: float
+    ours: float
+    """CPU seconds of this process and all below it: ranks, their workers, and the store."""
+    everyone: float
+    """Busy seconds of the cores that we may use, with what the hypervisor took."""
+
+    @classmethod
+    def now(cls) -> "CpuReading":
+        ours = 0.0
+        for process in (me := psutil.Process(), *me.children(recursive=True)):
+            with contextlib.suppress(psutil.Error):
+                used = process.cpu_times()
+                ours += used.user + used.system + used.children_user + used.children_system
+        cores = psutil.cpu_times(percpu=True)
+        # Interrupts are left out: on loopback they are our own traffic.
+        everyone = sum(
+            core.user + core.nice + core.system + getattr(core, "steal", 0)
+            for core in (cores[number] for number in usable_cores() if number < len(cores))
+        )
+        return cls(time.monotonic(), ours, everyone)
+
+    def others_share_since(self, earlier: "CpuReading") -> float:
+        """The share of our cores, 0 to 1, that other processes used."""
+        others = (self.everyone - earlier.everyone) - (self.ours - earlier.ours)
+        return min(max(others / (self.at - earlier.at) / len(usable_cores()), 0.0), 1.0)

@@ -1,0 +1,199 @@
+"""Every option, declared once. Flags, variables, the config table and the docs come from here."""
+
+import difflib
+import re
+import shlex
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gcsperf import parsing
+from gcsperf.errors import UsageError
+
+T = TypeVar("T")
+
+SIZES = ("quick", "smoke", "full")
+MAX_CONFIG_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Network:
+    """Seconds a request, and bytes a second for each stream. Zero means no limit."""
+
+    latency: float = 0
+    read_rate: float = 0
+    write_rate: float = 0
+
+    def __str__(self) -> str:
+        for name, network in NETWORKS.items():
+            if network == self:
+                return name
+        return (
+            f"{self.latency * 1e3:g}ms,{self.read_rate / 1e6:g}MB/s,{self.write_rate / 1e6:g}MB/s"
+        )
+
+
+NETWORKS = {
+    "lan": Network(0.005, 100e6, 100e6),
+    "none": Network(),
+    "gcs": Network(0.04, 200e6, 100e6),
+}
+
+
+def parse_network(text: str) -> Network:
+    if text.lower() in NETWORKS:
+        return NETWORKS[text.lower()]
+    number = r"\s*(\d+(?:\.\d+)?)\s*"
+    match = re.fullmatch(rf"{number}ms,{number}MB/s(?:,{number}MB/s)?", text)
+    if not match:
+        hint = parsing.suggest(text, NETWORKS)
+        raise ValueError(f"unknown network; {hint} (or figures, such as 25ms,120MB/s)")
+    latency, read, write = match.groups()
+    return Network(float(latency) / 1e3, float(read) * 1e6, float(write or read) * 1e6)
+
+
+def _option(default: str | None, parse: Callable[[str], object], help: str) -> Any:
+    return field(
+        default=None if default is None else parse(default),
+        metadata={"parse": parse, "help": help, "default": default},
+    )
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """One NAME=VALUE for a workload, and where the user wrote it."""
+
+    name: str
+    value: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Options:
+    backend: str = _option("embedded", parsing.choice("embedded"), "embedded")
+    accelerator: str = _option("cpu", parsing.choice("cpu"), "the device that ranks compute on")
+    ranks: int = _option("2", parsing.count, "ranks on this host")
+    size: str = _option("quick", parsing.choice(*SIZES), "quick, smoke or full")
+    network: Network = _option(
+        "lan", parse_network, "lan, none, gcs, or figures: 40ms,200MB/s[,100MB/s for writes]"
+    )
+    gate: str = _option(
+        "auto", parsing.choice("auto", "counts", "strict"), "auto, counts or strict"
+    )
+    threshold: float = _option("10%", parsing.threshold, "the smallest slowdown that fails")
+    trials: int | None = _option(None, parsing.count, "the most trials for a test")
+    timeout: float | None = _option(
+        None, parsing.positive, "a trial's deadline in seconds: 600, or 7200 at full size"
+    )
+    keep: bool = _option("false", parsing.boolean, "leave the run's objects for a look")
+
+    # Weakest source first, so that a later one overrides an earlier one.
+    assignments: tuple[tuple[Assignment, ...], ...] = ()
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def deadline(self) -> float:
+        return self.timeout or (7200 if self.size == "full" else 600)
+
+    def threshold_for(self, row: str, marked: float | None = None) -> float:
+        """The last `[tool.gcsperf.thresholds]` pattern in the row's name, else its marker."""
+        for pattern, value in reversed(list(self.thresholds.items())):
+            if re.search(".*".join(map(re.escape, pattern.split("*"))), row):
+                return value
+        return marked or self.threshold
+
+
+DECLARED = {option.name: option.metadata for option in fields(Options) if option.metadata}
+
+
+def parse_value(parse: Callable[[str], T], value: object, source: str) -> T:
+    """Parse text, or a TOML value spelled as text, and blame `source` if it is bad."""
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value).strip()
+    try:
+        return parse(text)
+    except ValueError as error:
+        # An address may carry a login.
+        shown = re.sub(r"[^/]*@", "", text)[:80]
+        raise UsageError(f"{source}={shown}: {error}") from None
+
+
+def load_options(flags: Mapping[str, Any], environ: Mapping[str, str], root: Path) -> Options:
+    """The flag wins, then the variable, then `[tool.gcsperf]` in `root`'s pyproject.toml."""
+    table = _read_table(root / "pyproject.toml")
+    _refuse_misspelt_variables(environ)
+    values: dict[str, Any] = {}
+    for name, declared in DECLARED.items():
+        variable = f"GCSPERF_{name.upper()}"
+        for source, value in (
+            (f"[tool.gcsperf] {name}", table.get(name)),
+            (variable, environ.get(variable) or None),
+            (f"--perf-{name}", flags.get(name)),
+        ):
+            if value is not None:
+                values[name] = parse_value(declared["parse"], value, source)
+    from_variable = parse_value(shlex.split, environ.get("GCSPERF_SET", ""), "GCSPERF_SET")
+    return Options(
+        **values,
+        assignments=(
+            _assignments(_flatten(_subtable(table, "set")), "[tool.gcsperf.set]"),
+            _assignments(from_variable, "GCSPERF_SET"),
+            _assignments(flags.get("set") or (), "--perf-set"),
+        ),
+        thresholds={
+            pattern: parse_value(parsing.threshold, value, f"[tool.gcsperf.thresholds] {pattern}")
+            for pattern, value in _subtable(table, "thresholds").items()
+        },
+    )
+
+
+def _read_table(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        return {}
+    if path.stat().st_size > MAX_CONFIG_BYTES:
+        raise UsageError(f"{path} is over the limit of 1 MiB; is it the right file?")
+    try:
+        document = tomllib.loads(parsing.decode(path.read_bytes()))
+    except (OSError, ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+    table = _subtable(_subtable(document, "tool"), "gcsperf")
+    for key in table:
+        if key not in (valid := [*DECLARED, "set", "thresholds"]):
+            raise UsageError(f"[tool.gcsperf] has no key {key}; {parsing.suggest(key, valid)}")
+    return table
+
+
+def _subtable(table: dict[str, Any], name: str) -> dict[str, Any]:
+    value = table.get(name, {})
+    if not isinstance(value, dict):
+        raise UsageError(f"{name} in pyproject.toml must be a table of NAME = VALUE")
+    return value
+
+
+def _flatten(table: dict[str, Any], prefix: str = "") -> list[str]:
+    pairs = []
+    for name, value in table.items():
+        if isinstance(value, dict) and not prefix:
+            pairs += _flatten(value, f"{name}.")
+        else:
+            text = ",".join(map(str, value)) if isinstance(value, list) else value
+            pairs.append(f"{prefix}{name}={text}")
+    return pairs
+
+
+def _assignments(pairs: Sequence[str], source: str) -> tuple[Assignment, ...]:
+    parts = [pair.partition("=") for pair in pairs]
+    for name, equals, _ in parts:
+        if not equals:
+            raise UsageError(f"{source} {name}: write NAME=VALUE; `gcsperf settings` lists them")
+    return tuple(Assignment(name.strip(), value, source) for name, _, value in parts)
+
+
+def _refuse_misspelt_variables(environ: Mapping[str, str]) -> None:
+    valid = [name.upper() for name in (*DECLARED, "set")]
+    for variable in environ:
+        name = variable.removeprefix("GCSPERF_")
+        if name != variable and name not in valid:
+            for nearest in difflib.get_close_matches(name, valid, n=1, cutoff=0.75):
+                raise UsageError(f"{variable} is not an option; did you mean GCSPERF_{nearest}?")

@@ -1,0 +1,3 @@
+"""The embedded store: a measuring instrument that speaks Cloud Storage's JSON and XML APIs."""
+
+CONTROL = "/_gcsperf"  # No bucket's name can start with an underscore.

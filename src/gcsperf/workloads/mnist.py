@@ -1,0 +1,23 @@
+"""MNIST-shaped images, as tensors."""
+
+import torch
+
+from gcsperf.workloads.datasets import SEED, Mnist
+
+PIXELS = 28 * 28
+CLASSES = 10
+
+Split = tuple[torch.Tensor, torch.Tensor]
+
+
+def load(recipe: Mnist) -> tuple[Split, Split]:
+    """The training and the test split, each as pixels from 0 to 1, and labels."""
+    generator = torch.Generator().manual_seed(SEED)
+    # Each class is a fixed pattern under noise, so that a linear model can learn it.
+    patterns = (torch.rand(CLASSES, PIXELS, generator=generator) < 0.2).float()
+
+    def split(size: int) -> Split:
+        labels = torch.randint(CLASSES, (size,), generator=generator)
+        return (patterns[labels] + torch.rand(size, PIXELS, generator=generator)) / 2, labels
+
+    return split(recipe.train_images), split(recipe.train_images // 6)
