@@ -1,5 +1,20 @@
 """The ways a run can fail, each reported differently."""
 
+import re
+
+# An upload's id is as good as a token: whoever has it can write the object.
+_SECRETS = re.compile(
+    r"(?i)(bearer +|upload_?id=|x-goog-signature=|ya29\.|"
+    r"(?:access_token|refresh_token|id_token|client_secret|private_key|assertion)['\"]?\s*[=:]\s*['\"]?)"
+    r"(?:-----BEGIN.*?END[ A-Z]*-----|[\w.~+/=%-]+)",
+    re.DOTALL,
+)
+
+
+def redact(text: str) -> str:
+    """Clients put request headers in their errors and logs."""
+    return _SECRETS.sub(r"\1[redacted]", text)
+
 
 class UsageError(Exception):
     """Bad input, said in one line that names the cause and the mend. Exit code 4."""
@@ -7,6 +22,9 @@ class UsageError(Exception):
 
 class WorkloadError(Exception):
     """A trial broke: a rank raised, died or hung, or the store went away. Fails one test."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redact(message))
 
 
 class ProofError(Exception):

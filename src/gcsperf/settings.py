@@ -11,11 +11,14 @@ from typing import Any, TypeVar
 
 from gcsperf import parsing
 from gcsperf.errors import UsageError
+from gcsperf.parsing import Location
 
 T = TypeVar("T")
 
 SIZES = ("quick", "smoke", "full")
 MAX_CONFIG_BYTES = 2**20
+# What existing job manifests call these options. Honoured on the gcs backend only.
+MANIFEST_OPTIONS = {"CKPT_DIR_PATH": "bucket", "PROJECT": "project"}
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,13 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Options:
-    backend: str = _option("embedded", parsing.choice("embedded"), "embedded")
+    backend: str = _option(
+        "embedded", parsing.choice("embedded", "fake-gcs", "gcs"), "embedded, fake-gcs or gcs"
+    )
+    bucket: Location | None = _option(None, parsing.location, "gs://bucket/prefix to work under")
+    project: str | None = _option(None, str, "the Google Cloud project, if not the credentials'")
+    endpoint: str | None = _option(None, parsing.endpoint, "a running local store's URL")
+    mount: Path = _option("/gcs", Path, "where gcsfuse has buckets mounted")
     accelerator: str = _option("cpu", parsing.choice("cpu"), "the device that ranks compute on")
     ranks: int = _option("2", parsing.count, "ranks on this host")
     size: str = _option("quick", parsing.choice(*SIZES), "quick, smoke or full")
@@ -92,6 +101,16 @@ class Options:
     # Weakest source first, so that a later one overrides an earlier one.
     assignments: tuple[tuple[Assignment, ...], ...] = ()
     thresholds: Mapping[str, float] = field(default_factory=dict)
+    from_manifest: tuple[str, ...] = ()
+
+    @property
+    def is_local(self) -> bool:
+        return self.backend != "gcs" or self.endpoint is not None
+
+    @property
+    def store(self) -> str:
+        """For the work identity: a local stand-in's times must never gate a real bucket's."""
+        return "gcs at a local store" if self.backend == "gcs" and self.endpoint else self.backend
 
     @property
     def deadline(self) -> float:
@@ -133,6 +152,7 @@ def load_options(flags: Mapping[str, Any], environ: Mapping[str, str], root: Pat
         ):
             if value is not None:
                 values[name] = parse_value(declared["parse"], value, source)
+    _settle_backend(values, flags, environ)
     from_variable = parse_value(shlex.split, environ.get("GCSPERF_SET", ""), "GCSPERF_SET")
     return Options(
         **values,
@@ -146,6 +166,25 @@ def load_options(flags: Mapping[str, Any], environ: Mapping[str, str], root: Pat
             for pattern, value in _subtable(table, "thresholds").items()
         },
     )
+
+
+def _settle_backend(
+    values: dict[str, Any], flags: Mapping[str, Any], environ: Mapping[str, str]
+) -> None:
+    if values.get("backend") != "gcs":
+        if flags.get("bucket") and "endpoint" not in values:
+            raise UsageError(
+                "--perf-bucket would not be used, as this backend starts a local store; "
+                "add --perf-backend=gcs"
+            )
+        return
+    if flags.get("network") and values["network"] != NETWORKS["none"]:
+        raise UsageError("--perf-network shapes only a local store; drop it for --perf-backend=gcs")
+    values["network"] = NETWORKS["none"]
+    for variable, name in MANIFEST_OPTIONS.items():
+        if name not in values and environ.get(variable):
+            values[name] = parse_value(DECLARED[name]["parse"], environ[variable], variable)
+            values["from_manifest"] = (*values.get("from_manifest", ()), variable)
 
 
 def _read_table(path: Path) -> dict[str, Any]:

@@ -1,5 +1,7 @@
-"""The calls that the pytest process makes itself, over plain HTTP with short deadlines."""
+"""The calls that gcsperf makes itself, over plain HTTP, with few retries and short deadlines."""
 
+import time
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -10,58 +12,111 @@ import requests
 
 from gcsperf.errors import WorkloadError
 from gcsperf.parsing import Location
+from gcsperf.store import ADMIN_HEADER
+from gcsperf.store.kinds import kind_of
 
-TIMEOUT = (4, 15)  # To connect, and to hear an answer.
+TIMEOUT = (4, 12)  # To connect, and to hear an answer.
+PAUSES = (0.1, 0.2, 0.5, 1, 2)
+PATIENCE = 8  # No new try begins after this long, so that a failure is known within 30 s.
+
+
+class StoreError(WorkloadError):
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class Admin:
-    def __init__(self, endpoint: str) -> None:
+    def __init__(self, endpoint: str, authorized: requests.Session | None = None) -> None:
         self.endpoint = endpoint
-        self._session = requests.Session()
-        self._session.trust_env = False  # No proxy, and no .netrc.
+        self.is_anonymous = authorized is None
+        self.counts: Counter[str] = Counter()
+        self._session = authorized or requests.Session()
+        if self.is_anonymous:
+            self._session.trust_env = False  # No proxy, and no .netrc.
+        self._session.headers[ADMIN_HEADER] = "1"
 
     def call(
         self, method: str, path: str, allow: tuple[int, ...] = (), **options: Any
     ) -> requests.Response:
-        try:
-            response = self._session.request(
-                method, self.endpoint + path, timeout=TIMEOUT, **options
-            )
-        except requests.RequestException as error:
-            cause = type(error).__name__
-            raise WorkloadError(f"the store at {self.endpoint} does not answer ({cause})") from None
-        if not response.ok and response.status_code not in allow:
-            raise WorkloadError(f"{method} {path}: {response.status_code} {response.text[:200]}")
-        return response
+        give_up = time.monotonic() + PATIENCE
+        for pause in (*PAUSES, None):
+            self.counts[kind_of(method, path, options.get("params", {}))] += 1
+            try:
+                answer = self._session.request(
+                    method, self.endpoint + path, timeout=TIMEOUT, **options
+                )
+            except Exception as cause:  # Those of requests, and of refreshing credentials.
+                kind = type(cause).__name__
+                error = StoreError(f"the store at {self.endpoint} does not answer ({kind})")
+            else:
+                if answer.ok or answer.status_code in allow:
+                    return answer
+                said = " ".join(answer.text.split())[:200]
+                error = StoreError(
+                    f"{method} {path}: {answer.status_code} {said}", answer.status_code
+                )
+                if answer.status_code < 500 and answer.status_code not in (408, 429):
+                    break
+            if pause is None or time.monotonic() > give_up:
+                break
+            time.sleep(pause)
+        raise error
 
-    def objects(self, folder: Location) -> Iterator[dict[str, Any]]:
-        query = {"prefix": folder.folder}
+    def on_object(self, method: str, location: Location, **options: Any) -> requests.Response:
+        path = f"/storage/v1/b/{location.bucket}/o/{quote(location.prefix, safe='')}"
+        return self.call(method, path, **options)
+
+    def read(self, location: Location, last_bytes: int | None = None) -> bytes:
+        headers = {"Range": f"bytes=-{last_bytes}"} if last_bytes else {}
+        return self.on_object("GET", location, params={"alt": "media"}, headers=headers).content
+
+    def write(self, location: Location, data: bytes) -> None:
+        query = {"uploadType": "media", "name": location.prefix}
+        self.call("POST", f"/upload/storage/v1/b/{location.bucket}/o", params=query, data=data)
+
+    def pages(self, folder: Location, **query: str) -> Iterator[dict[str, Any]]:
+        query["prefix"] = folder.folder
         while True:
-            page = self.call("GET", f"/storage/v1/b/{folder.bucket}/o", params=query).json()
-            yield from page.get("items", [])
-            if "nextPageToken" not in page:
+            yield (
+                page := self.call("GET", f"/storage/v1/b/{folder.bucket}/o", params=query).json()
+            )
+            if not page.get("nextPageToken"):
                 return
             query["pageToken"] = page["nextPageToken"]
 
-    def uploads(self, folder: Location) -> list[tuple[str, str]]:
-        """The name and id of each unfinished multipart upload. No listing shows them."""
-        answer = self.call("GET", f"/{folder.bucket}?uploads", params={"prefix": folder.folder})
-        return [
-            (upload.findtext("{*}Key", ""), upload.findtext("{*}UploadId", ""))
-            for upload in ElementTree.fromstring(answer.content).findall("{*}Upload")
-        ]
+    def objects(self, folder: Location, **query: str) -> list[dict[str, Any]]:
+        return [item for page in self.pages(folder, **query) for item in page.get("items") or ()]
 
-    def remove(self, folder: Location) -> None:
-        paths = [
-            f"/{folder.bucket}/{quote(name)}?uploadId={quote(upload_id, safe='')}"
-            for name, upload_id in self.uploads(folder)
-        ]
-        paths += [
-            f"/storage/v1/b/{folder.bucket}/o/{quote(item['name'], safe='')}"
-            for item in self.objects(folder)
-        ]
+    def uploads(self, folder: Location) -> list[tuple[str, str]]:
+        """Up to 1,000 unfinished multipart uploads, by name and id. They are billed."""
+        query = {"uploads": "", "prefix": folder.folder}
+        # A bare emulator has no such call, and so no such uploads.
+        lacking = (404, 405, 501) if self.is_anonymous else ()
+        answer = self.call("GET", f"/{folder.bucket}", lacking, params=query)
+        uploads = ElementTree.fromstring(answer.content).findall("{*}Upload") if answer.ok else []
+        return [(u.findtext("{*}Key", ""), u.findtext("{*}UploadId", "")) for u in uploads]
+
+    def remove(self, folder: Location, spare: str | None = None) -> None:
+        """Delete a folder's objects, but for the one named `spare`, and abort its uploads."""
+        if not folder.prefix:
+            raise ValueError("a whole bucket is never removed")
+        while uploads := self.uploads(folder):
+            for name, upload_id in uploads:
+                path = f"/{folder.bucket}/{quote(name)}"
+                self.call("DELETE", path, allow=(404,), params={"uploadId": upload_id})
+        # Deleted by generation: a bucket with versioning would otherwise keep, and bill, them all.
+        versions = {} if self.is_anonymous else {"versions": "true"}
+        items = [item for item in self.objects(folder, **versions) if item["name"] != spare]
+
+        def delete(item: dict[str, Any]) -> None:
+            generation = {"generation": item["generation"]} if versions else {}
+            self.on_object(
+                "DELETE", Location(folder.bucket, item["name"]), allow=(404,), params=generation
+            )
+
         with ThreadPoolExecutor(8) as pool:
-            list(pool.map(lambda path: self.call("DELETE", path, allow=(404,)), paths))
+            list(pool.map(delete, items))
 
     def close(self) -> None:
         self._session.close()

@@ -1,44 +1,155 @@
-"""Our own store, in its own process, on a free loopback port."""
+"""Our own store, in its own process on a free loopback port, or running at `--perf-endpoint`."""
 
 import socket
 import subprocess
 import sys
+import tempfile
+import time
 from collections.abc import Iterable
+from pathlib import Path
+from urllib.parse import urlsplit
 
-from gcsperf.backends.admin import Admin
+from gcsperf.backends.admin import Admin, StoreError
+from gcsperf.backends.lease import Lease
 from gcsperf.clients import environment
+from gcsperf.errors import UsageError, WorkloadError
 from gcsperf.parsing import Location
-from gcsperf.settings import Network
+from gcsperf.settings import Options
 from gcsperf.store import CONTROL
+
+DEFAULT_BUCKET = Location("gcsperf")
+
+
+class Pulse:
+    """Notices, within a second or so, that nothing listens at a local store's address."""
+
+    def __init__(self, endpoint: str) -> None:
+        self._endpoint = endpoint
+        self._next = 0.0
+
+    def check(self) -> None:
+        if time.monotonic() < self._next:
+            return
+        url = urlsplit(self._endpoint)
+        port = url.port or (443 if url.scheme == "https" else 80)
+        try:
+            socket.create_connection((url.hostname, port), timeout=10).close()
+        except OSError as error:
+            raise WorkloadError(f"the store at {self._endpoint} has died ({error})") from None
+        self._next = time.monotonic() + 1
 
 
 class Embedded:
-    def __init__(self, network: Network, other_buckets: Iterable[str] = ()) -> None:
-        self.root = Location("gcsperf", "run")
-        self._network = network
-        # Bound here, so that the port is known at once and nobody else can take it.
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            self._process = subprocess.Popen(
-                [sys.executable, "-m", "gcsperf.store.server", str(listener.fileno())],
-                stdin=subprocess.PIPE,
-                pass_fds=[listener.fileno()],
-                start_new_session=True,  # Ctrl-C must leave it up for the clean-up.
-            )
-            self.admin = Admin(f"http://127.0.0.1:{listener.getsockname()[1]}")
+    counts_every_client = True
+
+    def __init__(
+        self, options: Options, other_buckets: Iterable[str] = (), upstream: str | None = None
+    ) -> None:
+        self._options = options
+        self._is_lasting = options.endpoint is not None
+        self.process = None
+        if options.endpoint and not upstream:
+            self.admin = Admin(options.endpoint)
+        else:
+            self.process, endpoint = _start_store(upstream)
+            self.admin = Admin(endpoint)
+        self._pulses = [Pulse(url) for url in (self.admin.endpoint, upstream) if url]
         self.environment = environment.for_local_store(self.admin.endpoint)
-        for bucket in {self.root.bucket, *other_buckets}:
-            self.admin.call("POST", "/storage/v1/b", json={"name": bucket})
+        base = (options.bucket if self._is_lasting else None) or DEFAULT_BUCKET
+        # On a store that outlives the run, a bucket that the user named must already be there.
+        made = [] if options.bucket and self._is_lasting else [base.bucket]
+        self._buckets = {*made, *(() if self._is_lasting else other_buckets)}
+        try:
+            self._prepare()
+            self._lease = Lease(self.admin, base)
+        except BaseException:
+            self._stop()
+            raise
+
+    def _prepare(self) -> None:
+        try:
+            self.admin.call("POST", f"{CONTROL}/stop")
+        except StoreError as error:
+            if error.status is None:
+                raise UsageError(f"{error}; start one with `gcsperf serve`") from None
+            raise UsageError(
+                f"{self.admin.endpoint} is not a `gcsperf serve` store; "
+                "for fake-gcs-server, add --perf-backend=fake-gcs"
+            ) from None
+        try:
+            for bucket in self._buckets:
+                self.admin.call("POST", "/storage/v1/b", allow=(409,), json={"name": bucket})
+        except StoreError as error:
+            raise UsageError(f"the store made no bucket: {error}") from None
+
+    @property
+    def root(self) -> Location:
+        return self._lease.root
+
+    def claim(self, folder: Location) -> Location:
+        return self._lease.claim(folder)
+
+    def check(self) -> None:
+        if self.process and (code := self.process.poll()) is not None:
+            raise WorkloadError(f"the store has died (exit code {code}; out of memory?)")
+        for pulse in self._pulses:
+            pulse.check()
 
     def start_counting(self) -> None:
-        self.admin.call("POST", f"{CONTROL}/start", params={"network": str(self._network)})
+        self.admin.call("POST", f"{CONTROL}/start", params={"network": str(self._options.network)})
 
     def stop_counting(self) -> dict[str, int]:
         return dict(self.admin.call("POST", f"{CONTROL}/stop").json())
 
-    def remove(self, folder: Location) -> None:
-        self.admin.remove(folder)
+    def close(self) -> list[str]:
+        try:
+            if not self._is_lasting:
+                self.check()
+                self.stop_counting()
+            self._lease.release(self._options.keep)
+            if self._is_lasting:
+                return [f"objects kept under {self.root}"] * self._options.keep
+            return self._copy_out()
+        except WorkloadError:
+            if self._is_lasting:
+                raise
+            self._lease.release(keep=True)
+            return []  # Its objects died with it.
+        finally:
+            self._stop()
 
-    def close(self) -> None:
+    def _copy_out(self) -> list[str]:
+        """What was to outlive the run, such as metrics, would end with this store."""
+        left = [
+            Location(bucket, item["name"])
+            for bucket in self._buckets
+            for item in self.admin.objects(Location(bucket))
+            if not item["name"].endswith("/") and ".." not in item["name"].split("/")
+        ]
+        if not left:
+            return []
+        folder = Path(tempfile.mkdtemp(prefix="gcsperf-kept-"))
+        for location in left:
+            path = folder / location.bucket / location.prefix.lstrip("/")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(self.admin.read(location))
+        return [f"the local store ends with the run; the objects to keep are copied to {folder}"]
+
+    def _stop(self) -> None:
         self.admin.close()
-        self._process.kill()
-        self._process.communicate()
+        if self.process:
+            self.process.kill()
+            self.process.communicate()
+
+
+def _start_store(upstream: str | None) -> tuple["subprocess.Popen[bytes]", str]:
+    # Bound here, so that the port is known at once and nobody else can take it.
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        arguments = [str(listener.fileno()), *filter(None, [upstream])]
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "gcsperf.store.server", *arguments],
+            stdin=subprocess.PIPE,
+            pass_fds=[listener.fileno()],
+            start_new_session=True,  # Ctrl-C must leave it up for the clean-up.
+        )
+        return process, f"http://127.0.0.1:{listener.getsockname()[1]}"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import metadata
 from typing import NoReturn
 
-from gcsperf.cli import accept, compare, run, settings
+from gcsperf.cli import accept, clean, compare, run, serve, settings
 from gcsperf.errors import UsageError
 from gcsperf.gate.outcome import COULD_NOT_JUDGE
 
@@ -22,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=metadata.version("gcsperf"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("run", help=run.__doc__)
-    for command in (compare, accept, settings):
+    for command in (compare, accept, clean, serve, settings):
         name = command.__name__.rpartition(".")[2]
         subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         subparser.set_defaults(main=command.main)

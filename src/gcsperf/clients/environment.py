@@ -26,5 +26,15 @@ def for_local_store(endpoint: str) -> dict[str, str]:
     return variables
 
 
+def for_cloud_storage(project: str, endpoint: str | None) -> dict[str, str]:
+    # Left to itself, gcsfs falls back to anonymous access in silence.
+    variables = {PROJECT: project}
+    for protocol in ("GS", "GCS"):
+        variables[f"FSSPEC_{protocol}_TOKEN"] = "google_default"
+        if endpoint:
+            variables[f"FSSPEC_{protocol}_ENDPOINT_URL"] = endpoint
+    return variables
+
+
 def project() -> str:
     return os.environ[PROJECT]

@@ -15,6 +15,7 @@ TOLERANCES = {
     "bytes_up": (1024, 0.01),  # Checkpoints hold their own path.
     "bytes_down": (1024, 0.01),
 }
+MOST_RETRIED_ROUNDS = 6
 
 
 def typical(rounds: Sequence[Counts]) -> dict[str, int]:
@@ -44,8 +45,9 @@ def judge_counts(old_rounds: Sequence[Counts], new_rounds: Sequence[Counts]) -> 
             size = 1 if not kind.startswith("bytes") else max(old[kind], 1)
             if abs(growth) <= slack + retries * size:
                 verdict, caveat = Verdict.INCONCLUSIVE, "every round had requests retried"
+        wants_more = bool(caveat) and len(new_rounds) < MOST_RETRIED_ROUNDS
         findings.append(
-            Finding(kind, verdict, old[kind], new[kind], caveat=caveat, wants_more=bool(caveat))
+            Finding(kind, verdict, old[kind], new[kind], caveat=caveat, wants_more=wants_more)
         )
     return findings
 

@@ -3,10 +3,12 @@
 It has no entry point, so installing gcsperf changes no pytest run that does not ask for it.
 """
 
+import contextlib
+
 import pytest
 
 from gcsperf.errors import UsageError
-from gcsperf.plugin import stock
+from gcsperf.plugin import signals, stock
 from gcsperf.plugin.closing import Closing
 from gcsperf.plugin.context import CONTEXT, Context
 from gcsperf.plugin.planning import Planning
@@ -40,7 +42,10 @@ def pytest_configure(config: pytest.Config) -> None:
         context = config.stash[CONTEXT] = Context.load(config, stock.take_over(config))
     except UsageError as error:
         raise pytest.UsageError(str(error)) from None
-    config.add_cleanup(context.resources.close)
+    # Also on an xdist controller, whose workers clean up when it ends in order.
+    (handlers := contextlib.ExitStack()).enter_context(signals.ending_like_ctrl_c())
+    config.add_cleanup(handlers.close)
+    config.add_cleanup(context.close)
     config.pluginmanager.register(Planning(context))
     config.pluginmanager.register(Closing(context))
 

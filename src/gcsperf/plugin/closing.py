@@ -9,10 +9,10 @@ import pytest
 
 from gcsperf.gate import timings, verdicts
 from gcsperf.gate.findings import Verdict
-from gcsperf.gate.outcome import COULD_NOT_JUDGE, Outcome, likely_renamed
+from gcsperf.gate.outcome import COULD_NOT_JUDGE, FAILED, Outcome, likely_renamed
 from gcsperf.gate.references import Reference
 from gcsperf.plugin import stock
-from gcsperf.plugin.context import Context, Plan
+from gcsperf.plugin.context import LEFT_BEHIND, Context, Plan
 from gcsperf.report import terminal
 from gcsperf.results import reading, writing
 from gcsperf.results.record import Row, Run
@@ -31,7 +31,7 @@ class Closing:
         self._context = context
         self._rows: dict[str, list[Row]] = {}
         self._broken: set[str] = set()
-        self._node_ids: dict[str, str] = {}
+        self._node_ids: dict[str, Any] = {}
         self._lines: list[str] = []
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -45,19 +45,27 @@ class Closing:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        if plan := getattr(node, "workeroutput", {}).get("gcsperf"):
-            self._context.plan = Plan(**plan)
+        if sent := getattr(node, "workeroutput", {}).pop("gcsperf", None):
+            self._context.plan = Plan(**sent["plan"])
+            self._context.notes += sent["notes"]
 
     # Outermost, so that it comes before pytest-benchmark makes its own table.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         context, option = self._context, self._context.config.option
+        context.close()
+        if context.is_worker:
+            output = context.config.workeroutput  # type: ignore[attr-defined]
+            output["gcsperf"] = {"plan": dataclasses.asdict(context.plan), "notes": context.notes}
         is_dry = context.is_worker or option.collectonly
         if context.plan.refusal and not is_dry:
             self._lines = [f"ERROR: {context.plan.refusal}"]
             session.exitstatus = COULD_NOT_JUDGE
         elif self._rows and not is_dry and not context.asked.disabled:
             self._conclude(session)
+        self._lines += [line for note in context.notes for line in terminal.wrap(note)]
+        if any(note.startswith(LEFT_BEHIND) for note in context.notes):
+            session.exitstatus = session.exitstatus or FAILED
         return (yield)
 
     def _conclude(self, session: pytest.Session) -> None:
@@ -117,13 +125,13 @@ class Closing:
     def _rerun(self, test: str) -> list[str]:
         config, asked = self._context.config, self._context.asked
         node_id = self._node_ids[test]
-        command = ["pytest", config.cwd_relative_nodeid(node_id)]
+        command: list[str] = ["pytest", config.cwd_relative_nodeid(node_id)]
         if node_id != test:  # The installed suite.
             command = ["gcsperf", "run", "-k", f"{test[5:].replace('::', ' and ')}"]
         for name, value in vars(config.option).items():
             if name.startswith("perf_") and name != "perf_keep" and value:
-                values = value if isinstance(value, list) else [value]
-                command += [f"--perf-{name.removeprefix('perf_')}={each}" for each in values]
+                for each in value if isinstance(value, list) else [value]:
+                    command.append(f"--perf-{name.removeprefix('perf_')}={each}")
         if "storage" in asked.given:
             command.append(f"--benchmark-storage={asked.storage}")
         picked = f"={asked.compare}" if isinstance(asked.compare, str) else ""

@@ -4,6 +4,8 @@ import contextlib
 import functools
 import importlib.util
 import os
+import shutil
+import tempfile
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -11,20 +13,33 @@ from typing import Any
 import pytest
 
 from gcsperf import parsing
+from gcsperf.backends import Backend
+from gcsperf.backends.opening import open_backend
 from gcsperf.clients import workarounds
-from gcsperf.errors import UsageError
+from gcsperf.errors import UsageError, WorkloadError
 from gcsperf.gate.references import Baselines
 from gcsperf.gate.timings import BASELINE_TRIALS
+from gcsperf.plugin import signals
 from gcsperf.plugin.stock import Asked
 from gcsperf.ranks.launcher import Launcher
 from gcsperf.results import identity
 from gcsperf.results.record import Run
 from gcsperf.results.storage import Storage
 from gcsperf.runner.gauges import usable_cores
-from gcsperf.settings import DECLARED, Assignment, Options, load_options, parse_value
+from gcsperf.settings import (
+    DECLARED,
+    MANIFEST_OPTIONS,
+    Assignment,
+    Options,
+    load_options,
+    parse_value,
+)
 from gcsperf.workloads import settings as workload_settings
+from gcsperf.workloads.datasets import Parquet
 
 SUITE = "perf"
+LEFT_BEHIND = "ERROR: objects may be left in the bucket"
+LEAST_DISK = 16 * 2**20
 
 
 @dataclass
@@ -49,7 +64,10 @@ class Context:
     baselines: Baselines
     machine: dict[str, Any]
     plan: Plan = field(default_factory=Plan)
+    notes: list[str] = field(default_factory=list)
     resources: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    user_parquet: Parquet | None = None
+    _backend: Backend | None = None
 
     @classmethod
     def load(cls, config: pytest.Config, asked: Asked) -> "Context":
@@ -72,6 +90,34 @@ class Context:
     def launcher(self) -> Launcher:
         return self.resources.enter_context(contextlib.closing(Launcher()))
 
+    def backend(self) -> Backend:
+        """The run's backend. One whose store has died is replaced, so that the next test runs."""
+        if self._backend:
+            try:
+                self._backend.check()
+            except WorkloadError:
+                self._close_backend()
+        if self._backend is None:
+            named = (folder.bucket for folder in workload_settings.in_buckets(self.settings))
+            self._backend = open_backend(self.options, named)
+        return self._backend
+
+    def close(self) -> None:
+        """Stop the ranks, then remove the run's objects. A second signal would cut that short."""
+        with signals.ignored():
+            self.resources.close()
+            self._close_backend()
+
+    def _close_backend(self) -> None:
+        backend, self._backend = self._backend, None
+        try:
+            self.notes += backend.close() if backend else []
+        except WorkloadError as error:
+            options = self.options
+            endpoint = f" --perf-endpoint={options.endpoint}" if options.endpoint else ""
+            where = f"{options.bucket or ''}{endpoint}".strip()
+            self.notes.append(f"{LEFT_BEHIND}: {error}; run `gcsperf clean {where} --yes`")
+
     @property
     def is_worker(self) -> bool:
         return hasattr(self.config, "workerinput")
@@ -86,7 +132,10 @@ class Context:
                 if key in self.assigned and setting.metadata.get("work", True):
                     profile[key] = str(getattr(settings, setting.name))
         # `layers` is not the work of any one test, but it decides which tests there are.
-        return profile | {"layers": str(self.settings["lightning"].layers)}
+        return profile | {
+            "backend": self.options.store,
+            "layers": str(self.settings["lightning"].layers),
+        }
 
     def run(self) -> Run:
         """This run, as yet without rows."""
@@ -96,7 +145,7 @@ class Context:
             profile=self.profile,
             versions=identity.versions(),
             variables=identity.variables(os.environ),
-            workarounds=tuple(workarounds.in_effect(local_store=True)),
+            workarounds=tuple(workarounds.in_effect(local_store=self.options.is_local)),
         )
 
     def workload_of(self, item: pytest.Item) -> str | None:
@@ -107,7 +156,7 @@ class Context:
         """The part of a test's work identity that is known before it runs."""
         work: dict[str, Any] = {}
         if "bucket" in getattr(item, "fixturenames", ()):
-            work = {"backend": self.options.backend, "network": str(self.options.network)}
+            work = {"backend": self.options.store, "network": str(self.options.network)}
         if workload := self.workload_of(item):
             work |= identity.describe({"settings": self.settings[workload]})
         return work
@@ -127,6 +176,9 @@ class Context:
         ]
         for given in dict.fromkeys(self.assigned.values()):
             lines.append(f"gcsperf: {given.name}={given.value} (from {given.source})")
+        for variable in options.from_manifest:
+            name = MANIFEST_OPTIONS[variable]
+            lines.append(f"gcsperf: {name}={getattr(options, name)} (from {variable})")
         if mode := workload_settings.manifest_mode(os.environ):
             lines.append(f"gcsperf: only FSDP's {mode} variants (from USE_ASYNC)")
         is_too_few = (options.trials or BASELINE_TRIALS) < BASELINE_TRIALS
@@ -155,10 +207,12 @@ def _check_request(asked: Asked, options: Options) -> None:
     # Found now, not after the measuring.
     targets = [asked.json.parent] if asked.json else []
     targets += [asked.storage] if asked.save or asked.autosave else []
-    for target in targets:
+    for target in (*targets, Path(tempfile.gettempdir())):
         existing = next(path for path in (target, *target.parents) if path.exists())
         if not (existing.is_dir() and os.access(existing, os.W_OK)):
             raise UsageError(f"the result could not be written: {existing} is no writable folder")
+        if (free := shutil.disk_usage(existing).free) < LEAST_DISK:
+            raise UsageError(f"the disk of {existing} is full ({free >> 10} KiB free); make room")
     if asked.json and asked.json.is_dir():
         raise UsageError(f"--benchmark-json={asked.json} is a folder; name a file")
 

@@ -70,7 +70,8 @@ class Measure:
         item.stash[ROWS] = self._rows(measured, work)
 
     def _rows(self, measured: trials.Measured, work: dict[str, Any]) -> list[Row]:
-        test, rows = name_of(self._item), []
+        test = name_of(self._item)
+        rows: list[Row] = []
         figures = {name: statistics.median(values) for name, values in measured.figures.items()}
         for part, taken in measured.trials.items():
             suffix, is_whole = f":{part}" * bool(part), not rows

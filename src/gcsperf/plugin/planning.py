@@ -1,16 +1,17 @@
 """At collection: refuse what could not be judged, and note which tests are gone."""
 
-import dataclasses
 from collections.abc import Generator, Sequence
 from pathlib import Path
 
 import pytest
 
+from gcsperf.backends.lease import check_readable
 from gcsperf.errors import UsageError
 from gcsperf.gate.references import has_timings
 from gcsperf.plugin import stock
 from gcsperf.plugin.context import SUITE, Context, name_of, suite_folder
 from gcsperf.results import identity
+from gcsperf.workloads.settings import in_buckets
 
 
 def uses(item: pytest.Item, fixture: str) -> bool:
@@ -39,9 +40,6 @@ class Planning:
             # Raised on a worker, it would be an internal error.
             context.plan.refusal = str(error)
             items.clear()
-        if context.is_worker:
-            output = context.config.workeroutput  # type: ignore[attr-defined]
-            output["gcsperf"] = dataclasses.asdict(context.plan)
 
     def _plan(self, collected: Sequence[pytest.Item], selected: Sequence[pytest.Item]) -> None:
         context, plan = self._context, self._context.plan
@@ -82,6 +80,20 @@ class Planning:
             raise UsageError("no benchmark is selected, so nothing could be compared or saved")
         if asked.compare:
             self._check_comparable(selected)
+        is_skipping = context.config.option.benchmark_skip
+        if any(uses(item, "bucket") for item in selected) and not is_skipping:
+            self._check_store(selected)
+
+    def _check_store(self, selected: Sequence[pytest.Item]) -> None:
+        context = self._context
+        admin = context.backend().admin
+        for folder in in_buckets(context.settings):
+            check_readable(admin, folder)
+        url = context.settings["jax"].parquet_url
+        if url and any(uses(item, "parquet") for item in selected):
+            from gcsperf.workloads.user_parquet import survey  # pyarrow is slow to import.
+
+            context.user_parquet = survey(admin, url)
 
     def _check_comparable(self, selected: Sequence[pytest.Item]) -> None:
         context, baselines = self._context, self._context.baselines
@@ -120,7 +132,8 @@ class Planning:
             identity.differences({key: row.work.get(key) for key in work[row.test]}, work[row.test])
             for row in (stored.row for stored in named)
         )
-        return f"the baseline did other work ({', '.join(min(changes, key=len))})"
+        nearest = min(changes, key=len)
+        return f"the baseline did other work ({', '.join(nearest)})"
 
 
 def _refuse_in_process_options(item: pytest.Item, asked: stock.Asked) -> None:

@@ -19,6 +19,8 @@ from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from typing import NoReturn
 
+from gcsperf.errors import ProofError
+
 PR_SET_CHILD_SUBREAPER = 36
 GRACE = 2
 
@@ -80,12 +82,17 @@ def run(descriptor: int) -> NoReturn:
     """Be a rank: make one call, say how it ended, and wait to be stopped."""
     link = Connection(descriptor)
     try:
-        stacks, call = link.recv()
-        faulthandler.register(signal.SIGUSR1, os.open(stacks, os.O_WRONLY | os.O_CREAT))
+        log, call = link.recv()
+        # To a file, so that pytest can take credentials out before anyone sees it.
+        for stream in (1, 2):
+            os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
+        faulthandler.register(signal.SIGUSR1)
         try:
             function, arguments = pickle.loads(call)
             function(link, *arguments)
             ending: tuple[str, str | None] = ("finished", None)
+        except ProofError as error:
+            ending = ("raised", f"ProofError: {error}")
         except BaseException:
             ending = ("raised", traceback.format_exc())
         sys.stdout.flush()

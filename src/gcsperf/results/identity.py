@@ -5,6 +5,7 @@ import dataclasses
 import enum
 import platform
 import re
+import subprocess
 from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path, PurePath
@@ -102,6 +103,10 @@ def versions() -> dict[str, str]:
     for package in PACKAGES:
         with contextlib.suppress(metadata.PackageNotFoundError):
             found[package] = metadata.version(package)
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        said = subprocess.run(["gcsfuse", "--version"], capture_output=True, text=True, timeout=10)
+        if version := re.search(r"version (\S+)", said.stdout):
+            found["gcsfuse"] = version[1]
     return found
 
 

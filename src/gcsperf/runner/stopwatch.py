@@ -8,6 +8,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, TypeVar
 
+from gcsperf.clients import ledger
 from gcsperf.parsing import Location
 from gcsperf.ranks.group import ProcessGroup
 from gcsperf.runner import gauges
@@ -131,5 +132,6 @@ class Round:
 
 
 def run_task(link: Connection, index: int, task: Task) -> None:
+    ledger.install()
     task.group.join(index, task.scratch, task.port)
     task.workload(Rank(link, index, task), **task.arguments)

@@ -15,7 +15,8 @@ from gcsperf.backends import Backend
 from gcsperf.errors import WorkloadError
 from gcsperf.parsing import Location
 from gcsperf.ranks.group import ProcessGroup
-from gcsperf.ranks.launcher import Launcher, Ranks
+from gcsperf.ranks.launcher import Launcher
+from gcsperf.ranks.ranks import Ranks
 from gcsperf.results.record import Trial
 from gcsperf.runner.gauges import CpuReading
 from gcsperf.runner.stopwatch import WARM_UP, Reading, Task, round_name, run_task
@@ -83,7 +84,7 @@ def _run_trial(job: Job, launcher: Launcher) -> tuple[list[_Round], float]:
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=launcher.scratch)))
         # Unwound in reverse: the ranks are dead before their objects are removed.
-        stack.callback(_remove, job, folder)
+        stack.callback(_remove_if_possible, job, folder)
         task = Task(job.workload, job.arguments, job.group, job.rounds, folder, scratch, _port())
         ranks = stack.enter_context(
             launcher.start(
@@ -92,6 +93,7 @@ def _run_trial(job: Job, launcher: Launcher) -> tuple[list[_Round], float]:
                 preload=[run_task.__module__, job.workload.__module__],
                 environment=backend.environment if backend else {},
                 deadline=job.deadline,
+                watch=backend.check if backend else lambda: None,
             )
         )
         rounds = _conduct(job, ranks, folder)[WARM_UP + 1 :]
@@ -128,7 +130,14 @@ def _conduct(job: Job, ranks: Ranks, folder: Location | None) -> list[_Round]:
 
 def _remove(job: Job, folder: Location | None) -> None:
     if job.backend and folder and not job.keep:
-        job.backend.remove(folder)
+        job.backend.check()
+        job.backend.admin.remove(folder)
+
+
+def _remove_if_possible(job: Job, folder: Location | None) -> None:
+    # An error here would hide the trial's own. The end of the run tries again, and reports.
+    with contextlib.suppress(WorkloadError):
+        _remove(job, folder)
 
 
 def _add_trial(measured: Measured, rounds: list[_Round], others: float) -> None:

@@ -1,3 +1,4 @@
 """The embedded store: a measuring instrument that speaks Cloud Storage's JSON and XML APIs."""
 
 CONTROL = "/_gcsperf"  # No bucket's name can start with an underscore.
+ADMIN_HEADER = "X-Gcsperf-Admin"  # Marks our own housekeeping, which is not counted.

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -40,7 +40,7 @@ class Content:
         self.size += len(piece)
         self._crc = google_crc32c.extend(self._crc, piece)
 
-    def read(self, start: int, stop: int) -> Iterator[memoryview]:
+    async def read(self, start: int, stop: int) -> AsyncIterator[memoryview]:
         offset = 0
         for piece in self.pieces:
             if offset >= stop:

@@ -3,21 +3,31 @@
 import asyncio
 import socket
 import sys
+from collections.abc import Iterable
 
 from aiohttp import web
 
 from gcsperf.settings import Network, parse_network
 from gcsperf.store import CONTROL, api
+from gcsperf.store.faults import Faults
 from gcsperf.store.kinds import empty_counts
 from gcsperf.store.multipart import MultipartApi
 from gcsperf.store.objects import Buckets, Content
+from gcsperf.store.proxy import Proxy
 from gcsperf.store.uploads import UploadApi
 from gcsperf.store.wire import Wire
 
 
-def make_app() -> web.Application:
-    wire = Wire(Network())
-    buckets = Buckets()
+def make_app(
+    upstream: str | None = None,
+    bucket_names: Iterable[str] = (),
+    network: Network | None = None,
+    faults: Faults | None = None,
+) -> web.Application:
+    """With `upstream`, objects live in that fake-gcs-server, and this is only its front."""
+    idle = network or Network()
+    wire = Wire(idle, faults or Faults())
+    buckets = Buckets({name: {} for name in bucket_names})
 
     async def commit(bucket: str, name: str, content: Content) -> None:
         buckets.put(bucket, name, content, {}, {})
@@ -30,26 +40,37 @@ def make_app() -> web.Application:
     async def stop(request: web.Request) -> web.Response:
         # Set-up and proofs are not measured, so they need not wait for a shaped network.
         await wire.drain()
-        wire.network = Network()
+        wire.network = idle
         return web.json_response(wire.counts)
 
-    app = web.Application(middlewares=[wire.middleware])
+    async def list_buckets(request: web.Request) -> web.Response:
+        return web.json_response(list(buckets.objects))
+
+    app = web.Application(
+        middlewares=[wire.middleware], handler_args={"read_bufsize": 2**20}, client_max_size=2**24
+    )
     app.add_routes(
         [
             web.post(f"{CONTROL}/start", start),
             web.post(f"{CONTROL}/stop", stop),
+            web.get(f"{CONTROL}/buckets", list_buckets),
             web.get(api.BUCKET + "/iam/testPermissions", api.test_permissions),
             web.get(api.BUCKET + "/storageLayout", api.storage_layout),
-            *UploadApi(buckets, wire).routes(),
-            *api.ObjectApi(buckets, wire).routes(),
-            *MultipartApi(wire, commit).routes(),
         ]
     )
+    if upstream:
+        proxy = Proxy(upstream, wire)
+        app.cleanup_ctx.append(proxy.session)
+        app.add_routes([*proxy.routes(), *MultipartApi(wire, proxy.commit).routes()])
+    else:
+        for part in (UploadApi(buckets, wire), api.ObjectApi(buckets, wire)):
+            app.add_routes(part.routes())
+        app.add_routes(MultipartApi(wire, commit).routes())
     return app
 
 
-async def serve(listener: socket.socket) -> None:
-    runner = web.AppRunner(make_app(), access_log=None, shutdown_timeout=0.1, read_bufsize=2**20)
+async def _serve(listener: socket.socket, upstream: str | None = None) -> None:
+    runner = web.AppRunner(make_app(upstream), access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     await web.SockSite(runner, listener, backlog=1024).start()
     # The parent holds the other end, so this returns however the parent ends.
@@ -58,4 +79,4 @@ async def serve(listener: socket.socket) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(serve(socket.socket(fileno=int(sys.argv[1]))))
+    asyncio.run(_serve(socket.socket(fileno=int(sys.argv[1])), *sys.argv[2:]))

@@ -2,13 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Mapping
+from typing import NoReturn
 
-from aiohttp import web
+from aiohttp import ClientError, web
 from aiohttp.typedefs import Handler
 
 from gcsperf.settings import Network
-from gcsperf.store import CONTROL
+from gcsperf.store import ADMIN_HEADER, CONTROL
+from gcsperf.store.faults import STALL_SECONDS, Faults
 from gcsperf.store.kinds import empty_counts, kind_of
 from gcsperf.store.objects import ApiError
 
@@ -33,8 +35,9 @@ class Pacer:
 
 
 class Wire:
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, faults: Faults) -> None:
         self.network = network
+        self._faults = faults
         self.counts = empty_counts()
         self._in_flight = 0
         self._last_seen = 0.0
@@ -52,19 +55,31 @@ class Wire:
         if request.path.startswith(CONTROL):
             return await handler(request)
         kind = request["kind"] = kind_of(request.method, request.rel_url.raw_path, request.query)
+        fault = request["fault"] = self._faults.draw()
+        is_failing = fault not in (None, "stall")
+        counts = empty_counts() if ADMIN_HEADER in request.headers else self.counts
+        # A request that fails counts as a retry and as nothing else.
+        counts["retries"] += is_failing
+        counts = request["counts"] = empty_counts() if is_failing else counts
+        counts[kind] += 1
+        counts["ranged"] += kind == "download" and "Range" in request.headers
         self._in_flight += 1
         try:
-            self.counts[kind] += 1
-            self.counts["ranged"] += kind == "download" and "Range" in request.headers
-            if self.network.latency:
-                await asyncio.sleep(self.network.latency)
+            if delay := self.network.latency + STALL_SECONDS * (fault == "stall"):
+                await asyncio.sleep(delay)
+            if fault and fault.isdigit():
+                await request.release()
+                raise ApiError(int(fault), "A fault that the store was asked to inject.")
+            if fault == "reset" and kind != "download":
+                await request.content.readany()
+                _reset(request)
             return await handler(request)
         except ApiError as error:
             return web.json_response(error.as_json(), status=error.status)
         except (ValueError, KeyError) as error:
             return web.json_response(ApiError(400, f"Invalid: {error!r}").as_json(), status=400)
-        except ConnectionError:
-            return web.Response(status=499)  # The client has gone; nobody reads this.
+        except (ConnectionError, ClientError):  # The client has gone, or the store behind us.
+            return web.Response(status=502)
         finally:
             self._in_flight -= 1
             self._last_seen = time.monotonic()
@@ -73,7 +88,7 @@ class Wire:
         pacer = Pacer(self.network.write_rate)
         async for piece in request.content.iter_any():
             if request["kind"] == "upload":
-                self.counts["bytes_up"] += len(piece)
+                request["counts"]["bytes_up"] += len(piece)
             await pacer.pass_bytes(len(piece))
             yield piece
 
@@ -86,19 +101,29 @@ class Wire:
         status: int,
         headers: Mapping[str, str],
         size: int,
-        pieces: Iterable[memoryview],
+        pieces: AsyncIterable[bytes | memoryview],
     ) -> web.StreamResponse:
         response = web.StreamResponse(status=status, headers=headers)
         response.content_length = size
         if request.method == "HEAD":
             return response
         # Counted as promised, not as sent: how far a cancelled read got is a race.
-        self.counts["bytes_down"] += size
+        request["counts"]["bytes_down"] += size
         await response.prepare(request)
-        pacer = Pacer(self.network.read_rate)
-        for piece in pieces:
+        pacer, sent = Pacer(self.network.read_rate), 0
+        async for piece in pieces:
             for start in range(0, len(piece), PIECE):
                 part = piece[start : start + PIECE]
                 await pacer.pass_bytes(len(part))
+                if request["fault"] == "reset" and sent + len(part) > size // 2:
+                    await response.write(part[: size // 2 - sent])
+                    _reset(request)
                 await response.write(part)
+                sent += len(part)
         return response
+
+
+def _reset(request: web.Request) -> NoReturn:
+    if request.transport:
+        request.transport.abort()
+    raise ConnectionResetError

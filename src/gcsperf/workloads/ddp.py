@@ -30,16 +30,18 @@ def train(rank: Rank, data: Mnist, storage: Storage, settings: settings.Ddp) -> 
     splits = [tuple(t.to(rank.device) for t in split) for split in mnist.load(data)]
     train_set, test_set = ((images, labels) for images, labels in splits)
     for round in rank.rounds():
-        with JobFolders(rank, round, storage, settings) as folders:
-            # Each rank starts with other weights, so that only the load makes them equal.
-            torch.manual_seed(SEED + rank.index)
-            model = torch.nn.Linear(mnist.PIXELS, mnist.CLASSES).to(rank.device)
-            with round.timed("job"):
-                initial = _job(rank, round, model, train_set, test_set, folders, settings)
-            for weights in (initial, model.state_dict()):
-                _require_equal_on_all_ranks(rank, weights)
-            if rank.index == 0:
-                _require_outputs(model, test_set, folders, settings.epochs, rank.scratch)
+        folders = JobFolders(rank, round, storage)
+        # Each rank starts with other weights, so that only the load makes them equal.
+        torch.manual_seed(SEED + rank.index)
+        model = torch.nn.Linear(mnist.PIXELS, mnist.CLASSES).to(rank.device)
+        with round.timed("job"):
+            initial = _job(rank, round, model, train_set, test_set, folders, settings)
+        for weights in (initial, model.state_dict()):
+            _require_equal_on_all_ranks(rank, weights)
+        if rank.index == 0:
+            _require_outputs(model, test_set, folders, settings.epochs, rank.scratch)
+            if round.is_last:
+                folders.leave_outputs()
 
 
 def _job(

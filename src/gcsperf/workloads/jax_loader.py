@@ -34,14 +34,15 @@ class _Epoch:
 
 def stream(rank: Rank, data: Parquet, client: str, workers: int, settings: settings.Jax) -> None:
     _join_hosts(rank, workers)
-    folder = rank.folder / "data"
-    expected = _sum(rank.gather(_generate(rank, data, folder)))
+    folder = data.folder or rank.folder / "data"
+    share = _prepare(rank, data, folder)
+    expected = _sum(rank.gather(_sum(share.values())))
     for round in rank.rounds():
         began = time.perf_counter()
         rows = (
-            parquet.GcsfsRows(folder, rank.index, rank.size)
+            parquet.GcsfsRows(folder, share)
             if client == "gcsfs"
-            else parquet.DatafluxRows(folder, rank.index, rank.size, round.folder)
+            else parquet.DatafluxRows(folder, share, None if data.folder else round.folder)
         )
         loader = DataLoader(
             rows,
@@ -78,13 +79,17 @@ def _join_hosts(rank: Rank, workers: int) -> None:
     )
 
 
-def _generate(rank: Rank, data: Parquet, folder: Location) -> Counter[bytes]:
-    rows: Counter[bytes] = Counter()
+def _prepare(rank: Rank, data: Parquet, folder: Location) -> dict[str, Counter[bytes]]:
+    """This host's share of the objects, with the rows that each should deliver."""
+    share = {}
     for number in range(rank.index, data.objects, rank.size):
-        content = parquet.generate(number, data.size // data.objects)
-        objects.write(folder / f"part-{number:05}.parquet", content)
-        rows.update(map(parquet.digest, parquet.parse(content)))
-    return rows
+        if data.folder:
+            content = objects.read(folder / (name := data.names[number]))
+        else:
+            content = parquet.generate(number, data.size // data.objects)
+            objects.write(folder / (name := f"part-{number:05}.parquet"), content)
+        share[name] = Counter(map(parquet.digest, parquet.parse(content)))
+    return share
 
 
 def _loop(rank: Rank, loader: DataLoader[Any], settings: settings.Jax) -> list[_Epoch]:
@@ -114,7 +119,7 @@ def _loop(rank: Rank, loader: DataLoader[Any], settings: settings.Jax) -> list[_
 
 
 def _sum(counters: Iterable[Counter[bytes]]) -> Counter[bytes]:
-    return sum(counters, Counter())
+    return Counter(row for counter in counters for row in counter.elements())
 
 
 def _require_each_row_once(rank: Rank, epoch: _Epoch, expected: Counter[bytes]) -> int:

@@ -1,28 +1,35 @@
-"""Where the DDP job keeps its model, checkpoints and logs: a local folder or a bucket."""
+"""Where the DDP job keeps its model, checkpoints and logs: on a disk, in a bucket, or a mount."""
 
-import contextlib
-import uuid
+import mmap
+import os
+from pathlib import Path
 
 import fsspec
 import gcsfs
 
 from gcsperf.runner.stopwatch import Rank, Round
-from gcsperf.workloads import settings
 from gcsperf.workloads.datasets import Storage
 
 
+def mounted_path(url: str, mount: Path) -> str:
+    """gs://bucket/x becomes MOUNT/bucket/x. Only the prefix changes."""
+    return f"{mount}/{url.removeprefix('gs://')}" if url.startswith("gs://") else url
+
+
 class Folder:
-    def __init__(self, url: str) -> None:
-        self._fs, self._path = fsspec.url_to_fs(url)
-        self._is_local = "://" not in url
+    def __init__(self, url: str, mount: Path | None = None) -> None:
+        self._is_in_bucket = url.startswith("gs://")
+        self._is_mounted = self._is_in_bucket and mount is not None
+        self._fs, self._path = fsspec.url_to_fs(mounted_path(url, mount) if mount else url)
 
     def write(self, name: str, data: bytes) -> None:
-        if self._is_local:
+        if self._is_mounted or not self._is_in_bucket:
             self._fs.makedirs(self._path, exist_ok=True)
         self._fs.pipe_file(f"{self._path}/{name}", data)
 
     def read(self, name: str) -> bytes:
-        return bytes(self._fs.cat_file(f"{self._path}/{name}"))
+        path = f"{self._path}/{name}"
+        return _read_past_the_cache(path) if self._is_mounted else bytes(self._fs.cat_file(path))
 
     def delete(self, name: str) -> None:
         self._fs.rm_file(f"{self._path}/{name}")
@@ -31,40 +38,39 @@ class Folder:
         self._fs.invalidate_cache()
         return sorted(path.rpartition("/")[2] for path in self._fs.find(self._path))
 
-    def remove(self) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            self._fs.rm(self._path, recursive=True)
+
+def _read_past_the_cache(path: str) -> bytes:
+    """The kernel would answer a read that follows a write, and the bucket would never be asked."""
+    with open(os.open(path, os.O_RDONLY | os.O_DIRECT), "rb", buffering=0) as file:
+        size = os.fstat(file.fileno()).st_size
+        # Direct reads need whole, aligned pages, which is what an anonymous map is.
+        with mmap.mmap(-1, (size // mmap.PAGESIZE + 1) * mmap.PAGESIZE) as buffer:
+            return buffer[: file.readinto(buffer)]
 
 
 class JobFolders:
     """New folders for one round.
 
-    In a folder that the user named, the round works in a subfolder of its own, so that nothing
-    of theirs is read or removed. The last round's model and logs are then left in that folder.
+    In a folder that the user named, rounds work in the run's own subfolder, so that nothing of
+    theirs is read or removed. The last round's model and logs are then left in the named folder.
     """
 
-    def __init__(self, rank: Rank, round: Round, storage: Storage, settings: settings.Ddp) -> None:
+    def __init__(self, rank: Rank, round: Round, storage: Storage) -> None:
         gcsfs.GCSFileSystem.clear_instance_cache()
+        self._storage = storage
+        own = f"{rank.folder.prefix.rpartition('/')[2]}/{round.name}"
         root = rank.scratch / round.name if storage.kind == "local" else round.folder
-        own = rank.gather(f"gcsperf-{uuid.uuid4().hex[:12]}")[0]
-        self._rank, self._round = rank, round
-        self._named: list[tuple[Folder, Folder]] = []
 
-        def folder(name: str, named: str | None) -> Folder:
-            if named is None:
-                return Folder(f"{root}/{name}")
-            self._named.append((Folder(f"{named}/{own}-{name}"), Folder(named)))
-            return self._named[-1][0]
+        def folder(setting: str) -> Folder:
+            named = storage.named.get(setting)
+            return Folder(f"{f'{named[1]}/{own}' if named else root}/{setting}", storage.mount)
 
-        self.model = folder("model", settings.model_dir)
-        self.checkpoints = folder("checkpoints", settings.checkpoint_dir)
-        self.logs = folder("logs", settings.tensorboard_log_dir)
+        self.model = folder("model_dir")
+        self.checkpoints = folder("checkpoint_dir")
+        self.logs = folder("tensorboard_log_dir")
 
-    def __enter__(self) -> "JobFolders":
-        return self
-
-    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        for own, named in self._named if self._rank.index == 0 else ():
-            for name in own.names() if error is None and self._round.is_last else ():
-                named.write(name, own.read(name))
-            own.remove()
+    def leave_outputs(self) -> None:
+        for setting, own in (("model_dir", self.model), ("tensorboard_log_dir", self.logs)):
+            if named := self._storage.named.get(setting):
+                for name in own.names():
+                    Folder(named[0], self._storage.mount).write(name, own.read(name))

@@ -13,8 +13,8 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from gcsperf.workloads.datasets import SEED
 from gcsperf.workloads.models import Transformer
+from gcsperf.workloads.user_files import BLOCK, read_tokens
 
-BLOCK = 35
 WIKITEXT_TOKENS = 2_088_628
 WIKITEXT_VOCABULARY = 33_278
 
@@ -44,9 +44,12 @@ class LanguageModel(LightningModule):
 
 
 def text_loader(recipe: Transformer, workers: int = 0) -> DataLoader[Any]:
-    words = recipe.vocabulary_size
-    length = max(WIKITEXT_TOKENS * words // WIKITEXT_VOCABULARY, 10 * BLOCK)
-    tokens = torch.randint(words, (length,), generator=torch.Generator().manual_seed(SEED))
+    if recipe.text_folder:
+        tokens = torch.from_numpy(read_tokens(recipe.text_folder))
+    else:
+        words = recipe.vocabulary_size
+        length = max(WIKITEXT_TOKENS * words // WIKITEXT_VOCABULARY, 10 * BLOCK)
+        tokens = torch.randint(words, (length,), generator=torch.Generator().manual_seed(SEED))
     usable = (len(tokens) - 1) // BLOCK * BLOCK
     blocks = TensorDataset(tokens[:usable].view(-1, BLOCK), tokens[1 : usable + 1].view(-1, BLOCK))
     return DataLoader(blocks, num_workers=workers)

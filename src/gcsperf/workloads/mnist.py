@@ -3,6 +3,7 @@
 import torch
 
 from gcsperf.workloads.datasets import SEED, Mnist
+from gcsperf.workloads.user_files import read_mnist
 
 PIXELS = 28 * 28
 CLASSES = 10
@@ -12,6 +13,10 @@ Split = tuple[torch.Tensor, torch.Tensor]
 
 def load(recipe: Mnist) -> tuple[Split, Split]:
     """The training and the test split, each as pixels from 0 to 1, and labels."""
+    if recipe.folder:
+        arrays = [torch.tensor(array) for array in read_mnist(recipe.folder)]
+        train, test = ((arrays[i].flatten(1) / 255, arrays[i + 1].long()) for i in (0, 2))
+        return train, test
     generator = torch.Generator().manual_seed(SEED)
     # Each class is a fixed pattern under noise, so that a linear model can learn it.
     patterns = (torch.rand(CLASSES, PIXELS, generator=generator) < 0.2).float()

@@ -18,7 +18,7 @@ class Transformer:
     vocabulary_size: int
     data: str = "synthetic"
     """`synthetic`, or the fingerprint of the user's text."""
-    text_file: Path | None = field(default=None, metadata=NOT_WORK)
+    text_folder: Path | None = field(default=None, metadata=NOT_WORK)
 
     @property
     def parameters(self) -> int:

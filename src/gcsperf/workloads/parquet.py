@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import dataflux_core.download
@@ -13,14 +13,16 @@ import pyarrow.parquet as pq
 from dataflux_pytorch import dataflux_iterable_dataset as dataflux
 from torch.utils.data import IterableDataset, get_worker_info
 
+from gcsperf.clients import ledger
 from gcsperf.clients.environment import project
 from gcsperf.parsing import Location
-from gcsperf.workloads.datasets import SEED
+from gcsperf.workloads.datasets import COLUMNS, SEED
 
-COLUMNS = ["outputs", "image_base64_str"]
 ROW_BYTES = 16 * 1024
 
 Row = dict[str, Any]
+
+ledger.install()  # For the loader workers, which are not forked from their rank.
 
 
 def generate(number: int, size: int) -> bytes:
@@ -48,9 +50,10 @@ def digest(row: Row) -> bytes:
 class GcsfsRows(IterableDataset[Row]):
     """Reads whole objects: streamed reads race the prefetcher, so their counts would wander."""
 
-    def __init__(self, folder: Location, host: int, hosts: int) -> None:
+    def __init__(self, folder: Location, share: Collection[str]) -> None:
         gcsfs.GCSFileSystem.clear_instance_cache()
-        self._paths = sorted(gcsfs.GCSFileSystem().find(str(folder)))[host::hosts]
+        wanted = {f"{folder.bucket}/{folder.folder}{name}" for name in share}
+        self._paths = sorted(wanted.intersection(gcsfs.GCSFileSystem().find(str(folder))))
 
     def __iter__(self) -> Iterator[Row]:
         worker = get_worker_info()
@@ -60,16 +63,26 @@ class GcsfsRows(IterableDataset[Row]):
 
 
 class DatafluxRows(IterableDataset[Row]):
-    def __init__(self, folder: Location, host: int, hosts: int, composites: Location) -> None:
-        # By default the listing starts a process for each CPU.
-        config = dataflux.Config(prefix=folder.folder, sort_listing_results=True, num_processes=1)
+    def __init__(
+        self, folder: Location, share: Collection[str], composites: Location | None
+    ) -> None:
+        """With no folder for `composites`, the bucket is only read."""
+        config = dataflux.Config(
+            prefix=folder.folder,
+            sort_listing_results=True,
+            num_processes=1,  # By default, one for each CPU.
+            disable_compose=composites is None,
+            download_retry_config=dataflux.MODIFIED_RETRY.with_timeout(120),  # Not 100,000 s.
+        )
         self._files = dataflux.DataFluxIterableDataset(project(), folder.bucket, config, parse)
         # Dataflux splits by loader worker, but not by host.
-        self._files.objects = self._files.objects[host::hosts]
+        wanted = {folder.folder + name for name in share}
+        self._files.objects = [item for item in self._files.objects if item[0] in wanted]
         self._composites = composites
 
     def __iter__(self) -> Iterator[Row]:
         # By default composites go to the bucket's root, where no clean-up could tell them apart.
-        dataflux_core.download.COMPOSED_PREFIX = self._composites.folder
+        if self._composites:
+            dataflux_core.download.COMPOSED_PREFIX = self._composites.folder
         for rows in self._files:
             yield from rows

@@ -10,7 +10,7 @@ import psutil
 
 from gcsperf.errors import UsageError
 from gcsperf.settings import Options
-from gcsperf.workloads import models
+from gcsperf.workloads import models, user_files
 
 GIB = 2**30
 LIBRARIES = GIB // 4  # What each rank adds to the pages that it shares with the forkserver.
@@ -29,6 +29,10 @@ def check(workload: str, settings: Any, params: Mapping[str, Any], options: Opti
         raise UsageError(
             f"clear_kernel_cache needs the right to write {DROP_CACHES}; run as root, or unset it"
         )
+    if folder := getattr(settings, "wikitext_dir", None):
+        user_files.read_tokens(folder)
+    if folder := getattr(settings, "mnist_dir", None):
+        user_files.read_mnist(folder)
     if workload == "ddp" and settings.samples < options.ranks:
         raise UsageError(f"ddp.samples={settings.samples} leaves a rank with none; raise it")
 

@@ -142,6 +142,16 @@ def manifest_mode(environ: Mapping[str, str]) -> str | None:
     return "async" if parse_value(boolean, environ["USE_ASYNC"], "USE_ASYNC") else "sync"
 
 
+DDP_FOLDERS = ("model_dir", "checkpoint_dir", "tensorboard_log_dir")
+
+
+def in_buckets(settings: Mapping[str, Any]) -> list[Location]:
+    """The folders outside the run's own that the settings ask to write to."""
+    urls = [getattr(settings["ddp"], name) or "" for name in DDP_FOLDERS]
+    folders = [parsing.location(url) for url in urls if url.startswith("gs://")]
+    return folders + list(filter(None, [settings["jax"].gcs_metrics_bucket]))
+
+
 def resolve(
     options: Options, environ: Mapping[str, str]
 ) -> tuple[dict[str, Any], dict[str, Assignment]]:
@@ -152,7 +162,8 @@ def resolve(
         for setting in fields(kind)
     }
     winners: dict[str, Assignment] = {}
-    for source in (from_manifest(environ), *options.assignments):
+    manifest = from_manifest(environ)
+    for source in (manifest, *options.assignments):
         # Within one source, a workload's own name beats the shared one.
         for given in sorted(source, key=lambda given: "." in given.name):
             keys = [key for key in declared if given.name in (key, key.partition(".")[2])]
@@ -161,9 +172,8 @@ def resolve(
             winners.update(dict.fromkeys(keys, given))
     values = {key: setting["sizes"][options.size] for key, setting in declared.items()}
     for key, given in winners.items():
-        source = given.source if given.source == given.name[5:].upper() else None
-        source = source or f"{given.source} {given.name}"
-        values[key] = parse_value(declared[key]["parse"], given.value, source)
+        blamed = given.source if given in manifest else f"{given.source} {given.name}"
+        values[key] = parse_value(declared[key]["parse"], given.value, blamed)
     settings = {
         workload: kind(**{s.name: values[f"{workload}.{s.name}"] for s in fields(kind)})
         for workload, kind in WORKLOADS.items()

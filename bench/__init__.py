@@ -1,0 +1,1 @@
+"""Benchmarks of gcsperf itself."""

@@ -1,0 +1,66 @@
+"""`nox -s SESSION -- ARGS` makes an environment for a session. `./run SESSION ARGS` shares one."""
+
+import subprocess
+import sys
+
+import nox
+
+nox.options.sessions = ["lint", "tests"]
+
+
+def install(session: nox.Session) -> None:
+    session.install("-c", "baselines/constraints.txt", "-e", ".[dev]")
+
+
+def suite(session: nox.Session, backend: str) -> None:
+    """Compare with the baseline, unless the arguments ask to save one."""
+    install(session)
+    is_saving = any(word.partition("=")[0] == "--benchmark-save" for word in session.posargs)
+    compare = [] if is_saving else ["--benchmark-compare"]
+    # Not session.run, which turns every failure into exit code 1: the gate's 4 means another thing.
+    pytest = f"{session.bin}/pytest" if session.bin_paths else "pytest"
+    command = [pytest, *compare, f"--perf-backend={backend}", *session.posargs]
+    if code := subprocess.call(command):
+        sys.exit(code)
+
+
+@nox.session
+def embedded(session: nox.Session) -> None:
+    """The five workloads on the embedded store."""
+    suite(session, "embedded")
+
+
+@nox.session(name="fake-gcs")
+def fake_gcs(session: nox.Session) -> None:
+    """The same on fake-gcs-server, in a container or at --perf-endpoint."""
+    suite(session, "fake-gcs")
+
+
+@nox.session
+def gcs(session: nox.Session) -> None:
+    """The same on a real bucket: -- --perf-bucket=gs://BUCKET/PREFIX"""
+    suite(session, "gcs")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """The product's own tests."""
+    install(session)
+    session.run("pytest", *(session.posargs or ["tests", "-n", "2", "--dist", "loadfile"]))
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """ruff, strict mypy, and the import rules."""
+    install(session)
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("mypy")
+    session.run("lint-imports", "--no-cache")
+
+
+@nox.session
+def calibrate(session: nox.Session) -> None:
+    """The gate's false alarms and catches on this machine, or on recordings given as arguments."""
+    install(session)
+    session.run("python", "-m", "bench.calibrate", *session.posargs)

@@ -1,0 +1,102 @@
+"""A real bucket. With `--perf-endpoint`, the same code runs against a local store."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from gcsperf.backends.admin import Admin
+from gcsperf.backends.embedded import Pulse
+from gcsperf.backends.lease import Lease
+from gcsperf.clients import environment
+from gcsperf.clients.ledger import Ledger
+from gcsperf.errors import UsageError, redact
+from gcsperf.parsing import Location
+from gcsperf.settings import Options
+
+PUBLIC_ENDPOINT = "https://storage.googleapis.com"
+OVERRIDE = "API_ENDPOINT_OVERRIDE"  # google-cloud-storage's own, for a private endpoint.
+
+# Dollars a thousand, for Standard storage. Deletes are free.
+CLASS_A, CLASS_B = 0.005, 0.0004
+
+
+class Gcs:
+    counts_every_client = False
+
+    def __init__(self, options: Options) -> None:
+        if options.bucket is None:
+            raise UsageError(
+                "--perf-backend=gcs needs a bucket; add --perf-bucket=gs://NAME/PREFIX"
+            )
+        self._keep = options.keep
+        self._pulse = Pulse(options.endpoint) if options.endpoint else None
+        self.admin, self.environment = connect(options)
+        self._scratch = tempfile.TemporaryDirectory(prefix="gcsperf-")
+        self._ledger = Ledger(Path(self._scratch.name, "ledger"), self.admin.endpoint)
+        self.environment |= self._ledger.environment
+        self._lease = Lease(self.admin, options.bucket)
+
+    @property
+    def root(self) -> Location:
+        return self._lease.root
+
+    def claim(self, folder: Location) -> Location:
+        return self._lease.claim(folder)
+
+    def check(self) -> None:
+        if self._pulse:
+            self._pulse.check()
+
+    def start_counting(self) -> None:
+        self._ledger.take()
+
+    def stop_counting(self) -> dict[str, int] | None:
+        counts = self._ledger.take()
+        # No request seen may mean a client whose requests cannot be seen from here.
+        return counts if any(counts.values()) else None
+
+    def close(self) -> list[str]:
+        with self._scratch:
+            self._lease.release(self._keep)
+            self._ledger.take()
+        self.admin.close()
+        total = self._ledger.total + self.admin.counts
+        class_a = total["upload"] + total["list"] + total["other"]
+        class_b = total["download"] + total["stat"]
+        cost = (class_a * CLASS_A + class_b * CLASS_B) / 1000
+        notes = [
+            f"requests cost about ${cost:.4f} ({class_a:,} class A, {class_b:,} class B); "
+            f"{total['bytes_up'] / 1e9:.2f} GB was written, which soft delete bills for 7 days"
+        ]
+        kept = f"objects kept under {self.root}; `gcsperf clean {self._lease.base}` removes them"
+        return notes + [kept] * self._keep
+
+
+def connect(options: Options) -> tuple[Admin, dict[str, str]]:
+    """Our own connection, and the variables that give the ranks' clients theirs."""
+    if options.endpoint:  # A token is never sent to a local store.
+        return Admin(options.endpoint), environment.for_local_store(options.endpoint)
+    if os.environ.get("STORAGE_EMULATOR_HOST"):
+        raise UsageError(
+            "STORAGE_EMULATOR_HOST would send the clients to an emulator; "
+            "unset it, or give its address as --perf-endpoint"
+        )
+    import google.auth
+    from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError
+    from google.auth.transport.requests import AuthorizedSession, Request
+
+    mend = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS"
+    try:
+        credentials, project = google.auth.default(
+            ["https://www.googleapis.com/auth/cloud-platform"]
+        )
+        credentials.refresh(lambda *args, **kwargs: Request()(*args, **kwargs | {"timeout": 5}))
+    except DefaultCredentialsError:
+        raise UsageError(f"no usable Google credentials were found; {mend}") from None
+    except GoogleAuthError as error:
+        cause = redact(" ".join(str(error).split()))[:160]
+        raise UsageError(f"the Google credentials gave no token ({cause}); {mend}") from None
+    override = os.environ.get(OVERRIDE, "").rstrip("/") or None
+    admin = Admin(override or PUBLIC_ENDPOINT, AuthorizedSession(credentials))
+    # The clients insist on a project, though no call on an object uses it.
+    return admin, environment.for_cloud_storage(options.project or project or "none", override)

@@ -1,0 +1,176 @@
+"""A run's hold on its folders: a marker object that says whose they are, and that it is alive."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import socket
+import threading
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+
+import psutil
+
+from gcsperf import parsing
+from gcsperf.backends.admin import Admin, StoreError
+from gcsperf.errors import UsageError
+from gcsperf.parsing import Location
+
+RUNS = "gcsperf-runs"
+MARKER = ".gcsperf-run"
+HEARTBEAT = 60
+SILENT_AND_DEAD = 10 * HEARTBEAT
+_RUN_ID = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{8}")
+
+
+class Lease:
+    def __init__(self, admin: Admin, base: Location) -> None:
+        self._admin = admin
+        self._id = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
+        self._claims: list[Location] = []
+        self._stop = threading.Event()
+        self.base = base
+        self.root = base / RUNS / self._id
+        check_access(admin, self.root)
+        with _explained(self.root, "write to"):
+            self._write_marker()
+        threading.Thread(target=self._beat, daemon=True).start()
+
+    def claim(self, folder: Location) -> Location:
+        if (own := folder / f"gcsperf-{self._id}") not in self._claims:
+            check_access(self._admin, own)
+            self._claims.append(own)
+            self._write_marker()
+        return own
+
+    def release(self, keep: bool = False) -> None:
+        self._stop.set()
+        if not keep:
+            remove_run(self._admin, self.root, self._claims)
+
+    def _write_marker(self) -> None:
+        marker = {
+            "gcsperf": 1,
+            "host": _host(),
+            "pid": os.getpid(),
+            "also": list(map(str, self._claims)),
+        }
+        self._admin.write(self.root / MARKER, json.dumps(marker | {"born": _born()}).encode())
+
+    def _beat(self) -> None:
+        while not self._stop.wait(HEARTBEAT):
+            with contextlib.suppress(StoreError):
+                beat = {"metadata": {"beat": datetime.now(UTC).isoformat()}}
+                self._admin.on_object("PATCH", self.root / MARKER, json=beat)
+
+
+@contextlib.contextmanager
+def _explained(folder: Location, doing: str) -> Iterator[None]:
+    try:
+        yield
+    except StoreError as error:
+        bucket = f"gs://{folder.bucket}"
+        reasons: dict[int | None, str] = {
+            None: f"{error}; check the address, and that the store is running",
+            401: f"the credentials were refused for {bucket}; "
+            "run `gcloud auth application-default login`",
+            403: f"no permission to {doing} {bucket}; grant roles/storage.objectUser on it",
+            404: f"the bucket {bucket} does not exist; create it, or correct its name",
+        }
+        raise UsageError(reasons.get(error.status, str(error))) from None
+
+
+def check_readable(admin: Admin, folder: Location) -> None:
+    with _explained(folder, "list"):
+        try:
+            next(admin.pages(folder, maxResults="1"))
+        except ValueError:
+            raise UsageError(f"{admin.endpoint} does not speak Cloud Storage's API") from None
+
+
+def check_access(admin: Admin, folder: Location) -> None:
+    """Write nothing until it is known that it can be removed again."""
+    check_readable(admin, folder)
+    with _explained(folder, "delete from"):
+        admin.on_object("DELETE", folder / "absent", allow=(404,))
+    with _explained(folder, "list unfinished uploads in"):
+        admin.uploads(folder)
+        # Few roles may read a bucket's settings, and the run does not need to.
+        answer = admin.call("GET", f"/storage/v1/b/{folder.bucket}", allow=(403,))
+    settings = answer.json() if answer.ok else {}
+    if settings.get("retentionPolicy") or settings.get("defaultEventBasedHold"):
+        raise UsageError(
+            f"gs://{folder.bucket} retains or holds new objects, so checkpoints could not be "
+            "removed; use another bucket"
+        )
+
+
+def remove_run(admin: Admin, root: Location, claims: list[Location]) -> None:
+    # The marker goes last, so that a clean-up that is cut short can be found and finished.
+    for folder in (*claims, root):
+        admin.remove(folder, spare=(root / MARKER).prefix)
+    admin.remove(root)
+
+
+@dataclass(frozen=True)
+class FoundRun:
+    root: Location
+    claims: list[Location]
+    still_going: str
+    """Why it must be left alone, or nothing if it has ended."""
+
+
+def find_runs(admin: Admin, base: Location) -> Iterator[FoundRun]:
+    """Only a folder with a run's name and a run's marker is ours."""
+    check_readable(admin, base)
+    for page in admin.pages(base / RUNS, delimiter="/"):
+        for prefix in page.get("prefixes") or ():
+            root = Location(base.bucket, prefix.rstrip("/"))
+            run_id = root.prefix.rpartition("/")[2]
+            answer = admin.on_object("GET", root / MARKER, allow=(404,))
+            if not (_RUN_ID.fullmatch(run_id) and answer.ok):
+                continue
+            try:
+                marker = json.loads(admin.read(root / MARKER))
+                claims = [parsing.location(url) for url in marker["also"]]
+                owner = (marker["host"], int(marker["pid"]), marker["born"])
+            except (ValueError, KeyError, TypeError):
+                continue
+            # Both times are the store's, so this machine's clock does not matter.
+            now = parsedate_to_datetime(answer.headers["Date"])
+            silence = (now - datetime.fromisoformat(answer.json()["updated"])).total_seconds()
+            claims = [claim for claim in claims if claim.prefix.endswith(f"gcsperf-{run_id}")]
+            yield FoundRun(root, claims, _still_going(*owner, silence))
+
+
+def _still_going(host: str, pid: int, born: float, silence: float) -> str:
+    if host != _host():
+        if silence >= SILENT_AND_DEAD:
+            return ""
+        left = SILENT_AND_DEAD - max(silence, 0)
+        return f"it may be running on another machine; try again in {left / 60:.0f} min"
+    with contextlib.suppress(psutil.NoSuchProcess):
+        if psutil.Process(pid).status() != psutil.STATUS_ZOMBIE and abs(_born(pid) - born) < 2:
+            return f"it is running here, as process {pid}"
+    return ""
+
+
+def _born(pid: int | None = None) -> float:
+    """Since boot, so that setting the clock does not make a live process look like another."""
+    return psutil.Process(pid).create_time() - psutil.boot_time()
+
+
+def _host() -> str:
+    """Equal where process ids mean the same, without giving the host's name away."""
+    try:
+        name = Path("/proc/sys/kernel/random/boot_id").read_text() + os.readlink(
+            "/proc/self/ns/pid"
+        )
+    except OSError:
+        name = f"{psutil.boot_time()}"
+    return hashlib.sha256(f"{socket.gethostname()} {name}".encode()).hexdigest()[:16]

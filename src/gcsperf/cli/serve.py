@@ -1,0 +1,46 @@
+"""Run the embedded store until interrupted, for use with --perf-endpoint."""
+
+import argparse
+import socket
+
+from gcsperf import parsing
+from gcsperf.errors import UsageError
+from gcsperf.settings import parse_network, parse_value
+from gcsperf.store import faults
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--host", default="127.0.0.1", help="it has no authentication")
+    parser.add_argument("--port", type=int, default=0, help="default: a free one")
+    parser.add_argument("--bucket", action="append", default=[], help="a bucket to start with")
+    parser.add_argument("--network", default="none", help="shaping outside a run's own rounds")
+    parser.add_argument("--faults", default="0", metavar="SHARE", help="of requests, such as 5%%")
+    parser.add_argument("--fault-kinds", default=",".join(faults.KINDS), help="or any status")
+    parser.add_argument("--seed", type=int, default=0, help="for the faults")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    # Here, so that the offline commands do not wait for a web server to load.
+    from aiohttp import web
+
+    from gcsperf.store.server import make_app
+
+    rate = 0.0
+    if arguments.faults != "0":
+        rate = parse_value(parsing.threshold, arguments.faults, "--faults")
+    valid = parsing.choice(*faults.KINDS, "401", "403", "408", "500", "502", "504")
+    kinds = [parse_value(valid, kind, "--fault-kinds") for kind in arguments.fault_kinds.split(",")]
+    app = make_app(
+        bucket_names=[
+            parse_value(parsing.location, b, "--bucket").bucket for b in arguments.bucket
+        ],
+        network=parse_value(parse_network, arguments.network, "--network"),
+        faults=faults.Faults(rate, arguments.seed, tuple(kinds)),
+    )
+    try:
+        listener = socket.create_server((arguments.host, arguments.port))
+    except (OSError, OverflowError) as error:
+        raise UsageError(f"cannot listen there ({error}); choose another --port") from None
+    print(f"http://{arguments.host}:{listener.getsockname()[1]}", flush=True)
+    web.run_app(app, sock=listener, backlog=1024, print=None, access_log=None, shutdown_timeout=1)
+    return 0

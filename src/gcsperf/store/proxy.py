@@ -1,0 +1,85 @@
+"""Passes requests on to fake-gcs-server, so that it stands behind our counters and shaping."""
+
+import re
+from collections.abc import AsyncIterator
+from urllib.parse import quote
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from gcsperf.store.api import XML_OBJECT
+from gcsperf.store.objects import ApiError, Content
+from gcsperf.store.wire import Wire
+
+_HOP_BY_HOP = {"connection", "content-length", "date", "host", "transfer-encoding"}
+_ORIGIN = r'https?://[^/"]*'
+
+
+class Proxy:
+    def __init__(self, upstream: str, wire: Wire) -> None:
+        self._upstream = upstream
+        self._wire = wire
+        self._session: aiohttp.ClientSession
+
+    async def session(self, _: web.Application) -> AsyncIterator[None]:
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(total=None),
+            auto_decompress=False,
+            skip_auto_headers=["Accept-Encoding", "Content-Type"],
+        ) as self._session:
+            yield
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.route("*", "/{api:storage|upload|download|batch}/{rest:.*}", self.forward),
+            web.get(XML_OBJECT, self.forward_xml_download),
+        ]
+
+    async def commit(self, bucket: str, name: str, content: Content) -> None:
+        """Store a finished multipart upload, a call that fake-gcs-server lacks."""
+
+        async def pieces() -> AsyncIterator[bytes]:
+            for piece in content.pieces:
+                yield piece
+
+        url = f"{self._upstream}/upload/storage/v1/b/{bucket}/o"
+        query = {"uploadType": "media", "name": name}
+        async with self._session.post(url, params=query, data=pieces()) as answer:
+            if not answer.ok:
+                raise ApiError(answer.status, await answer.text())
+
+    async def forward_xml_download(self, request: web.Request) -> web.StreamResponse:
+        # It serves the XML API only under the one host name that it was started with.
+        bucket, name = request.match_info["bucket"], quote(request.match_info["name"], safe="")
+        path = f"/download/storage/v1/b/{bucket}/o/{name}"
+        return await self._pass_on(request, f"{path}?alt=media&{request.rel_url.raw_query_string}")
+
+    async def forward(self, request: web.Request) -> web.StreamResponse:
+        return await self._pass_on(request, request.raw_path)
+
+    async def _pass_on(self, request: web.Request, path: str) -> web.StreamResponse:
+        # Whole, so that a reset on the way in leaves no half-written object behind it.
+        body = await self._wire.receive_all(request)
+        async with self._session.request(
+            request.method,
+            URL(self._upstream + path, encoded=True),
+            headers={k: v for k, v in request.headers.items() if k.lower() not in _HOP_BY_HOP},
+            data=body or None,
+            allow_redirects=False,
+        ) as answer:
+            headers = {k: v for k, v in answer.headers.items() if k.lower() not in _HOP_BY_HOP}
+            if hashes := answer.headers.getall("X-Goog-Hash", None):
+                headers["X-Goog-Hash"] = ",".join(hashes)
+            size = answer.content_length
+            if request["kind"] == "download" and answer.ok and size is not None:
+                pieces = answer.content.iter_any()
+                return await self._wire.send(request, answer.status, headers, size, pieces)
+            text = await answer.read()
+        # Its links name its own address, and a client that followed them would go uncounted.
+        front = str(request.url.origin())
+        if "Location" in headers:
+            headers["Location"] = re.sub(f"^{_ORIGIN}", front, headers["Location"])
+        text = re.sub(f'("mediaLink": ?"){_ORIGIN}'.encode(), rb"\g<1>" + front.encode(), text)
+        return web.Response(status=answer.status, headers=headers, body=text)

@@ -1,0 +1,171 @@
+"""Bad access, dead stores and credentials. Every address here is one that the test opened."""
+
+import json
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from gcsperf.errors import redact
+from gcsperf.parsing import Location
+from tests.conftest import on_gcs
+
+TOKEN = "ya29.not-a-real-token"
+
+SOURCE = """
+import os, pathlib, signal, time
+import psutil, pytest
+
+def work(rank, victim):
+    for round in rank.rounds():
+        with round.timed():
+            if victim:
+                os.kill(victim, signal.SIGKILL)
+                time.sleep(120)
+
+@pytest.mark.parametrize("kills", [True, False])
+def test_it(measure, single_process, bucket, kills):
+    measure(work, on=single_process, bucket=bucket, victim=kills and bucket.process.pid)
+"""
+
+LEAKY = """
+import gcsfs
+from gcsperf.clients import objects
+
+def work(rank, fails):
+    for round in rank.rounds():
+        with round.timed():
+            objects.write(round.folder / "a", b"a")
+            fs = gcsfs.GCSFileSystem()
+            assert fs.cat_file(str(round.folder / "a")) == b"a"
+        print("headers", headers := fs._get_headers(None), fs.credentials.credentials.token)
+        fs.credentials.apply(headers)
+        if fails:
+            raise OSError(headers)
+
+def test_passes(measure, single_process, bucket):
+    measure(work, on=single_process, bucket=bucket, fails=False)
+
+def test_fails(measure, single_process, bucket):
+    measure(work, on=single_process, bucket=bucket, fails=True)
+"""
+
+
+@pytest.fixture(autouse=True)
+def _no_credentials(project, monkeypatch):
+    project.write(SOURCE)
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
+    monkeypatch.setenv("CLOUDSDK_CONFIG", str(project.path))
+    for name in ("GOOGLE_APPLICATION_CREDENTIALS", "STORAGE_EMULATOR_HOST", "CKPT_DIR_PATH"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+def one_error(result, line):
+    assert result.ret == 4
+    assert len(list(filter(None, result.errlines))) == 1
+    result.stderr.fnmatch_lines([f"ERROR: {line}"])
+
+
+def test_a_missing_bucket(project, serve, monkeypatch):
+    monkeypatch.setenv("CKPT_DIR_PATH", "gcs://absent/x/")
+    result = project.run("perf", *on_gcs(serve())[:2])
+    one_error(result, "the bucket gs://absent does not exist*")
+    result.stdout.fnmatch_lines(["*bucket=gs://absent/x (from CKPT_DIR_PATH)"])
+
+
+def test_no_permission(project, serve):
+    admin = serve("--faults=100%", "--fault-kinds=403")
+    one_error(project.run("perf", *on_gcs(admin)), "no permission to list gs://shared; grant *")
+
+
+@pytest.mark.parametrize("backend", ["gcs", "fake-gcs", "embedded"])
+def test_an_unreachable_endpoint(project, closed_port, backend):
+    options = (f"--perf-backend={backend}", f"--perf-endpoint={closed_port}", "--perf-bucket=abc")
+    one_error(project.run("perf", *options), "the store at http://127.0.0.1:* does not answer*")
+
+
+def test_no_credentials(project, closed_port, monkeypatch):
+    monkeypatch.setenv("API_ENDPOINT_OVERRIDE", closed_port)
+    result = project.run("perf", "--perf-backend=gcs", "--perf-bucket=abc")
+    one_error(result, "no usable Google credentials were found; run `gcloud auth*")
+
+
+def test_no_container_engine(project, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{project.path}/none")
+    one_error(project.run("perf", "--perf-backend=fake-gcs"), "*engine*--perf-backend=embedded*")
+
+
+def test_a_bucket_without_its_backend(project):
+    one_error(project.run("perf", "--perf-bucket=abc"), "*add --perf-backend=gcs")
+
+
+def test_a_store_that_dies_fails_one_test(project):
+    result = project.run("perf")
+    result.assert_outcomes(failed=1, passed=1)
+    result.stdout.fnmatch_lines(["the store has died (exit code -9*"])
+
+
+def test_no_credential_reaches_a_result_a_log_or_a_report(project, serve, monkeypatch):
+    class Tokens(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"access_token": TOKEN, "expires_in": 3600}).encode())
+
+    admin, tokens = serve(), HTTPServer(("127.0.0.1", 0), Tokens)
+    threading.Thread(target=tokens.serve_forever, daemon=True).start()
+    key = rsa.generate_private_key(65537, 2048).private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    account = {
+        "type": "service_account",
+        "project_id": "test",
+        "client_email": "test@example.com",
+        "private_key": key.decode(),
+        "token_uri": f"http://127.0.0.1:{tokens.server_port}",
+    }
+    (project.path / "key.json").write_text(json.dumps(account))
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(project.path / "key.json"))
+    monkeypatch.setenv("API_ENDPOINT_OVERRIDE", admin.endpoint)
+    project.write(LEAKY)
+    reports = (
+        "-rA",
+        "-l",
+        "--benchmark-json=out.json",
+        "--junitxml=out.xml",
+        "-ojunit_logging=all",
+    )
+    result = project.run("perf", "--perf-backend=gcs", "--perf-bucket=shared", *reports)
+    tokens.shutdown()
+    tokens.server_close()
+    result.assert_outcomes(passed=1, failed=1)
+    assert "Bearer [redacted]" in result.stdout.str()
+    outputs = [path.read_text() for path in project.path.glob("out.*")]
+    for text in (*outputs, result.stdout.str(), result.stderr.str()):
+        assert "not-a-real-token" not in text
+        assert key.decode().splitlines()[1] not in text
+    assert admin.objects(Location("shared")) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "'authorization': 'Bearer SECRET.SECRET'",
+        "https://x/o?uploadType=resumable&upload_id=SECRET",
+        '{"refresh_token": "1//SECRET"}',
+        '"private_key": "-----BEGIN PRIVATE KEY-----\nSECRET\n-----END PRIVATE KEY-----"',
+    ],
+)
+def test_redaction(text):
+    assert "SECRET" not in redact(text)

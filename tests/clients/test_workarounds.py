@@ -1,0 +1,33 @@
+import torch
+
+from gcsperf.clients import checkpoints, workarounds
+
+TODAY = {
+    "gcs-torch-dataflux": "1.4.0",
+    "google-cloud-storage": "3.18.2",
+    "lightning": "2.6.6",
+    "gcsfs": "2026.12.0",
+}
+
+
+def needed(changes):
+    every = (*workarounds.DATAFLUX, workarounds.GCSFS_NO_GRPC)
+    return {each.name for each in every if each.is_needed((TODAY | changes).get)}
+
+
+def test_each_applies_only_to_the_versions_that_need_it():
+    assert needed({"gcs-torch-dataflux": "1.5.0"}) == set()
+    assert needed({}) - needed({"google-cloud-storage": "2.19.0"}) == {"dataflux-retry-converter"}
+    assert needed({"gcsfs": "2026.8.1"}) - needed({}) == {"gcsfs-no-grpc"}
+
+
+def resume(rank):
+    for round in rank.rounds():
+        plugin, url = checkpoints.lightning_plugin("dataflux"), f"{round.folder}/a.ckpt"
+        plugin.save_checkpoint({"weights": torch.ones(2)}, url)
+        with round.timed():
+            round.report(total=plugin.load_checkpoint(url, weights_only=True)["weights"].sum())
+
+
+def test_dataflux_takes_the_argument_that_lightning_resumes_with(run_trial):
+    assert run_trial(resume).figures == {"total": [2]}

@@ -1,0 +1,146 @@
+import contextlib
+import json
+import os
+import subprocess
+import sys
+from dataclasses import fields
+
+import pytest
+from hypothesis import settings
+
+from gcsperf.backends.admin import Admin
+from gcsperf.backends.opening import open_backend
+from gcsperf.parsing import Location
+from gcsperf.ranks.group import ProcessGroup
+from gcsperf.ranks.launcher import Launcher
+from gcsperf.runner import trials
+from gcsperf.settings import NETWORKS, Options
+from gcsperf.workloads.settings import Fsdp
+from tests.cases import small
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# Its `work` row is as slow as SLOW says and no slower, whatever the machine is doing.
+SUITE = """
+import os
+import subprocess
+import sys
+import pytest
+
+def work(rank):
+    for round in rank.rounds():
+        with round.timed("block"):
+            pass
+        round.record("work", float(os.environ.get("SLOW", 1)) * (1 + 0.001 * int(round.name[-1])))
+
+def test_a(measure, single_process):
+    measure(work, on=single_process)
+
+def test_b(measure, single_process):
+    measure(work, on=single_process)
+"""
+CONFIG = """
+[tool.pytest.ini_options]
+[tool.gcsperf.thresholds]
+":block" = "10000000%"
+"""
+
+
+@pytest.fixture(autouse=True)
+def _no_inherited_options(monkeypatch):
+    manifest = {setting.name.upper() for setting in fields(Fsdp)}
+    for name in list(os.environ):
+        if name.startswith(("GCSPERF_", "PYTEST_XDIST")) or name in {*manifest, "USE_ASYNC"}:
+            monkeypatch.delenv(name)
+
+
+class Project:
+    """Another repository that uses the fixtures."""
+
+    def __init__(self, pytester, monkeypatch):
+        self.pytester, self.path, self._monkeypatch = pytester, pytester.path, monkeypatch
+        pytester.makeconftest('pytest_plugins = ["gcsperf.fixtures"]')
+        pytester.makepyprojecttoml(CONFIG)
+        self.write(SUITE)
+
+    def write(self, source):
+        (self.path / "perf").mkdir(exist_ok=True)
+        (self.path / "perf/test_x.py").write_text(source)
+
+    def run(self, *arguments, slow=1):
+        self._monkeypatch.setenv("SLOW", str(slow))
+        return self.pytester.runpytest_subprocess("-p", "no:hypothesispytest", *arguments)
+
+    def suite(self, *arguments):
+        """The five workloads, at smoke size."""
+        return self.pytester.run("gcsperf", "run", "--perf-size=smoke", *arguments)
+
+    def saved(self):
+        return sorted(self.path.glob("baselines/*/*.json"))
+
+    def newest(self):
+        return json.loads(self.saved()[-1].read_text())
+
+
+@pytest.fixture
+def project(pytester, monkeypatch):
+    return Project(pytester, monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def launcher():
+    with contextlib.closing(Launcher()) as launcher:
+        yield launcher
+
+
+@pytest.fixture(scope="session")
+def store():
+    with contextlib.closing(open_backend(Options(network=NETWORKS["none"]))) as backend:
+        yield backend
+
+
+@pytest.fixture
+def run_trial(launcher, store):
+    def run(workload, on=None, backend=store, deadline=300, **arguments):
+        group = on or ProcessGroup(1, backend=None)
+        job = trials.Job(workload, arguments, group, 1, backend, True, deadline, False)
+        return trials.measure(job, launcher, lambda measured: True, lambda number: None)
+
+    return run
+
+
+@pytest.fixture
+def serve():
+    """Starts `gcsperf serve` with the bucket `shared`. Returns our connection, and its process."""
+    processes = []
+
+    def start(*arguments):
+        command = [sys.executable, "-m", "gcsperf", "serve", "--bucket=shared", *arguments]
+        processes.append(process := subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+        admin = Admin(process.stdout.readline().strip())
+        admin.process = process
+        return admin
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+def on_gcs(admin):
+    return ("--perf-backend=gcs", f"--perf-endpoint={admin.endpoint}", "--perf-bucket=shared/team")
+
+
+def open_gcs(admin):
+    options = Options(backend="gcs", endpoint=admin.endpoint, bucket=Location("shared"))
+    return contextlib.closing(open_backend(options))
+
+
+@pytest.fixture
+def run_small(run_trial):
+    def run(name, **changes):
+        workload, arguments = small(name, **changes)
+        return run_trial(workload, **arguments)
+
+    return run

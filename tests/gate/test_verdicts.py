@@ -1,0 +1,169 @@
+import dataclasses
+import math
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from gcsperf.gate import estimates, verdicts
+from gcsperf.gate.findings import Verdict
+from gcsperf.results.record import Trial
+from tests.builders import judged, row, trials
+
+SEVERITY = [Verdict.IMPROVED, Verdict.UNCHANGED, Verdict.INCONCLUSIVE, Verdict.REGRESSED]
+
+rounds = st.tuples(*[st.floats(1e-4, 100)] * 2)
+wild = st.lists(
+    st.builds(Trial, times=rounds, probes=rounds, others=st.floats(0, 1)), min_size=2, max_size=9
+)
+tame = st.builds(
+    trials, count=st.integers(2, 16), noise=st.floats(0, 0.2), seed=st.integers(0, 999)
+)
+
+
+def scaled(taken, factor):
+    return [dataclasses.replace(t, times=tuple(s * factor for s in t.times)) for t in taken]
+
+
+def plain(taken, cpu_share=None):
+    return dataclasses.replace(row(taken), trials=(), cpu_share=cpu_share)
+
+
+@given(wild | tame, st.sampled_from([row, plain]))
+def test_a_run_never_regresses_against_itself(taken, make):
+    assert judged(make(taken), make(taken)).verdict is not Verdict.REGRESSED
+
+
+@given(
+    wild | tame, wild | tame, st.floats(0.5, 2), st.floats(1.001, 3), st.sampled_from([row, plain])
+)
+def test_slower_never_gets_a_better_verdict(old, new, factor, further, make):
+    fast, slow = (judged(make(old), make(scaled(new, f))) for f in (factor, factor * further))
+    assert SEVERITY.index(slow.verdict) >= SEVERITY.index(fast.verdict)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "noise", "verdict"),
+    [
+        (1.0, 0.01, Verdict.UNCHANGED),
+        (1.07, 0.01, Verdict.UNCHANGED),
+        (1.15, 0.01, Verdict.REGRESSED),
+        (0.8, 0.01, Verdict.IMPROVED),
+        (1.25, 0.15, Verdict.INCONCLUSIVE),
+        (3.0, 0.15, Verdict.REGRESSED),
+        (1.0, 1.0, Verdict.INCONCLUSIVE),
+    ],
+)
+def test_time_verdicts(seconds, noise, verdict):
+    assert judged(row(noise=noise), row(seconds=seconds, noise=noise)).verdict is verdict
+
+
+def test_without_a_probe_the_error_is_students_plus_the_floors():
+    old, new = ([Trial(t.times) for t in trials(100, seed=seed)] for seed in (1, 2))
+    sides = [[sum(map(math.log, t.times)) / 3 for t in side] for side in (new, old)]
+    estimate = estimates.slowdown(old, new)
+    students = estimate.value / stats.ttest_ind(*sides).statistic
+    assert estimate.error == pytest.approx(
+        math.hypot(students * math.sqrt(14 / 13), estimates.LEAST_DRIFT), rel=1e-3
+    )
+
+
+def on_a_core(speeds, slope, slowdown=1.0):
+    rng = random.Random(len(speeds))
+    times = (slowdown * speed**slope * rng.lognormvariate(0, 0.01) for speed in speeds)
+    return row([Trial((t,), (0.01 * s,)) for t, s in zip(times, speeds, strict=True)])
+
+
+def test_a_slower_core_is_no_regression_and_hides_none():
+    old = on_a_core([1, 1.6, 1, 1, 1.3, 1, 1.6, 1], slope=1)
+    assert judged(old, on_a_core([1.6] * 4, slope=1)).verdict is Verdict.UNCHANGED
+    assert judged(old, on_a_core([1] * 4, slope=1, slowdown=1.2)).verdict is Verdict.REGRESSED
+
+
+@pytest.mark.parametrize(("slope", "speed"), [(1, 1.6), (0, 1 / 1.6)])
+def test_a_slope_that_the_trials_cannot_tell_raises_no_alarm(slope, speed):
+    verdict = judged(on_a_core([1] * 8, slope), on_a_core([speed] * 4, slope)).verdict
+    assert verdict is Verdict.INCONCLUSIVE
+
+
+def test_more_rows_widen_the_interval():
+    assert estimates.risk_for(490) == pytest.approx(estimates.risk_for(49) / 10)
+
+
+def test_a_busy_machine_is_named_instead_of_raising_an_alarm():
+    time = judged(row(), row(seconds=1.8, others=0.45)).time
+    assert (time.verdict, time.caveat) == ("inconclusive", "other processes used 45% of the CPU")
+    assert judged(row(), row(seconds=9, others=0.45)).verdict is Verdict.REGRESSED
+
+
+def test_disturbed_trials_are_set_aside():
+    mixed = row((*trials(2, count=2, others=0.5), *trials(count=3)))
+    assert judged(row(), mixed).verdict is Verdict.UNCHANGED
+
+
+def test_history_that_wanders_widens_the_interval_and_history_that_creeps_does_not():
+    rng = random.Random(1)
+    wandering = [row(seconds=rng.lognormvariate(0, 0.1), seed=n) for n in range(20)]
+    creeping = [row(seconds=1.08**n, seed=n) for n in range(20)]
+    assert judged(row(), row(seconds=1.15), wandering).verdict is Verdict.INCONCLUSIVE
+    assert judged(row(), row(seconds=1.15), creeping).verdict is Verdict.REGRESSED
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [(1, 2), (1.065, 6), (1.15, 16), (3, 4)])
+def test_only_a_suspect_gets_more_trials(seconds, expected):
+    taken = 1
+    while not verdicts.enough_to_compare(
+        [judged(row(noise=0), row(seconds=seconds, count=taken, noise=0))], None
+    ):
+        taken += 1
+    assert taken == expected
+
+
+def test_a_baseline_repeats_disturbed_trials_but_not_for_ever():
+    assert not verdicts.enough_for_baseline(row(count=7), most=3)
+    assert not verdicts.enough_for_baseline(
+        row((*trials(count=7), *trials(count=1, others=1))), None
+    )
+    assert verdicts.enough_for_baseline(row(others=1), None)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        ({"upload": 4}, {"upload": 5}, "regressed"),
+        ({"download": 200}, {"download": 201}, "regressed"),
+        ({"download": 600, "ranged": 600}, {"download": 612, "ranged": 612}, "unchanged"),
+        ({"download": 600, "ranged": 600}, {"download": 613, "ranged": 613}, "regressed"),
+        ({"download": 600, "ranged": 600}, {"download": 601, "ranged": 600}, "regressed"),
+        ({"download": 600, "ranged": 600}, {"download": 12, "ranged": 12}, "improved"),
+        ({"stat": 4}, {"stat": 9}, "unchanged"),
+        ({"list": 40}, {"list": 51}, "regressed"),
+        ({"bytes_up": 10**8}, {"bytes_up": 102 * 10**6}, "regressed"),
+        ({"download": 8, "bytes_down": 18e6}, {"download": 136, "bytes_down": 8e6}, "regressed"),
+        ({"upload": 4}, {"upload": 4, "retries": 3}, "unchanged"),
+        ({"upload": 4}, {"upload": 5, "retries": 1}, "inconclusive"),
+        ({"upload": 4}, {"upload": 50, "retries": 1}, "regressed"),
+        ({"memory": 100e6}, {"memory": 115e6}, "unchanged"),
+        ({"memory": 100e6}, {"memory": 140e6}, "regressed"),
+        ({"memory": 1000e6}, {"memory": 1080e6}, "unchanged"),
+    ],
+)
+def test_counts_and_memory(old, new, verdict):
+    assert judged(row(**old), row(**new)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("factor", "cpu_share", "verdict"),
+    [
+        (1.05, None, "unchanged"),
+        (1.5, None, "inconclusive"),
+        (2, None, "regressed"),
+        (1.2, 0, "regressed"),
+    ],
+)
+def test_plain_rows_get_a_weak_verdict(factor, cpu_share, verdict):
+    time = judged(plain(trials(), cpu_share), plain(trials(factor), cpu_share)).time
+    assert time.verdict == verdict
+    assert "weak evidence" in time.caveat

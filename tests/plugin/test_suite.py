@@ -1,0 +1,76 @@
+"""The five workloads, as a user runs them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import psutil
+import pytest
+
+BASELINES = Path(__file__).parents[2] / "baselines"
+
+
+def test_smoke_passes_against_the_committed_baseline_and_leaves_nothing(
+    project, monkeypatch, tmp_path_factory
+):
+    shutil.copytree(BASELINES, project.path / "baselines")
+    scratch = tmp_path_factory.mktemp("t")
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setenv("PART_OF_THIS_RUN", str(scratch))
+    result = project.suite("--benchmark-compare", "--perf-gate=counts", "-k", "not gcsfuse")
+    result.assert_outcomes(passed=28)
+    result.stdout.fnmatch_lines(["compared: 0 on timings, 49 on counts alone"])
+    assert result.ret == 0
+    assert not list(scratch.iterdir())
+    environments = (p.info["environ"] or {} for p in psutil.process_iter(["environ"]))
+    assert not any(found.get("PART_OF_THIS_RUN") == str(scratch) for found in environments)
+
+
+def test_the_gcsfs_prefetching_regression_is_caught_on_counts(project, monkeypatch):
+    tests = ("-k", "test_load and lightning and not async and not raw", "--perf-gate=counts")
+    monkeypatch.setenv("USE_EXPERIMENTAL_ADAPTIVE_PREFETCHING", "false")
+    assert project.suite(*tests, "--benchmark-save=before").ret == 0
+    monkeypatch.delenv("USE_EXPERIMENTAL_ADAPTIVE_PREFETCHING")
+    result = project.suite(*tests, "--benchmark-compare")
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(
+        [
+            "REGRESSED  perf/test_lightning_checkpoint.py::test_load[[]gcsfs-2layers]",
+            "*downloads * -> 1??,*mean read*",
+            "changed since *: USE_EXPERIMENTAL_ADAPTIVE_PREFETCHING false -> unset",
+        ]
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "line"),
+    [
+        (["--perf-set=steps=0"], "ERROR: --perf-set steps=0: must be at least 1"),
+        (["--perf-set=model=70b", "--perf-set=scale=4"], "ERROR: Llama 70b*GiB*lower scale*"),
+        (["--perf-set=layers=1000000"], "ERROR: a Transformer of 1000000 layers*needs about*"),
+        (["--perf-set=epochs=3", "-k", "jax"], "ERROR: nothing could be compared*epochs 2 -> 3*"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_starts(project, arguments, line):
+    shutil.copytree(BASELINES, project.path / "baselines")
+    result = project.suite("--benchmark-compare", *arguments)
+    assert result.ret == 4
+    result.stderr.fnmatch_lines([line])
+    assert "trial" not in result.stdout.str()
+
+
+def test_a_job_manifest_picks_the_variant_and_the_header_says_so(project, monkeypatch):
+    monkeypatch.setenv("USE_ASYNC", "true")
+    monkeypatch.setenv("NUM_LAYERS", "3")
+    result = project.suite("--collect-only", "-k", "fsdp")
+    result.stdout.fnmatch_lines(["*num_layers=3 (from NUM_LAYERS)", "*async*(from USE_ASYNC)"])
+    assert "-async]" in result.stdout.str()
+    assert "-sync]" not in result.stdout.str()
+
+
+def test_the_docs_example_of_a_users_own_benchmark(project):
+    page = (BASELINES.parent / "docs/own-benchmarks.md").read_text()
+    project.write(page.split("```python\n")[2].partition("```")[0])
+    assert project.run("perf", "--perf-gate=counts", "--benchmark-json=run.json").ret == 0
+    (row,) = json.loads((project.path / "run.json").read_text())["benchmarks"]
+    assert row["extra_info"]["gcsperf"]["trials"][0]["counts"][0]["bytes_up"] > 8_000_000

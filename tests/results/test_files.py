@@ -1,0 +1,136 @@
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gcsperf.errors import UsageError
+from gcsperf.results import identity, reading, writing
+from gcsperf.results.record import Row, Run, Trial
+from gcsperf.results.storage import Storage
+from gcsperf.workloads.datasets import Mnist
+from tests.builders import row, run
+
+TEXT = json.dumps(writing.encode(run(row())), indent=1)
+
+times = st.lists(st.floats(1e-6, 1e4), min_size=1, max_size=4).map(tuple)
+words = st.text(min_size=1, max_size=8)
+table = st.dictionaries(words, st.integers(0, 2**50), max_size=3)
+trial = st.builds(
+    Trial,
+    times=times,
+    probes=times | st.just(()),
+    memory=st.lists(st.integers(0, 2**40), max_size=2).map(tuple),
+    counts=st.lists(table, max_size=2).map(tuple),
+    others=st.none() | st.floats(0, 1),
+)
+rows = st.builds(
+    Row,
+    name=words,
+    test=words,
+    stats=times.map(writing.summarize),
+    trials=st.lists(trial, max_size=3).map(tuple),
+    work=table,
+    threshold=st.none() | st.floats(0.01, 5),
+    payload=st.none() | st.integers(0, 2**45),
+)
+runs = st.builds(
+    Run,
+    rows=st.lists(rows, max_size=3, unique_by=lambda row: row.name).map(tuple),
+    is_baseline=st.booleans(),
+    has_timings=st.booleans(),
+    is_red=st.booleans(),
+    reason=st.text(),
+    retired=st.lists(words).map(tuple),
+    machine=table,
+    versions=st.dictionaries(words, words),
+)
+
+
+@given(runs)
+def test_what_is_written_reads_back_equal(tmp_path_factory, original):
+    path = tmp_path_factory.getbasetemp() / "run.json"
+    writing.write(path, writing.encode(original))
+    assert reading.read(path) == original
+
+
+def test_format_1_still_opens_whole():
+    path = Path(__file__).with_name("format1.json")
+    assert writing.jsonable(writing.encode(reading.read(path))) == json.loads(path.read_text())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_a_file_as_windows_saves_it(tmp_path, encoding):
+    (path := tmp_path / "run.json").write_bytes(TEXT.replace("\n", "\r\n").encode(encoding))
+    assert reading.read(path) == run(row())
+
+
+def with_first(key, value):
+    return re.sub(rf'("{key}": \[?\s*)[\d.]+', rf"\g<1>{value}", TEXT, count=1)
+
+
+BAD = {
+    "is truncated": TEXT[: len(TEXT) // 2],
+    "is empty": "",
+    "merge-conflict markers": f"<<<<<<< HEAD\n{TEXT}\n=======\n{TEXT}\n>>>>>>> theirs\n",
+    "Git LFS pointer; run `git lfs pull`": "version https://git-lfs.github.com/spec/v1\nsize 1\n",
+    "nan for the mean time": with_first("mean", "NaN"),
+    "nan for `times`": with_first("times", "NaN"),
+    "-1 for `times`": with_first("times", "-1"),
+    "0 for `probes`": with_first("probes", "0"),
+    "-2 for `min`": with_first("min", "-2"),
+    "inf for `max`": with_first("max", "1e999"),
+    "'5' for `upload`": with_first("upload", '"5"'),
+    "format 2, newer than 1; upgrade gcsperf": with_first("format", "2"),
+    "nested deeper": '{"a":' * 100 + "1" + "}" * 100,
+    "limit of 64": "[" * 10**6,
+    "is not a pytest-benchmark file": "[1]",
+    "lacks `benchmarks`": "{}",
+    "2 rows named": json.dumps(writing.encode(run(row(), row()))),
+}
+
+
+@pytest.mark.parametrize("message", BAD)
+def test_a_bad_baseline_is_refused_by_name_and_not_skipped(tmp_path, message):
+    (tmp_path / "0001_good.json").write_text(TEXT)
+    (tmp_path / "0002_bad.json").write_text(BAD[message])
+    with pytest.raises(UsageError, match=rf"0002_bad.json .*{re.escape(message)}"):
+        Storage(tmp_path).load()
+
+
+def test_an_oversized_file_is_refused(tmp_path):
+    with (path := tmp_path / "run.json").open("wb") as file:
+        file.truncate(reading.MAX_BYTES + 1)
+    with pytest.raises(UsageError, match="limit of 256 MiB"):
+        reading.read(path)
+
+
+def test_saves_at_once_all_survive_with_their_own_numbers(tmp_path):
+    storage = Storage(tmp_path)
+    with ThreadPoolExecutor(8) as pool:
+        pool.map(lambda n: storage.save("same", writing.encode(run(reason=str(n)))), range(16))
+    assert sorted(int(saved.reason) for saved in storage.load()) == list(range(16))
+    assert [path.name[:4] for path in storage.paths()] == [f"{n:04}" for n in range(1, 17)]
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):
+    (path := tmp_path / "run.json").write_text(TEXT)
+
+    def full_disk(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        writing.write(path, {})
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], TEXT)
+
+
+def test_work_identity_leaves_out_paths():
+    arguments = {"data": Mnist(60, folder=Path("/a")), "client": "gcsfs", "out": Path("/b")}
+    expected = {"data.train_images": 60, "data.data": "synthetic", "client": "gcsfs"}
+    assert identity.describe(arguments) == expected
+    with pytest.raises(TypeError, match="thing is a object"):
+        identity.describe({"thing": object()})

@@ -1,0 +1,71 @@
+"""The store as an instrument. Only lower bounds on time, which no slow machine can break."""
+
+import time
+
+import pytest
+import requests
+
+from gcsperf.store import CONTROL
+from gcsperf.store.faults import Faults
+from gcsperf.store.kinds import empty_counts, kind_of
+
+UPLOAD = "/upload/storage/v1/b/shared/o?uploadType=media&name=a"
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "kind"),
+    [
+        ("GET", "/storage/v1/b/b/o", "list"),
+        ("GET", "/storage/v1/b/b/o/x%2Fo", "stat"),
+        ("GET", "/storage/v1/b/b", "stat"),
+        ("GET", "/download/storage/v1/b/b/o/x", "download"),
+        ("GET", "/b/x/y", "download"),
+        ("PUT", "/b/x", "upload"),
+        ("POST", "/storage/v1/b/b/o/x/compose", "other"),
+        ("GET", "/storage/v1/b/b/iam/testPermissions", "other"),
+        ("POST", "/batch/storage/v1", "delete"),
+    ],
+)
+def test_kinds(method, path, kind):
+    assert kind_of(method, path, {}) == kind
+
+
+def test_it_counts_and_shapes(serve):
+    admin = serve()
+    admin.call("POST", f"{CONTROL}/start", params={"network": "100ms,10MB/s,5MB/s"})
+    times = [time.monotonic()]
+    for method, path, options in (
+        ("POST", UPLOAD, {"data": bytes(2_000_000)}),
+        ("GET", "/shared/a", {"headers": {"Range": "bytes=0-999999"}}),
+    ):
+        assert requests.request(method, admin.endpoint + path, **options).ok
+        times.append(time.monotonic())
+    admin.call("GET", "/shared/a")
+    assert times[1] - times[0] > 0.49
+    assert times[2] - times[1] > 0.19
+    expected = {"upload": 1, "download": 1, "ranged": 1, "bytes_up": 2e6, "bytes_down": 1e6}
+    assert admin.call("POST", f"{CONTROL}/stop").json() == empty_counts() | expected
+
+
+def test_a_resumable_upload_survives_a_repeated_chunk_and_refuses_an_odd_one(serve):
+    admin, chunk = serve(), 2**18
+    begin = "/upload/storage/v1/b/shared/o?uploadType=resumable&name=a"
+    url = admin.call("POST", begin).headers["Location"]
+
+    def put(data, span):
+        headers = {"Content-Range": f"bytes {span}"}
+        return requests.put(url, data, headers=headers, allow_redirects=False).status_code
+
+    assert put(b"a" * 5, "0-4/*") == 400
+    assert [put(b"a" * chunk, f"0-{chunk - 1}/*") for _ in range(2)] == [308, 308]
+    assert [put(b"b", f"{chunk}-{chunk}/{chunk + 1}") for _ in range(2)] == [200, 200]
+    assert admin.call("GET", "/shared/a").content == b"a" * chunk + b"b"
+
+
+def test_faults_are_seeded():
+    first, second = (
+        [faults.draw() for _ in range(2000)] for faults in (Faults(0.05), Faults(0.05))
+    )
+    assert first == second
+    assert set(first) == {None, "429", "503", "reset", "stall"}
+    assert 1870 < first.count(None) < 1930

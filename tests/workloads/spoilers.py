@@ -1,0 +1,55 @@
+"""Runs a real workload on its rank, and spoils its objects just before or after the timed block."""
+
+import contextlib
+import io
+
+import pyarrow.parquet as pq
+
+from gcsperf import workloads
+from gcsperf.clients import objects
+from gcsperf.runner.stopwatch import Round
+
+# Imported here, so that the forkserver loads them once for all the tests.
+PRELOADED = (
+    workloads.lightning,
+    workloads.fsdp,
+    workloads.llama,
+    workloads.ddp,
+    workloads.jax_loader,
+)
+
+
+def spoiled(rank, real, when, spoil, ending, **arguments):
+    timed = Round.timed
+
+    def act(moment):
+        if moment == when and rank.gather(None) and rank.index == 0:
+            name = [name for name in objects.sizes(rank.folder) if name.endswith(ending)][-1]
+            spoil(rank.folder / name)
+        rank.gather(None)
+
+    @contextlib.contextmanager
+    def spoiling(round, row=""):
+        act("before")
+        with timed(round, row):
+            yield
+        act("after")
+
+    Round.timed = spoiling
+    real(rank, **arguments)
+
+
+def flip_a_byte(location):
+    data = bytearray(objects.read(location))
+    data[len(data) // 2] ^= 0x01
+    objects.write(location, bytes(data))
+
+
+def lose(location):
+    objects.delete(location)
+
+
+def drop_a_row(location):
+    table = pq.read_table(io.BytesIO(objects.read(location)))
+    pq.write_table(table.slice(1), sink := io.BytesIO())
+    objects.write(location, sink.getvalue())

@@ -1,0 +1,50 @@
+import math
+
+import pytest
+import torch
+
+from gcsperf.errors import UsageError
+from gcsperf.settings import Assignment, Options
+from gcsperf.workloads import models, requirements
+from gcsperf.workloads.ddp import shard
+from gcsperf.workloads.language_model import LanguageModel
+from gcsperf.workloads.settings import resolve
+
+
+def test_ten_layers_of_the_demo_transformer():
+    recipe = models.Transformer(10, 33_278)
+    state = LanguageModel(recipe).state_dict()
+    assert sum(tensor.numel() for tensor in state.values()) == 19_797_278 == recipe.parameters
+    assert len(state) == 307
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [("7b", 6_738_415_616), ("13b", 13_015_864_320), ("70b", 68_976_648_192)],
+)
+def test_llama_parameters(name, parameters):
+    model = models.LLAMAS[name]
+    assert model.scaled(1) == model
+    assert sum(map(math.prod, model.shapes().values())) == parameters
+    assert model.size("adamw") == 3 * 4 * parameters
+
+
+def test_llama_layers_go_round_the_ranks_and_shared_tensors_count_once():
+    model = models.LLAMAS["7b"]
+    layers = {name.split(".")[1] for name in model.shapes(rank=1, ranks=8) if "layers" in name}
+    assert layers == {"1", "9", "17", "25"}
+    shared = 4 * (2 * 32_000 * 4096 + 4096)
+    assert sum(model.size("sgd", rank, 8) for rank in range(8)) - 7 * shared == model.size()
+
+
+def test_a_size_that_cannot_fit_names_what_it_needs(monkeypatch):
+    monkeypatch.setattr(requirements, "available_memory", lambda: 24 * 2**30)
+    options = Options(size="full", assignments=((Assignment("model", "13b", "test"),),))
+    with pytest.raises(UsageError, match=r"Llama 13b .* needs about 2\d\d\.\d GiB .* 24.0 GiB"):
+        requirements.check("llama", resolve(options, {})[0]["llama"], {"optimizer": "sgd"}, options)
+
+
+def test_ddp_shards_are_disjoint_and_equal():
+    shards = [shard(100, epoch=1, index=index, ranks=3) for index in range(3)]
+    assert [len(each) for each in shards] == [33] * 3
+    assert len(torch.cat(shards).unique()) == 99

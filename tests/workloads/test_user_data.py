@@ -1,0 +1,119 @@
+import gzip
+import io
+import struct
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from lightning.pytorch.demos.transformer import tokenize
+
+from gcsperf.errors import UsageError
+from gcsperf.parsing import Location
+from gcsperf.workloads import datasets, mnist, user_files
+from gcsperf.workloads.user_parquet import survey
+from tests.cases import counts_of
+
+TEXT = " = Café = \n\n" + " the <unk> sat on a mat , again .\n" * 40
+
+
+def write(folder, name, data):
+    (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+    return path
+
+
+def write_mnist(folder, pack=bytes, suffix=""):
+    for split, (images, labels) in zip(
+        ("train", "t10k"), mnist.load(datasets.Mnist(3000)), strict=True
+    ):
+        pixels = (
+            struct.pack(">4I", 2051, len(labels), 28, 28) + (images * 255).byte().numpy().tobytes()
+        )
+        write(folder, f"{split}-images-idx3-ubyte{suffix}", pack(pixels))
+        header = struct.pack(">2I", 2049, len(labels))
+        write(folder, f"{split}-labels-idx1-ubyte{suffix}", pack(header + bytes(labels.tolist())))
+
+
+@pytest.mark.parametrize(("newline", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-16")])
+def test_text_is_numbered_as_lightning_numbers_it(tmp_path, newline, encoding):
+    write(
+        tmp_path, "mine/wikitext-2/wiki.train.tokens", TEXT.replace("\n", newline).encode(encoding)
+    )
+    expected = tokenize(write(tmp_path, "clean.txt", TEXT.encode()))[0]
+    assert user_files.read_tokens(tmp_path / "mine").tolist() == expected.tolist()
+
+
+def test_mnist_reads_the_same_gzipped_or_not(tmp_path):
+    write_mnist(tmp_path / "plain")
+    write_mnist(tmp_path / "packed/MNIST/raw", gzip.compress, ".gz")
+    plain, packed = (user_files.read_mnist(tmp_path / name) for name in ("plain", "packed"))
+    assert plain[0].shape == (3000, 28, 28)
+    assert user_files.fingerprint(*plain) == user_files.fingerprint(*packed)
+
+
+def test_damaged_and_absent_files_are_named(tmp_path):
+    with pytest.raises(UsageError, match=r"has none of wiki\.train\.tokens"):
+        user_files.read_tokens(tmp_path)
+    write_mnist(tmp_path, lambda data: data[:-1])
+    with pytest.raises(UsageError, match="train-images-idx3-ubyte is damaged"):
+        user_files.read_mnist(tmp_path)
+
+
+def test_the_users_files_run_and_are_part_of_the_work(project):
+    write(project.path, "data/train.txt", TEXT.encode())
+    write_mnist(project.path / "data")
+    options = ["-k", "local-single or (test_save and dataflux_raw)", "--perf-gate=counts"]
+    options += ["--perf-set=wikitext_dir=data", "--perf-set=mnist_dir=data"]
+    project.suite(*options, "--benchmark-save=mine").assert_outcomes(passed=2)
+    assert "synthetic" not in project.saved()[0].read_text()
+    write(project.path, "data/train.txt", TEXT.replace("again", "the").encode())
+    project.suite(*options, "--benchmark-compare").stdout.fnmatch_lines(["*other work*model.*"])
+
+
+def parquet_bytes(rows, tag, columns=("outputs", "image_base64_str", "extra")):
+    table = pa.table(
+        {name: pa.array([f"{tag} {n}" for n in range(rows)], "string") for name in columns}
+    )
+    pq.write_table(table, sink := io.BytesIO(), row_group_size=3)
+    return sink.getvalue()
+
+
+def test_a_cluttered_parquet_prefix_is_read_whole_and_never_written(store, run_small):
+    folder = Location(store.root.bucket, "their data")
+    objects = {f"día {n % 3}/part {n}.parquet": parquet_bytes(n % 8, n) for n in range(20)}
+    objects |= {f"_temporary/{n}.parquet": b"x" for n in range(1000)}
+    objects |= {
+        "_SUCCESS": b"",
+        "día 1/": b"",
+        "empty.parquet": b"",
+        "README": b"x",
+        ".a.crc": b"x",
+    }
+    for name, data in objects.items():
+        store.admin.write(Location(folder.bucket, folder.folder + name), data)
+    store.admin.write(Location(folder.bucket, "their data 2/a.parquet"), b"x")
+    data = survey(store.admin, folder)
+    assert data.objects == 20
+    for client in ("dataflux", "gcsfs"):
+        counts = counts_of(run_small("jax_loader.stream", data=data, client=client))
+        assert (counts["download"], counts["upload"] + counts["other"] + counts["delete"]) == (
+            40,
+            0,
+        )
+    store.admin.write(folder / "día 0/part 0.parquet", parquet_bytes(1, "changed"))
+    assert survey(store.admin, folder).data != data.data
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (parquet_bytes(1, "", ["outputs"]), "bad/é.parquet lacks the column image_base64_str"),
+        (parquet_bytes(1, "")[:-9], "bad/é.parquet is not whole Parquet"),
+        (b"", "no Parquet object with rows"),
+    ],
+    ids=["column", "cut", "none"],
+)
+def test_a_bad_parquet_file_is_named(store, data, message):
+    store.admin.write((folder := Location(store.root.bucket, "bad")) / "é.parquet", data)
+    with pytest.raises(UsageError, match=message):
+        survey(store.admin, folder)
