@@ -65,7 +65,7 @@ def test_a_renamed_test_until_it_is_saved(gated):
     refused(gated.run(*COMPARE, "-k", "renamed", slow=3), "no baseline has any")
     result = gated.run(*COMPARE)
     assert result.ret == 4
-    result.stdout.fnmatch_lines(["*2 new, 2 missing", "CANNOT JUDGE:*test_b*rename*"])
+    result.stdout.fnmatch_lines(["*2 new, 2 missing", "CANNOT JUDGE:*test_b*is gone*"])
     assert gated.run("perf", "-k", "renamed", "--benchmark-save=renamed").ret == 0
     assert "missing" not in gated.run(*COMPARE).stdout.str()
 

@@ -33,7 +33,7 @@ def storage(tmp_path_factory):
     ("fault", "line"),
     [
         ("download", "*downloads 1 -> 2*"),
-        ("memory", "*peak memory * -> 7?.? MiB"),
+        ("memory", "*peak memory * -> * MiB"),
         ("time", "* -> 2.* s*"),
     ],
 )

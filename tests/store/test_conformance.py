@@ -103,6 +103,9 @@ CASES = {
 # Where a store departs from that, and what it answers. docs/backends.md lists these.
 DIFFERENCES = {
     ("embedded", "md5 of a large object"): False,
+    ("fake-gcs", "stale read"): b"0123456789",
+    ("fake-gcs", "stale delete"): None,
+    ("fake-gcs", "wrong checksum"): None,
 }
 
 

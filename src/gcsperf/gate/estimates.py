@@ -74,7 +74,9 @@ def slowdown(
 
 
 def memory_growth(old: Sequence[Trial], new: Sequence[Trial]) -> Estimate | None:
-    sides = [[float(np.mean(t.memory)) for t in side if t.memory] for side in (old, new)]
+    # A leak adds up from round to round, so both sides are cut to the same rounds.
+    rounds = min((len(trial.memory) for trial in (*old, *new) if trial.memory), default=0)
+    sides = [[float(np.mean(t.memory[:rounds])) for t in side if t.memory] for side in (old, new)]
     freedom = len(sides[0]) + len(sides[1]) - 2
     if not all(sides) or freedom < 1:
         return None

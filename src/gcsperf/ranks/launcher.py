@@ -19,10 +19,15 @@ from gcsperf.ranks.ranks import Ranks
 
 SERVER_DEADLINE = 300
 
-# One thread a rank, as torchrun sets it: idle OpenMP threads spin, and skew other ranks' times.
-DEFAULT_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"} | (
-    {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
-)
+# For the ranks, unless the user's environment says otherwise.
+DEFAULT_ENVIRONMENT = {
+    # As torchrun sets it: idle OpenMP threads spin, and skew the other ranks' times.
+    "OMP_NUM_THREADS": "1",
+    # glibc otherwise moves this as it goes, and a peak then varies by a checkpoint's size.
+    "MALLOC_MMAP_THRESHOLD_": str(2**20),
+    "JAX_PLATFORMS": "cpu",
+    "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
+}
 
 
 class Launcher:

@@ -39,7 +39,7 @@ def summarize(times: Sequence[float]) -> dict[str, Any]:
         "stddev_outliers": beyond_stddev,
         "outliers": f"{beyond_stddev};{beyond_iqr}",
         "ld15iqr": min(time for time in times if time >= low),
-        "hd15iqr": min((time for time in times if time > high), default=max(times)),
+        "hd15iqr": max(time for time in times if time <= high),
         "ops": size / sum(times),
         "total": sum(times),
         "data": list(times),

@@ -58,6 +58,7 @@ class Rank:
         self.device = task.group.device
         self.scratch = task.scratch
         self.port = task.port
+        self._resident: int | None = None
 
     @property
     def folder(self) -> Location:
@@ -103,7 +104,9 @@ class Round:
         if reading.probes:
             raise RuntimeError("a round has one timed block; record its parts with round.record()")
         reading.row = row
-        resident = gauges.reset_peak_memory()
+        # From before the warm-up, so that a copy that is kept from round to round shows too.
+        at_rest = gauges.reset_peak_memory()
+        resident = self._rank._resident = self._rank._resident or at_rest
         meet("quiet")
         reading.probes.append(gauges.probe())
         meet("start")

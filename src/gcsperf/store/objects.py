@@ -82,7 +82,8 @@ class Buckets:
 
     def get(self, bucket: str, name: str, query: Mapping[str, str]) -> Object:
         found = self.bucket(bucket).get(name)
-        if found is None or query.get("generation") not in (None, found.resource["generation"]):
+        # gcsfuse asks for generation 0 when it means the latest.
+        if found is None or query.get("generation", "0") not in ("0", found.resource["generation"]):
             raise ApiError(404, f"No such object: {bucket}/{name}")
         self.check(bucket, name, query)
         return found
