@@ -70,6 +70,17 @@ def test_a_renamed_test_until_it_is_saved(gated):
     assert "missing" not in gated.run(*COMPARE).stdout.str()
 
 
+def test_a_renamed_file(gated):
+    (gated.path / "perf/test_x.py").rename(gated.path / "perf/test_y.py")
+    gated.write(SUITE.partition("def test_b")[0])
+    assert gated.run("perf/test_x.py", "--benchmark-save=kept").ret == 0
+    assert gated.run("perf/test_y.py", "--benchmark-save=moved").ret == 0
+    (gated.path / "perf/test_y.py").rename(gated.path / "perf/test_z.py")
+    result = gated.run(*COMPARE)
+    assert result.ret == 4
+    result.stdout.fnmatch_lines(["*4 new, 4 missing"])
+
+
 def test_no_baseline(project):
     refused(project.run(*COMPARE, slow=3), "holds no baseline")
 

@@ -46,6 +46,8 @@ class Lease:
             check_access(self._admin, own)
             self._claims.append(own)
             self._write_marker()
+            # With an object in it the folder exists, and gcsfuse makes none of its parents.
+            self._admin.write(own / MARKER, b"")
         return own
 
     def release(self, keep: bool = False) -> None:

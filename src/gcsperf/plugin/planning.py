@@ -60,8 +60,9 @@ class Planning:
         """Whether this run would have a test of `file`, had the test not been removed."""
         config = self._context.config
         path = (config.rootpath / file).resolve()
-        if file.startswith(f"{SUITE}/") and not path.exists():
-            path = suite_folder() / path.name
+        installed = suite_folder() / path.name
+        if file.startswith(f"{SUITE}/") and installed.exists() and not path.exists():
+            path = installed
         option = config.option
         is_filtered = option.keyword or option.markexpr or option.deselect or option.ignore
         is_filtered = is_filtered or option.ignore_glob

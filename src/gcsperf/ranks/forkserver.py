@@ -11,6 +11,7 @@ import gc
 import importlib
 import os
 import pickle
+import shutil
 import signal
 import sys
 import time
@@ -25,12 +26,13 @@ PR_SET_CHILD_SUBREAPER = 36
 GRACE = 2
 
 
-def serve(descriptor: int) -> None:
+def serve(descriptor: int, scratch: str) -> None:
     if sys.platform == "linux":
         # A dead rank's loader workers then become ours to reap.
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     control = Connection(descriptor)
     ranks: set[int] = set()
+    parent = os.getppid()
     # The connection ends however pytest ends, kill -9 included.
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
@@ -45,6 +47,9 @@ def serve(descriptor: int) -> None:
                 control.send(_reap(argument))
     for pid in ranks:
         _reap(pid)
+    time.sleep(0.02)  # A killed process closes its files just before it loses its children.
+    if os.getppid() != parent:
+        shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)  # Unloading torch takes a second.
 
 

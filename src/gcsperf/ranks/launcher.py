@@ -45,11 +45,12 @@ class Launcher:
             return
         self._stop_server()
         self._control, theirs = Pipe()
-        code = f"from gcsperf.ranks.forkserver import serve; serve({theirs.fileno()})"
+        arguments = f"{theirs.fileno()}, {str(self.scratch)!r}"
+        code = f"from gcsperf.ranks.forkserver import serve; serve({arguments})"
         variables = {**DEFAULT_ENVIRONMENT, **os.environ, **environment}
         with theirs:
             self._server = subprocess.Popen(
-                [sys.executable, "-c", code],
+                [sys.executable, "-P", "-c", code],
                 env={**variables, "TMPDIR": str(self.scratch)},
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],

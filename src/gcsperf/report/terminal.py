@@ -118,7 +118,7 @@ def changed_since(judgements: Sequence[Judgement], run: Run) -> list[str]:
         )
         if not (old.is_plain or run.is_plain):
             changes += identity.differences(old.variables, run.variables)
-        elif old.machine.get("cpu") != run.machine.get("cpu"):
+        elif not str(run.machine.get("cpu")).startswith(str(old.machine.get("cpu"))):
             cpus = ({"cpu": side.machine.get("cpu", "unknown")} for side in (old, run))
             changes += identity.differences(*cpus)
         commits = [str((side.stock.get("commit_info") or {}).get("id"))[:8] for side in (old, run)]

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import SoftFileLock
 
 from gcsperf.errors import UsageError
 from gcsperf.results import reading, writing
@@ -51,7 +51,8 @@ class Storage:
         parts = (platform.system(), platform.python_implementation(), version)
         folder = self.folder / "-".join((*parts, platform.architecture()[0]))
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / ".lock", timeout=60):
+        # The soft kind leaves no file behind in the user's repository.
+        with SoftFileLock(self.folder / ".lock", timeout=60):
             number = max(map(_number, self.paths()), default=0) + 1
             slug = re.sub(r"[^\w.-]+", "-", name).strip("-.")[:100] or "run"
             writing.write(path := folder / f"{number:04}_{slug}.json", document)
