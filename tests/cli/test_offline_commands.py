@@ -56,6 +56,7 @@ def test_compare_with_no_row_in_common_cannot_judge(tmp_path):
 def test_plain_files_compare_and_the_verdict_says_how_weak_it_is(tmp_path, capsys):
     for name, seconds in (("old", 1), ("new", 3)):
         entry = {"fullname": "t.py::test", "stats": writing.summarize([seconds, seconds * 1.01])}
+        entry["stats"]["data"] = ["left out"]
         (tmp_path / f"{name}.json").write_text(json.dumps({"benchmarks": [entry]}))
     assert main(["compare", "old.json", "old.json"]) == 0
     assert "weak evidence" in capsys.readouterr().out

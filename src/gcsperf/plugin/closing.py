@@ -125,8 +125,8 @@ class Closing:
     def _rerun(self, test: str) -> list[str]:
         config, asked = self._context.config, self._context.asked
         node_id = self._node_ids[test]
-        command: list[str] = ["pytest", config.cwd_relative_nodeid(node_id)]
-        if node_id != test:  # The installed suite.
+        command = ["pytest", str(config.cwd_relative_nodeid(node_id))]
+        if str(node_id) != test:  # The installed suite.
             command = ["gcsperf", "run", "-k", f"{test[5:].replace('::', ' and ')}"]
         for name, value in vars(config.option).items():
             if name.startswith("perf_") and name != "perf_keep" and value:

@@ -74,7 +74,7 @@ def _get(parent: Any, key: str, kind: type, default: Any = _REQUIRED) -> Any:
     if value is None:
         raise ValueError(f"lacks `{key}`, so it is not a whole pytest-benchmark file")
     if not isinstance(value, kind):
-        raise ValueError(f"has {value!r:.40} for `{key}`, which must be a {kind.__name__}")
+        raise ValueError(f"has {value!r:.40} for `{key}`, which must be of type {kind.__name__}")
     return value
 
 
@@ -124,7 +124,8 @@ def decode_row(entry: Any) -> Row:
     for key in ("min", "max", "q1", "q3", "stddev", "iqr", "rounds"):
         _number(stats.get(key), f"`{key}` of {name}", zero=True)
     for time in _get(stats, "data", list, []):
-        _number(time, f"a time of {name}", zero=True)
+        if not isinstance(time, str):  # People cut this long list down to a remark.
+            _number(time, f"a time of {name}", zero=True)
     extra_info = dict(_get(entry, "extra_info", dict, {}))
     ours = _get(extra_info, "gcsperf", dict, {})
     extra_info.pop("gcsperf", None)
