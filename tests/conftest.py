@@ -95,9 +95,12 @@ def launcher():
 
 
 @pytest.fixture(scope="session")
-def store():
-    with contextlib.closing(open_backend(Options(network=NETWORKS["none"]))) as backend:
-        yield backend
+def store(tmp_path_factory):
+    yield (backend := open_backend(Options(network=NETWORKS["none"])))
+    # It copies out what tests left beside the run's folder.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tempfile.tempdir", str(tmp_path_factory.mktemp("kept")))
+        backend.close()
 
 
 @pytest.fixture

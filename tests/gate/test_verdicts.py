@@ -139,6 +139,7 @@ def test_a_baseline_repeats_disturbed_trials_but_not_for_ever():
         ({"download": 600, "ranged": 600}, {"download": 601, "ranged": 600}, "regressed"),
         ({"download": 600, "ranged": 600}, {"download": 12, "ranged": 12}, "improved"),
         ({"stat": 4}, {"stat": 9}, "unchanged"),
+        ({"stat": 6, "list": 6}, {"stat": 12, "list": 6}, "unchanged"),
         ({"list": 40}, {"list": 51}, "regressed"),
         ({"bytes_up": 10**8}, {"bytes_up": 102 * 10**6}, "regressed"),
         ({"download": 8, "bytes_down": 18e6}, {"download": 136, "bytes_down": 8e6}, "regressed"),

@@ -7,7 +7,7 @@ from gcsperf.errors import UsageError
 from gcsperf.settings import Assignment, Options
 from gcsperf.workloads import models, requirements
 from gcsperf.workloads.ddp import shard
-from gcsperf.workloads.language_model import LanguageModel
+from gcsperf.workloads.language_model import LanguageModel, text_loader
 from gcsperf.workloads.settings import resolve
 
 
@@ -42,6 +42,11 @@ def test_a_size_that_cannot_fit_names_what_it_needs(monkeypatch):
     options = Options(size="full", assignments=((Assignment("model", "13b", "test"),),))
     with pytest.raises(UsageError, match=r"Llama 13b .* needs about 2\d\d\.\d GiB .* 24.0 GiB"):
         requirements.check("llama", resolve(options, {})[0]["llama"], {"optimizer": "sgd"}, options)
+
+
+def test_the_loader_worker_is_not_forked_from_a_rank_with_client_threads():
+    loader = text_loader(models.Transformer(1, 100), workers=1)
+    assert loader.multiprocessing_context.get_start_method() == "forkserver"
 
 
 def test_ddp_shards_are_disjoint_and_equal():

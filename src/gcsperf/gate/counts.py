@@ -31,6 +31,8 @@ def judge_counts(old_rounds: Sequence[Counts], new_rounds: Sequence[Counts]) -> 
     for kind in (kind for kind in old if kind in new and kind not in ("retries", "ranged")):
         growth = new[kind] - old[kind]
         slack = _slack(kind, old[kind])
+        if kind in ("stat", "list"):  # Every race can lose its loser, however many there are.
+            slack = max(slack, min(old.get("stat", 0), old.get("list", 0)))
         # Ranged reads may wander a little. A whole object is never read once more by chance.
         if kind == "download" and (old.get("ranged") or new.get("ranged")):
             whole_growth = growth - (new.get("ranged", 0) - old.get("ranged", 0))

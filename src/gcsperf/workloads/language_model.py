@@ -1,6 +1,7 @@
 """Lightning's demo Transformer as a module with a depth, and without a download."""
 
 import logging
+import multiprocessing
 import time
 import warnings
 from typing import Any
@@ -52,7 +53,11 @@ def text_loader(recipe: Transformer, workers: int = 0) -> DataLoader[Any]:
         tokens = torch.randint(words, (length,), generator=torch.Generator().manual_seed(SEED))
     usable = (len(tokens) - 1) // BLOCK * BLOCK
     blocks = TensorDataset(tokens[:usable].view(-1, BLOCK), tokens[1 : usable + 1].view(-1, BLOCK))
-    return DataLoader(blocks, num_workers=workers)
+    if not workers:
+        return DataLoader(blocks)
+    # A worker forked from the rank can inherit a lock that a client's thread held, and hang.
+    multiprocessing.set_forkserver_preload(["torch.utils.data"])
+    return DataLoader(blocks, num_workers=workers, multiprocessing_context="forkserver")
 
 
 def hush_lightning() -> None:
