@@ -10,10 +10,10 @@ pytestmark = [
 ]
 
 
-def test_save(measure, single_process, bucket, lightning_model, settings, client):
+def test_save(measure, cpu_process, bucket, lightning_model, settings, client):
     measure(
         workloads.lightning.save,
-        on=single_process,
+        on=cpu_process,
         bucket=bucket,
         rounds=settings.steps,
         model=lightning_model,
@@ -23,10 +23,10 @@ def test_save(measure, single_process, bucket, lightning_model, settings, client
     )
 
 
-def test_load(measure, single_process, bucket, lightning_model, settings, client):
+def test_load(measure, cpu_process, bucket, lightning_model, settings, client):
     measure(
         workloads.lightning.load,
-        on=single_process,
+        on=cpu_process,
         bucket=bucket,
         rounds=settings.steps,
         model=lightning_model,

@@ -3,7 +3,7 @@
 import dataclasses
 
 from gcsperf import workloads
-from gcsperf.ranks.group import ProcessGroup
+from gcsperf.ranks.group import JAX, ProcessGroup
 from gcsperf.settings import Options
 from gcsperf.workloads import datasets, models
 from gcsperf.workloads.settings import resolve
@@ -15,7 +15,7 @@ LLAMA = models.LLAMAS["7b"].scaled(0.03)
 
 def small(name, **changes):
     """A small case of a workload: its function, and the arguments for `run_trial`."""
-    two, hosts = ProcessGroup(2), ProcessGroup(2, backend=None)
+    two, hosts = ProcessGroup(2), ProcessGroup(2, backend=JAX)
     module, _, function = name.partition(".")
     arguments = {
         "lightning": {"model": TRANSFORMER, "client": "dataflux"},

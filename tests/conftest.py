@@ -11,8 +11,10 @@ from hypothesis import settings
 from gcsperf.backends.admin import Admin
 from gcsperf.backends.opening import open_backend
 from gcsperf.parsing import Location
+from gcsperf.ranks.cluster import Cluster
 from gcsperf.ranks.group import ProcessGroup
 from gcsperf.ranks.launcher import Launcher
+from gcsperf.ranks.placement import is_launcher_variable
 from gcsperf.runner import trials
 from gcsperf.settings import NETWORKS, Options
 from gcsperf.workloads.settings import Fsdp
@@ -51,7 +53,8 @@ CONFIG = """
 def _no_inherited_options(monkeypatch):
     manifest = {setting.name.upper() for setting in fields(Fsdp)}
     for name in list(os.environ):
-        if name.startswith(("GCSPERF_", "PYTEST_XDIST")) or name in {*manifest, "USE_ASYNC"}:
+        is_ours = name.startswith(("GCSPERF_", "PYTEST_XDIST")) or is_launcher_variable(name)
+        if is_ours or name in {*manifest, "USE_ASYNC", "GITHUB_STEP_SUMMARY"}:
             monkeypatch.delenv(name)
 
 
@@ -108,7 +111,7 @@ def run_trial(launcher, store):
     def run(workload, on=None, backend=store, deadline=300, **arguments):
         group = on or ProcessGroup(1, backend=None)
         job = trials.Job(workload, arguments, group, 1, backend, True, deadline, False)
-        return trials.measure(job, launcher, lambda measured: True, lambda number: None)
+        return trials.measure(job, launcher, Cluster(), lambda measured: measured.count > 0)
 
     return run
 

@@ -82,8 +82,10 @@ class Options:
     project: str | None = _option(None, str, "the Google Cloud project, if not the credentials'")
     endpoint: str | None = _option(None, parsing.endpoint, "a running local store's URL")
     mount: Path = _option("/gcs", Path, "where gcsfuse has buckets mounted")
-    accelerator: str = _option("cpu", parsing.choice("cpu"), "the device that ranks compute on")
-    ranks: int = _option("2", parsing.count, "ranks on this host")
+    accelerator: str = _option("cpu", parsing.choice("cpu", "gpu", "tpu"), "cpu, gpu or tpu")
+    ranks: int | None = _option(
+        None, parsing.count, "ranks on this host: 2 on CPU, one for each device otherwise"
+    )
     size: str = _option("quick", parsing.choice(*SIZES), "quick, smoke or full")
     network: Network = _option(
         "lan", parse_network, "lan, none, gcs, or figures: 40ms,200MB/s[,100MB/s for writes]"
@@ -97,6 +99,7 @@ class Options:
         None, parsing.positive, "a trial's deadline in seconds: 600, or 7200 at full size"
     )
     keep: bool = _option("false", parsing.boolean, "leave the run's objects for a look")
+    summary: Path | None = _option(None, Path, "a file for the verdicts in Markdown")
 
     # Weakest source first, so that a later one overrides an earlier one.
     assignments: tuple[tuple[Assignment, ...], ...] = ()

@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from gcsperf.backends.admin import Admin, StoreError
-from gcsperf.backends.lease import Lease
+from gcsperf.backends.lease import Guest, Lease
 from gcsperf.clients import environment
 from gcsperf.errors import UsageError, WorkloadError
 from gcsperf.parsing import Location
@@ -43,8 +43,14 @@ class Embedded:
     counts_every_client = True
 
     def __init__(
-        self, options: Options, other_buckets: Iterable[str] = (), upstream: str | None = None
+        self,
+        options: Options,
+        other_buckets: Iterable[str] = (),
+        guest: Guest | None = None,
+        upstream: str | None = None,
     ) -> None:
+        # A store that the hosts share counts for all of them, and the first asks it.
+        self._is_counting = not guest or upstream is not None
         self._options = options
         self._is_lasting = options.endpoint is not None
         self.process = None
@@ -61,7 +67,7 @@ class Embedded:
         self._buckets = {*made, *(() if self._is_lasting else other_buckets)}
         try:
             self._prepare()
-            self._lease = Lease(self.admin, base)
+            self._lease = Lease(self.admin, base, guest)
         except BaseException:
             self._stop()
             raise
@@ -96,10 +102,14 @@ class Embedded:
             pulse.check()
 
     def start_counting(self) -> None:
-        self.admin.call("POST", f"{CONTROL}/start", params={"network": str(self._options.network)})
+        if self._is_counting:
+            network = str(self._options.network)
+            self.admin.call("POST", f"{CONTROL}/start", params={"network": network})
 
-    def stop_counting(self) -> dict[str, int]:
-        return dict(self.admin.call("POST", f"{CONTROL}/stop").json())
+    def stop_counting(self) -> dict[str, int] | None:
+        return (
+            dict(self.admin.call("POST", f"{CONTROL}/stop").json()) if self._is_counting else None
+        )
 
     def close(self) -> list[str]:
         try:

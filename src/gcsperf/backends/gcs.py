@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gcsperf.backends.admin import Admin
 from gcsperf.backends.embedded import Pulse
-from gcsperf.backends.lease import Lease
+from gcsperf.backends.lease import Guest, Lease
 from gcsperf.clients import environment
 from gcsperf.clients.ledger import Ledger
 from gcsperf.errors import UsageError, redact
@@ -23,7 +23,7 @@ CLASS_A, CLASS_B = 0.005, 0.0004
 class Gcs:
     counts_every_client = False
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, guest: Guest | None) -> None:
         if options.bucket is None:
             raise UsageError(
                 "--perf-backend=gcs needs a bucket; add --perf-bucket=gs://NAME/PREFIX"
@@ -34,7 +34,7 @@ class Gcs:
         self._scratch = tempfile.TemporaryDirectory(prefix="gcsperf-")
         self._ledger = Ledger(Path(self._scratch.name, "ledger"), self.admin.endpoint)
         self.environment |= self._ledger.environment
-        self._lease = Lease(self.admin, options.bucket)
+        self._lease = Lease(self.admin, options.bucket, guest)
 
     @property
     def root(self) -> Location:

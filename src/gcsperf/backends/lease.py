@@ -8,7 +8,7 @@ import re
 import socket
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -28,15 +28,33 @@ SILENT_AND_DEAD = 10 * HEARTBEAT
 _RUN_ID = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{8}")
 
 
+@dataclass(frozen=True)
+class Guest:
+    """On many hosts the first pytest owns the run, and the others work in its folders."""
+
+    run_id: str
+    is_abandoned: Callable[[], bool]
+
+
 class Lease:
-    def __init__(self, admin: Admin, base: Location) -> None:
+    def __init__(self, admin: Admin, base: Location, guest: Guest | None = None) -> None:
         self._admin = admin
-        self._id = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
+        self._guest = guest
+        new_id = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
+        self._id = guest.run_id if guest else new_id
         self._claims: list[Location] = []
         self._stop = threading.Event()
         self.base = base
         self.root = base / RUNS / self._id
         check_access(admin, self.root)
+        if guest:
+            with _explained(self.root, "read from"):
+                marker = admin.on_object("GET", self.root / MARKER, allow=(404,))
+            if not marker.ok:
+                raise UsageError(
+                    f"{admin.endpoint} is not the store that host 0 uses; give all hosts one store"
+                )
+            return
         with _explained(self.root, "write to"):
             self._write_marker()
         threading.Thread(target=self._beat, daemon=True).start()
@@ -45,14 +63,15 @@ class Lease:
         if (own := folder / f"gcsperf-{self._id}") not in self._claims:
             check_access(self._admin, own)
             self._claims.append(own)
-            self._write_marker()
-            # With an object in it the folder exists, and gcsfuse makes none of its parents.
-            self._admin.write(own / MARKER, b"")
+            if not self._guest:
+                self._write_marker()
+                # With an object in it the folder exists, and gcsfuse makes none of its parents.
+                self._admin.write(own / MARKER, b"")
         return own
 
     def release(self, keep: bool = False) -> None:
         self._stop.set()
-        if not keep:
+        if not keep and (not self._guest or self._guest.is_abandoned()):
             remove_run(self._admin, self.root, self._claims)
 
     def _write_marker(self) -> None:

@@ -32,6 +32,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
             run.main(words[1:])
         parsed = parser.parse_args(words)
         return int(parsed.main(parsed))
-    except UsageError as error:
+    except (UsageError, OSError) as error:
         print(f"ERROR: {error}", file=sys.stderr)
         return COULD_NOT_JUDGE

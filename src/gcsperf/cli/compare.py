@@ -9,7 +9,7 @@ from gcsperf.errors import UsageError
 from gcsperf.gate import verdicts
 from gcsperf.gate.outcome import Outcome, likely_renamed
 from gcsperf.gate.references import Baselines
-from gcsperf.report import terminal
+from gcsperf.report import markdown, terminal
 from gcsperf.results.record import Run
 from gcsperf.results.storage import DEFAULT_FOLDER, Storage
 from gcsperf.settings import load_options
@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--perf-threshold", "--threshold", dest="threshold", help="in place of those in NEW"
     )
+    parser.add_argument("--perf-summary", "--summary", dest="summary", help="a Markdown file")
     add_storage_argument(parser)
 
 
@@ -69,4 +70,6 @@ def main(arguments: argparse.Namespace) -> int:
     absent = [verdicts.missing(row) for row in old.rows if row.name not in names]
     outcome = Outcome([*judged, *absent], options.gate == "strict", likely_renamed(absent, judged))
     print("\n".join(terminal.summary(outcome, new)))
+    text = markdown.summary(outcome, terminal.evidence(outcome, new), outcome.exit_code)
+    markdown.publish(text, options.summary)
     return outcome.exit_code

@@ -16,6 +16,8 @@ TOLERANCES = {
     "bytes_down": (1024, 0.01),
 }
 MOST_RETRIED_ROUNDS = 6
+NEAR = 4  # Times the tolerance.
+FEWEST_ROUNDS_WHEN_NEAR = 3
 
 
 def typical(rounds: Sequence[Counts]) -> dict[str, int]:
@@ -48,6 +50,9 @@ def judge_counts(old_rounds: Sequence[Counts], new_rounds: Sequence[Counts]) -> 
             if abs(growth) <= slack + retries * size:
                 verdict, caveat = Verdict.INCONCLUSIVE, "every round had requests retried"
         wants_more = bool(caveat) and len(new_rounds) < MOST_RETRIED_ROUNDS
+        # A count that wanders is looked at again before it fails by a little.
+        if verdict is Verdict.REGRESSED and growth <= NEAR * slack:
+            wants_more = len(new_rounds) < FEWEST_ROUNDS_WHEN_NEAR
         findings.append(
             Finding(kind, verdict, old[kind], new[kind], caveat=caveat, wants_more=wants_more)
         )

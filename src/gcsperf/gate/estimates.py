@@ -40,9 +40,12 @@ def risk_for(rows: int) -> float:
 
 
 def slowdown(
-    old: Sequence[Trial], new: Sequence[Trial], drift: float = 0, use_probe: bool = True
+    old: Sequence[Trial], new: Sequence[Trial], drift: float | None = 0, use_probe: bool = True
 ) -> Estimate | None:
-    """The log of new over old time at equal machine speed. None with too few trials to tell."""
+    """The log of new over old time at equal machine speed. None with too few trials to tell.
+
+    `drift` is the least to allow for, or None where the sides took turns and it cancels.
+    """
     freedom = len(old) + len(new) - 3
     if freedom < 1:
         return None
@@ -62,7 +65,8 @@ def slowdown(
     weight = prior_weight + data_weight
     slope = min(max((fitted * data_weight + ceiling / 2 * prior_weight) / weight, 0), ceiling)
 
-    drift = max(drift, min(max(2 * (math.sqrt(variance) - STEADY), LEAST_DRIFT), MOST_DRIFT))
+    expected = min(max(2 * (math.sqrt(variance) - STEADY), LEAST_DRIFT), MOST_DRIFT)
+    drift = LEAST_DRIFT if drift is None else max(drift, expected)
     typical = math.exp(np.mean([_log_mean(trial.times) for trial in old]))
     error = math.sqrt(
         variance * (1 / len(old) + 1 / len(new))
@@ -73,10 +77,11 @@ def slowdown(
     return Estimate(time_shift - slope * probe_shift, error, freedom)
 
 
-def memory_growth(old: Sequence[Trial], new: Sequence[Trial]) -> Estimate | None:
+def memory_growth(old: Sequence[Sequence[int]], new: Sequence[Sequence[int]]) -> Estimate | None:
+    """Each side has the peaks of each of its trials."""
     # A leak adds up from round to round, so both sides are cut to the same rounds.
-    rounds = min((len(trial.memory) for trial in (*old, *new) if trial.memory), default=0)
-    sides = [[float(np.mean(t.memory[:rounds])) for t in side if t.memory] for side in (old, new)]
+    rounds = min(map(len, (*old, *new)), default=0)
+    sides = [[float(np.mean(peaks[:rounds])) for peaks in side] for side in (old, new)]
     freedom = len(sides[0]) + len(sides[1]) - 2
     if not all(sides) or freedom < 1:
         return None

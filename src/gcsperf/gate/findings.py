@@ -13,10 +13,20 @@ class Verdict(enum.StrEnum):
     MISSING = "missing"
 
 
+WORST_FIRST = (
+    Verdict.REGRESSED,
+    Verdict.MISSING,
+    Verdict.INCONCLUSIVE,
+    Verdict.IMPROVED,
+    Verdict.NEW,
+    Verdict.UNCHANGED,
+)
+
+
 @dataclass(frozen=True)
 class Finding:
     figure: str
-    """`time`, `memory`, or the name of a count."""
+    """`time`, `memory`, `device_memory`, or the name of a count."""
     verdict: Verdict
     old: float
     new: float

@@ -21,7 +21,8 @@ class Stored:
 class Reference:
     counts: Stored | None = None
     timings: Stored | None = None
-    history: tuple[Row, ...] = ()
+    history: tuple[Row, ...] | None = ()
+    """None where the reference's trials took turns with the row's."""
     why_not: str = ""
     """Why a stored row of this name gave no timings to compare with."""
 

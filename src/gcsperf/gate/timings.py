@@ -27,8 +27,9 @@ def undisturbed(trials: Sequence[Trial], usual: float = 0) -> list[Trial]:
 
 
 def judge_time(
-    old: Row, new: Row, threshold: float, rows: int, history: Sequence[Row] = ()
+    old: Row, new: Row, threshold: float, rows: int, history: Sequence[Row] | None = ()
 ) -> Finding | None:
+    """`history` tells how runs drift. It is None where the two sides' trials took turns."""
     if not old.trials or not new.trials:
         return _judge_plain(old, new, threshold)
     # A machine that is always shared is judged against that.
@@ -36,11 +37,10 @@ def judge_time(
     reference, calm = undisturbed(old.trials, usual), undisturbed(new.trials, usual)
     is_busy = len(calm) < min(FIRST_TRIALS, len(new.trials))
     trials = new.trials if is_busy else calm
-    earlier = [kept for row in history if (kept := undisturbed(row.trials, usual))]
+    earlier = [kept for row in history or () if (kept := undisturbed(row.trials, usual))]
+    drift = None if history is None else estimates.drift_between(reference, earlier)
     # Contention slows the probe by another factor than the row, so it is no guide then.
-    estimate = estimates.slowdown(
-        reference, trials, estimates.drift_between(reference, earlier), use_probe=not is_busy
-    )
+    estimate = estimates.slowdown(reference, trials, drift, use_probe=not is_busy)
     if estimate is None:
         return None
     change, limit = estimate.value, math.log1p(threshold)
@@ -103,11 +103,13 @@ def _judge_plain(old: Row, new: Row, threshold: float) -> Finding:
     return Finding("time", verdict, before["median"], after["median"], ratio, (low, high), caveat)
 
 
-def judge_memory(old: Row, new: Row, rows: int) -> Finding | None:
-    estimate = estimates.memory_growth(old.trials, new.trials)
+def judge_memory(figure: str, old: Row, new: Row, rows: int) -> Finding | None:
+    """`figure` is `memory` or `device_memory`."""
+    peaks = [list(filter(None, (getattr(t, figure) for t in row.trials))) for row in (old, new)]
+    estimate = estimates.memory_growth(*peaks)
     if estimate is None:
         return None
-    before = statistics.mean(statistics.mean(t.memory) for t in old.trials if t.memory)
+    before = statistics.mean(map(statistics.mean, peaks[0]))
     tolerance = max(MEMORY_TOLERANCE[0], MEMORY_TOLERANCE[1] * before)
     growth, margin = estimate.value, estimate.margin(estimates.risk_for(rows))
     # How far threads overlap, and so the peak, changes with the load on the machine.
@@ -125,7 +127,7 @@ def judge_memory(old: Row, new: Row, rows: int) -> Finding | None:
     else:
         is_near = growth > tolerance / 2 and len(new.trials) < SECOND_LOOK
         wants_more = (growth > tolerance or is_near) and not is_busy
-    return Finding("memory", verdict, before, before + growth, caveat=caveat, wants_more=wants_more)
+    return Finding(figure, verdict, before, before + growth, caveat=caveat, wants_more=wants_more)
 
 
 def _typical(trials: Sequence[Trial]) -> float:

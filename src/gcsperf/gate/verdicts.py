@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from gcsperf.gate import timings
 from gcsperf.gate.counts import judge_counts
-from gcsperf.gate.findings import Finding, Verdict
+from gcsperf.gate.findings import WORST_FIRST, Finding, Verdict
 from gcsperf.gate.references import Reference
 from gcsperf.results.record import Row
 
 DEFAULT_THRESHOLD = 0.1
-_WORST_FIRST = (Verdict.REGRESSED, Verdict.INCONCLUSIVE, Verdict.IMPROVED, Verdict.UNCHANGED)
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Judgement:
         if self.is_missing:
             return Verdict.MISSING
         found = {finding.verdict for finding in self.findings}
-        return next((verdict for verdict in _WORST_FIRST if verdict in found), Verdict.NEW)
+        return next((verdict for verdict in WORST_FIRST if verdict in found), Verdict.NEW)
 
     @property
     def time(self) -> Finding | None:
@@ -42,7 +41,7 @@ def judge(row: Row, reference: Reference, rows: int) -> Judgement:
     if reference.timings:
         old, threshold = reference.timings.row, row.threshold or DEFAULT_THRESHOLD
         findings.append(timings.judge_time(old, row, threshold, rows, reference.history))
-        findings.append(timings.judge_memory(old, row, rows))
+        findings += [timings.judge_memory(f, old, row, rows) for f in ("memory", "device_memory")]
     if reference.counts:
         findings += judge_counts(reference.counts.row.counts, row.counts)
     return Judgement(row, reference, tuple(filter(None, findings)))

@@ -12,8 +12,9 @@ from gcsperf.gate.findings import Verdict
 from gcsperf.gate.outcome import COULD_NOT_JUDGE, FAILED, Outcome, likely_renamed
 from gcsperf.gate.references import Reference
 from gcsperf.plugin import stock
-from gcsperf.plugin.context import LEFT_BEHIND, Context, Plan
-from gcsperf.report import terminal
+from gcsperf.plugin.context import ERROR, Context, Plan, is_dry
+from gcsperf.plugin.hosts import InStep
+from gcsperf.report import markdown, terminal
 from gcsperf.results import reading, writing
 from gcsperf.results.record import Row, Run
 from gcsperf.results.storage import Storage
@@ -27,8 +28,11 @@ _COLOURS = {
 
 
 class Closing:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, in_step: InStep) -> None:
         self._context = context
+        self._in_step = in_step
+        self._outcome: Outcome | None = None
+        self._table: list[str] = []
         self._rows: dict[str, list[Row]] = {}
         self._broken: set[str] = set()
         self._node_ids: dict[str, Any] = {}
@@ -52,21 +56,36 @@ class Closing:
     # Outermost, so that it comes before pytest-benchmark makes its own table.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
-        context, option = self._context, self._context.config.option
+        context = self._context
+        self._in_step.hand_in_notes(session)
         context.close()
         if context.is_worker:
             output = context.config.workeroutput  # type: ignore[attr-defined]
             output["gcsperf"] = {"plan": dataclasses.asdict(context.plan), "notes": context.notes}
-        is_dry = context.is_worker or option.collectonly
-        if context.plan.refusal and not is_dry:
-            self._lines = [f"ERROR: {context.plan.refusal}"]
+        elif context.cluster.is_first and not is_dry(context.config):
+            self._report(session)
+        return (yield)
+
+    def _report(self, session: pytest.Session) -> None:
+        context = self._context
+        is_said = session.exitstatus == pytest.ExitCode.USAGE_ERROR
+        if any(note.startswith(ERROR) for note in context.notes):
+            session.exitstatus = session.exitstatus or FAILED
+        if context.plan.refusal:
+            self._lines = [f"{ERROR}{context.plan.refusal}"]
             session.exitstatus = COULD_NOT_JUDGE
-        elif self._rows and not is_dry and not context.asked.disabled:
+        elif self._rows and not context.asked.disabled:
             self._conclude(session)
         self._lines += [line for note in context.notes for line in terminal.wrap(note)]
-        if any(note.startswith(LEFT_BEHIND) for note in context.notes):
-            session.exitstatus = session.exitstatus or FAILED
-        return (yield)
+        text = markdown.summary(self._outcome, self._lines, int(session.exitstatus))
+        if context.plan.refusal and is_said:
+            del self._lines[0]
+        try:
+            if context.plan.tests or context.plan.refusal or context.options.summary:
+                markdown.publish(text, context.options.summary)
+        except OSError as error:
+            self._lines.append(f"{ERROR}the summary was not written: {error}")
+            session.exitstatus = session.exitstatus or COULD_NOT_JUDGE
 
     def _conclude(self, session: pytest.Session) -> None:
         context, asked = self._context, self._context.asked
@@ -75,17 +94,19 @@ class Closing:
         rows = [row for test in sound for row in self._rows[test]]
         described = stock.describe_run(context.config, with_machine=asked.keeps_result)
         run = dataclasses.replace(context.run(), rows=tuple(rows), stock=described)
-        compared = {}
+        compared, hosts = {}, context.cluster.place.hosts
         if asked.compare:
             outcome = self._judge(rows)
             session.exitstatus = session.exitstatus or outcome.exit_code
             # A broken test explains itself, and better than "nothing was compared" would.
             if rows or not self._broken:
-                self._lines += terminal.summary(outcome, run) + self._advice(outcome)
+                self._outcome = outcome
+                self._table = [*terminal.table(outcome.judgements, hosts=hosts), ""]
+                self._lines += terminal.evidence(outcome, run) + self._advice(outcome)
             compared = {j.row.name: s for j in outcome.judgements if (s := j.reference.timings)}
         elif any(row.trials for row in rows):
             unjudged = [verdicts.Judgement(row, Reference()) for row in rows]
-            self._lines += terminal.table(unjudged, is_compared=False)
+            self._lines += terminal.table(unjudged, is_compared=False, hosts=hosts)
             self._lines.append("not compared: add --benchmark-compare to judge these rows")
         self._lines += self._notes(rows)
         if asked.keeps_result:
@@ -151,7 +172,8 @@ class Closing:
                 self._context.asked.save
             )
         if self._broken:
-            notes.append(f"{len(self._broken)} test(s) broke, and have no row; see their failures")
+            first = min(self._broken)
+            notes.append(f"{len(self._broken)} test(s) broke and have no row, such as {first}")
         return [line for note in notes for line in terminal.wrap(note)]
 
     def _keep(self, session: pytest.Session, run: Run) -> None:
@@ -186,7 +208,7 @@ class Closing:
                 writing.write(asked.json, self._document(run, with_data=True))
                 self._lines.append(f"wrote {self._shown(asked.json)}")
         except OSError as error:
-            self._lines.append(f"ERROR: the result was not saved: {error}")
+            self._lines.append(f"{ERROR}the result was not saved: {error}")
             session.exitstatus = session.exitstatus or COULD_NOT_JUDGE
 
     def _document(self, run: Run, with_data: bool) -> dict[str, Any]:
@@ -203,6 +225,6 @@ class Closing:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._lines:
             terminalreporter.section("gcsperf")
-        for line in self._lines:
+        for line in (*self._table, *self._lines):
             marks = {c: True for w, c in _COLOURS.items() if line.startswith(w) or line.endswith(w)}
             terminalreporter.write_line(line, **marks)

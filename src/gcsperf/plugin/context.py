@@ -6,7 +6,8 @@ import importlib.util
 import os
 import shutil
 import tempfile
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import pytest
 
 from gcsperf import parsing
 from gcsperf.backends import Backend
+from gcsperf.backends.lease import Guest
 from gcsperf.backends.opening import open_backend
 from gcsperf.clients import workarounds
 from gcsperf.errors import UsageError, WorkloadError
@@ -21,24 +23,19 @@ from gcsperf.gate.references import Baselines
 from gcsperf.gate.timings import BASELINE_TRIALS
 from gcsperf.plugin import signals
 from gcsperf.plugin.stock import Asked
+from gcsperf.ranks import devices
+from gcsperf.ranks.cluster import Cluster
 from gcsperf.ranks.launcher import Launcher
 from gcsperf.results import identity
-from gcsperf.results.record import Run
+from gcsperf.results.record import Row, Run
 from gcsperf.results.storage import Storage
 from gcsperf.runner.gauges import usable_cores
-from gcsperf.settings import (
-    DECLARED,
-    MANIFEST_OPTIONS,
-    Assignment,
-    Options,
-    load_options,
-    parse_value,
-)
+from gcsperf.settings import MANIFEST_OPTIONS, Assignment, Options, parse_value
 from gcsperf.workloads import settings as workload_settings
 from gcsperf.workloads.datasets import Parquet
 
 SUITE = "perf"
-LEFT_BEHIND = "ERROR: objects may be left in the bucket"
+ERROR = "ERROR: "  # A note that starts so turns the run red.
 LEAST_DISK = 16 * 2**20
 
 
@@ -63,6 +60,11 @@ class Context:
     assigned: dict[str, Assignment]
     baselines: Baselines
     machine: dict[str, Any]
+    cluster: Cluster
+    ranks: int
+    """On this host."""
+    referee: Callable[[Sequence[Row], dict[str, str]], bool] | None = None
+    """Under `gcsperf ab`, it says in the gate's place whether a test has had enough trials."""
     plan: Plan = field(default_factory=Plan)
     notes: list[str] = field(default_factory=list)
     resources: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
@@ -70,21 +72,31 @@ class Context:
     _backend: Backend | None = None
 
     @classmethod
-    def load(cls, config: pytest.Config, asked: Asked) -> "Context":
-        flags = {name: config.getoption(f"perf_{name}") for name in (*DECLARED, "set")}
-        options = load_options(flags, os.environ, config.rootpath)
+    def load(
+        cls, config: pytest.Config, asked: Asked, options: Options, cluster: Cluster
+    ) -> "Context":
         settings, assigned = workload_settings.resolve(options, os.environ)
-        _check_request(asked, options)
+        if cluster.is_first:
+            _check_request(asked, options)
+        else:
+            asked = replace(asked, compare=False, save=None, autosave=None, json=None)
         storage, picked = Storage(asked.storage), isinstance(asked.compare, str)
         if picked:
             runs = storage.pick(str(asked.compare))
         else:
             runs = storage.load() if asked.compare or asked.save else []
-        workers = getattr(config, "workerinput", {}).get("workercount")
-        workers = workers or len(config.getoption("tx", None) or ()) or 1
-        machine = identity.machine(len(usable_cores()), workers)
+        # A worker is told: a TPU answers one process at a time.
+        machine = getattr(config, "workerinput", {}).get("gcsperf_machine")
+        machine = machine or _machine(config, options, cluster)
+        found = devices.Devices(machine["accelerator"], machine["accelerators"])
+        accelerator = "cpu" if is_dry(config) else options.accelerator
+        ranks = devices.ranks_on_host(accelerator, found, options.ranks, cluster.place)
         baselines = Baselines(runs, machine, picked, use_timings=options.gate != "counts")
-        return cls(config, asked, options, settings, assigned, baselines, machine)
+        return cls(config, asked, options, settings, assigned, baselines, machine, cluster, ranks)
+
+    @property
+    def all_ranks(self) -> int:
+        return self.ranks * self.cluster.place.hosts
 
     @functools.cached_property
     def launcher(self) -> Launcher:
@@ -92,7 +104,7 @@ class Context:
 
     def backend(self) -> Backend:
         """The run's backend. One whose store has died is replaced, so that the next test runs."""
-        if self._backend:
+        if self._backend and self.cluster.place.size == 1:
             try:
                 self._backend.check()
             except WorkloadError:
@@ -101,6 +113,21 @@ class Context:
             named = (folder.bucket for folder in workload_settings.in_buckets(self.settings))
             self._backend = open_backend(self.options, named)
         return self._backend
+
+    def open_shared_backend(self) -> None:
+        """The first pytest opens the run, and the others join it."""
+        cluster, invitation = self.cluster, None
+        with cluster.agreeing():
+            if cluster.is_first:
+                first = self.backend()
+                invitation = (first.root.prefix.rpartition("/")[2], first.admin.endpoint)
+        with cluster.agreeing():
+            run_id, endpoint = cluster.decided(invitation)
+            if not cluster.is_first:
+                options = self.options
+                if options.backend != "gcs" and not options.endpoint:  # One host: its own store.
+                    options = replace(options, backend="embedded", endpoint=endpoint, bucket=None)
+                self._backend = open_backend(options, (), Guest(run_id, lambda: bool(cluster.lost)))
 
     def close(self) -> None:
         """Stop the ranks, then remove the run's objects. A second signal would cut that short."""
@@ -116,7 +143,10 @@ class Context:
             options = self.options
             endpoint = f" --perf-endpoint={options.endpoint}" if options.endpoint else ""
             where = f"{options.bucket or ''}{endpoint}".strip()
-            self.notes.append(f"{LEFT_BEHIND}: {error}; run `gcsperf clean {where} --yes`")
+            self.notes.append(
+                f"{ERROR}objects may be left in the bucket: {error}; "
+                f"run `gcsperf clean {where} --yes`"
+            )
 
     @property
     def is_worker(self) -> bool:
@@ -124,8 +154,11 @@ class Context:
 
     @property
     def profile(self) -> dict[str, Any]:
-        names = ("size", "backend", "network", "accelerator", "ranks")
+        names = ("size", "backend", "network", "accelerator")
         profile = {name: str(getattr(self.options, name)) for name in names}
+        profile["ranks"] = str(self.all_ranks)
+        if (hosts := self.cluster.place.hosts) > 1:
+            profile["hosts"] = str(hosts)
         for workload, settings in self.settings.items():
             for setting in fields(settings):
                 key = f"{workload}.{setting.name}"
@@ -169,10 +202,11 @@ class Context:
         return self.options.threshold_for(row, marked)
 
     def header(self) -> list[str]:
-        options = self.options
+        options, hosts = self.options, self.cluster.place.hosts
+        where = f" on {hosts} hosts" * (hosts > 1)
         lines = [
             f"gcsperf: size {options.size}, backend {options.backend}, network {options.network}, "
-            f"{options.ranks} {options.accelerator} ranks, gate {options.gate}"
+            f"{self.all_ranks} {options.accelerator} ranks{where}, gate {options.gate}"
         ]
         for given in dict.fromkeys(self.assigned.values()):
             lines.append(f"gcsperf: {given.name}={given.value} (from {given.source})")
@@ -192,6 +226,19 @@ class Context:
 CONTEXT = pytest.StashKey[Context]()
 
 
+def is_dry(config: pytest.Config) -> bool:
+    """Such a run measures nothing, so it asks for no device and waits for no host."""
+    flags = ("collectonly", "help", "markers", "showfixtures", "version")
+    return any(config.getoption(flag, False) for flag in flags)
+
+
+def _machine(config: pytest.Config, options: Options, cluster: Cluster) -> dict[str, Any]:
+    found = devices.find("cpu" if is_dry(config) else options.accelerator)
+    workers = len(config.getoption("tx", None) or ()) or 1
+    cores, hosts = len(usable_cores()), cluster.place.hosts
+    return identity.machine(cores, workers, hosts, found.model, found.count)
+
+
 def _check_request(asked: Asked, options: Options) -> None:
     if isinstance(wanted := asked.compare, str):
         path = Path(wanted.partition("::")[0])
@@ -205,7 +252,8 @@ def _check_request(asked: Asked, options: Options) -> None:
     if options.gate == "counts" and asked.compare_fail:
         raise UsageError("--benchmark-compare-fail judges timings; drop it or --perf-gate=counts")
     # Found now, not after the measuring.
-    targets = [asked.json.parent] if asked.json else []
+    files = {"--benchmark-json": asked.json, "--perf-summary": options.summary}
+    targets = [file.absolute().parent for file in files.values() if file]
     targets += [asked.storage] if asked.save or asked.autosave else []
     for target in (*targets, Path(tempfile.gettempdir())):
         existing = next(path for path in (target, *target.parents) if path.exists())
@@ -213,8 +261,9 @@ def _check_request(asked: Asked, options: Options) -> None:
             raise UsageError(f"the result could not be written: {existing} is no writable folder")
         if (free := shutil.disk_usage(existing).free) < LEAST_DISK:
             raise UsageError(f"the disk of {existing} is full ({free >> 10} KiB free); make room")
-    if asked.json and asked.json.is_dir():
-        raise UsageError(f"--benchmark-json={asked.json} is a folder; name a file")
+    for option, file in files.items():
+        if file and file.is_dir():
+            raise UsageError(f"{option}={file} is a folder; name a file")
 
 
 @functools.cache

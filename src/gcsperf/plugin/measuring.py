@@ -1,5 +1,6 @@
 """The `measure` fixture, and the verdict at the end of each test."""
 
+import contextlib
 import dataclasses
 import os
 import statistics
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pytest
+from filelock import FileLock
 
 from gcsperf.backends import Backend
 from gcsperf.errors import WorkloadError
@@ -21,6 +23,7 @@ from gcsperf.report import terminal
 from gcsperf.results import identity, reading, writing
 from gcsperf.results.record import Row
 from gcsperf.runner import trials
+from gcsperf.runner.measured import Measured
 
 ROWS = pytest.StashKey[list[Row]]()
 _SOUND = pytest.StashKey[list[Row]]()
@@ -31,6 +34,7 @@ class Measure:
     _context: Context
     _item: pytest.Item
     _benchmark: Any
+    _folders: pytest.TempPathFactory
 
     def __call__(
         self,
@@ -58,18 +62,30 @@ class Measure:
         job = trials.Job(
             workload, arguments, on, rounds, bucket, counts, options.deadline, options.keep
         )
+
+        def is_enough(so_far: Measured) -> bool:
+            rows = self._rows(so_far, work)
+            if context.referee:
+                return context.referee(rows, so_far.imported)
+            if rows and self._is_enough(rows):
+                return True
+            self._show_progress(so_far.count + 1)
+            return False
+
         try:
-            measured = trials.measure(
-                job,
-                context.launcher,
-                enough=lambda so_far: self._is_enough(self._rows(so_far, work)),
-                on_trial=self._show_progress,
-            )
+            with self._alone_on(on.device):
+                measured = trials.measure(job, context.launcher, context.cluster, is_enough)
         except WorkloadError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
-        item.stash[ROWS] = self._rows(measured, work)
+        item.stash[ROWS] = self._rows(measured, work) if context.cluster.is_first else []
 
-    def _rows(self, measured: trials.Measured, work: dict[str, Any]) -> list[Row]:
+    def _alone_on(self, device: str) -> contextlib.AbstractContextManager[object]:
+        """A test's ranks take all the devices, so xdist's workers take turns."""
+        if device == "cpu" or not self._context.is_worker:
+            return contextlib.nullcontext()
+        return FileLock(self._folders.getbasetemp().parent / "gcsperf-devices.lock")
+
+    def _rows(self, measured: Measured, work: dict[str, Any]) -> list[Row]:
         test = name_of(self._item)
         rows: list[Row] = []
         figures = {name: statistics.median(values) for name, values in measured.figures.items()}
@@ -85,6 +101,7 @@ class Measure:
                     threshold=self._context.threshold(self._item, test + suffix),
                     payload=measured.payload if is_whole else None,
                     figures=figures if is_whole else {},
+                    device=measured.device,
                     stock=stock.claim(self._benchmark, self._item.name + suffix),
                 )
             )
@@ -121,10 +138,12 @@ class Measure:
 
 
 @pytest.fixture
-def measure(request: pytest.FixtureRequest, benchmark: Any) -> Measure:
+def measure(
+    request: pytest.FixtureRequest, benchmark: Any, tmp_path_factory: pytest.TempPathFactory
+) -> Measure:
     """Time, count and gate a workload. Depends on `benchmark`, so that skip and only apply."""
     stock.claim(benchmark, request.node.name)
-    return Measure(request.config.stash[CONTEXT], request.node, benchmark)
+    return Measure(request.config.stash[CONTEXT], request.node, benchmark, tmp_path_factory)
 
 
 def _judge(context: Context, rows: Sequence[Row]) -> list[verdicts.Judgement]:

@@ -8,8 +8,8 @@ import pytest
 from gcsperf.backends.lease import check_readable
 from gcsperf.errors import UsageError
 from gcsperf.gate.references import has_timings
-from gcsperf.plugin import stock
-from gcsperf.plugin.context import SUITE, Context, name_of, suite_folder
+from gcsperf.plugin import hosts, stock
+from gcsperf.plugin.context import SUITE, Context, is_dry, name_of, suite_folder
 from gcsperf.results import identity
 from gcsperf.workloads.settings import in_buckets
 
@@ -27,18 +27,28 @@ class Planning:
         self, session: pytest.Session, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
         context, collected = self._context, list(items)
+        cluster = context.cluster
         try:
-            yield
+            with cluster.agreeing():
+                yield
             selected = [item for item in items if uses(item, "benchmark")]
             self._plan(collected, selected)
-            # A collection error is the better explanation.
-            if not session.testsfailed and not context.config.option.collectonly:
-                self._check(selected)
+            with cluster.agreeing():
+                # A collection error is the better explanation.
+                if any(cluster.exchange(session.testsfailed)) or is_dry(context.config):
+                    selected = []
+                else:
+                    hosts.require_agreement(context, items)
+                    self._check(selected)
+            is_skipping = context.config.option.benchmark_skip
+            if any(uses(item, "bucket") for item in selected) and not is_skipping:
+                context.open_shared_backend()
+                with cluster.agreeing():
+                    self._check_store(selected)
         except UsageError as error:
-            if not context.is_worker:
-                raise pytest.UsageError(str(error)) from None
-            # Raised on a worker, it would be an internal error.
             context.plan.refusal = str(error)
+            if not context.is_worker:  # Raised on a worker, it would be an internal error.
+                raise pytest.UsageError(str(error)) from None
             items.clear()
 
     def _plan(self, collected: Sequence[pytest.Item], selected: Sequence[pytest.Item]) -> None:
@@ -81,9 +91,6 @@ class Planning:
             raise UsageError("no benchmark is selected, so nothing could be compared or saved")
         if asked.compare:
             self._check_comparable(selected)
-        is_skipping = context.config.option.benchmark_skip
-        if any(uses(item, "bucket") for item in selected) and not is_skipping:
-            self._check_store(selected)
 
     def _check_store(self, selected: Sequence[pytest.Item]) -> None:
         context = self._context

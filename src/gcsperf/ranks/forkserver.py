@@ -94,8 +94,7 @@ def run(descriptor: int) -> NoReturn:
         faulthandler.register(signal.SIGUSR1)
         try:
             function, arguments = pickle.loads(call)
-            function(link, *arguments)
-            ending: tuple[str, str | None] = ("finished", None)
+            ending = ("finished", function(link, *arguments))
         except ProofError as error:
             ending = ("raised", f"ProofError: {error}")
         except BaseException:

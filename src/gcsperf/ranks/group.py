@@ -4,28 +4,103 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from gcsperf.ranks.clocks import Clock, CudaClock, JaxClock
+
+JAX = "jax"
+
+
+@dataclass(frozen=True)
+class Rendezvous:
+    """Where one trial's ranks meet."""
+
+    hosts: int
+    address: str
+    port: int
+    own_address: str
+    folder: Path | None
+    """One that all the ranks share, if they are children of one pytest."""
+
+    @property
+    def endpoint(self) -> str:
+        return (
+            f"[{self.address}]:{self.port}"
+            if ":" in self.address
+            else f"{self.address}:{self.port}"
+        )
+
 
 @dataclass(frozen=True)
 class ProcessGroup:
     size: int
+    """On all hosts together."""
     backend: str | None = "gloo"
-    """The `torch.distributed` backend. With None the ranks start without a group."""
+    """A `torch.distributed` backend, or JAX. With None the ranks start without a group."""
     init_method: str | None = None
     device: str = "cpu"
 
-    def join(self, index: int, scratch: Path, port: int) -> None:
+    def share(self, index: int, among: int) -> list[int]:
+        """The ranks that one of several pytest processes starts. A lone rank is the first's."""
+        return [rank for rank in range(self.size) if rank * among // self.size == index]
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """JAX reads these on import. Naming the platform makes its absence an error."""
+        if self.backend != JAX or self.device == "cpu":
+            return {"JAX_PLATFORMS": "cpu"}
+        return {"JAX_PLATFORMS": "cuda,cpu" if self.device == "gpu" else "tpu,cpu"}
+
+    def join(self, index: int, meeting: Rendezvous) -> Clock:
+        host, local = divmod(index, self.size // meeting.hosts)
+        if self.backend == JAX:
+            self._join_jax(index, local, meeting)
+            return JaxClock()
+        clock = CudaClock(local) if self.device == "gpu" else Clock()
         if self.backend is None:
-            return
+            return clock
         import torch.distributed as dist
 
         # Lightning reads these, and would otherwise start ranks of its own.
         os.environ.update(
             RANK=str(index),
-            LOCAL_RANK=str(index),
+            LOCAL_RANK=str(local),
+            NODE_RANK=str(host),
             WORLD_SIZE=str(self.size),
-            MASTER_ADDR="127.0.0.1",
-            MASTER_PORT=str(port),
+            MASTER_ADDR=meeting.address,
+            MASTER_PORT=str(meeting.port),
         )
-        # A file needs no port, and no look-up of this host's name.
-        method = self.init_method or (scratch / "rendezvous").as_uri()
-        dist.init_process_group(self.backend, method, rank=index, world_size=self.size)
+        method = f"tcp://{meeting.endpoint}"
+        if meeting.folder:  # A file needs no port, and no look-up of this host's name.
+            method = (meeting.folder / "rendezvous").as_uri()
+        dist.init_process_group(
+            self.backend, self.init_method or method, rank=index, world_size=self.size
+        )
+        return clock
+
+    def _join_jax(self, index: int, local: int, meeting: Rendezvous) -> None:
+        import jax
+
+        # The hosts' gRPC would go through a proxy, and hang.
+        os.environ["no_grpc_proxy"] = meeting.address  # noqa: SIM112
+        jax.distributed.initialize(
+            meeting.endpoint,
+            self.size,
+            index,
+            local_device_ids=[local] if self.device == "gpu" else None,
+            coordinator_bind_address=meeting.endpoint,
+            cluster_detection_method="deactivate",
+        )
+        if meeting.hosts > 1 and self.device == "cpu":
+            _offer_address(meeting.own_address)
+
+
+def _offer_address(address: str) -> None:
+    """JAX's CPU collectives offer what the host's name resolves to, which is often loopback."""
+    from jax._src import distributed, xla_bridge
+    from jax._src.lib import _jax
+
+    client = distributed.global_state.client
+    assert client is not None
+    collectives = _jax.make_gloo_tcp_collectives(client, hostname=address)
+    xla_bridge.register_backend_factory(
+        "cpu", lambda: xla_bridge.make_cpu_client(collectives), fail_quietly=False
+    )

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from gcsperf.errors import WorkloadError
+from gcsperf.ranks.placement import is_launcher_variable
 from gcsperf.ranks.ranks import Ranks
 
 SERVER_DEADLINE = 300
@@ -25,7 +26,8 @@ DEFAULT_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     # glibc otherwise moves this as it goes, and a peak then varies by a checkpoint's size.
     "MALLOC_MMAP_THRESHOLD_": str(2**20),
-    "JAX_PLATFORMS": "cpu",
+    # JAX would take three quarters of a GPU at once.
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
 }
 
@@ -35,6 +37,7 @@ class Launcher:
 
     def __init__(self) -> None:
         self.scratch = Path(tempfile.mkdtemp(prefix="gcsperf-"))
+        self.defaults = dict(DEFAULT_ENVIRONMENT)
         self._server: subprocess.Popen[bytes] | None = None
         self._environment: Mapping[str, str] | None = None
         self._control: Connection
@@ -47,7 +50,8 @@ class Launcher:
         self._control, theirs = Pipe()
         arguments = f"{theirs.fileno()}, {str(self.scratch)!r}"
         code = f"from gcsperf.ranks.forkserver import serve; serve({arguments})"
-        variables = {**DEFAULT_ENVIRONMENT, **os.environ, **environment}
+        inherited = {k: v for k, v in os.environ.items() if not is_launcher_variable(k)}
+        variables = {**self.defaults, **inherited, **environment}
         with theirs:
             self._server = subprocess.Popen(
                 [sys.executable, "-P", "-c", code],
@@ -75,29 +79,30 @@ class Launcher:
     @contextlib.contextmanager
     def start(
         self,
-        function: Callable[..., None],
-        arguments: Sequence[tuple[Any, ...]],
+        function: Callable[..., object],
+        arguments: Mapping[int, tuple[Any, ...]],
         *,
         preload: Sequence[str],
         environment: Mapping[str, str],
         deadline: float,
         watch: Callable[[], None],
     ) -> Iterator[Ranks]:
-        """Call `function(link, *arguments[i])` on a fresh process for each `i`.
+        """Call `function(link, *arguments[i])` on a fresh process for each rank `i`.
 
         `watch` is called while waiting, and ends the trial by raising.
         """
-        self._ensure_server(environment)
-        if failure := self._ask("import", (list(preload), sys.path)):
-            raise WorkloadError(f"the workload does not import:\n{failure}")
+        if arguments:
+            self._ensure_server(environment)
+            if failure := self._ask("import", (list(preload), sys.path)):
+                raise WorkloadError(f"the workload does not import:\n{failure}")
         ranks = Ranks(deadline, watch, lambda pid: self._ask("reap", pid))
         try:
-            for index, own in enumerate(arguments):
+            for index, own in arguments.items():
                 link, theirs = Pipe()
                 with theirs:
                     pid = self._ask("fork", handle=theirs.fileno())
                 log = self.scratch / f"rank{index}.log"
-                ranks.add(pid, link, log)
+                ranks.add(index, pid, link, log)
                 log.write_bytes(b"")
                 link.send((log, pickle.dumps((function, own))))
             yield ranks

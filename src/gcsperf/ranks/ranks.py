@@ -14,7 +14,7 @@ from gcsperf.errors import WorkloadError, redact
 
 
 class Ranks:
-    """One trial's processes. They meet at named points, and go on when released."""
+    """This pytest's processes of one trial. They meet at named points, and wait for release."""
 
     def __init__(
         self, deadline: float, watch: Callable[[], None], reap: Callable[[int], int]
@@ -24,18 +24,18 @@ class Ranks:
         self._watch = watch
         self._reap = reap
         self._processes: dict[int, psutil.Process] = {}
-        self._links: list[Connection] = []
-        self._logs: list[Path] = []
+        self._links: dict[int, Connection] = {}
+        self._logs: dict[int, Path] = {}
 
-    def add(self, pid: int, link: Connection, log: Path) -> None:
-        self._processes[len(self._links)] = psutil.Process(pid)
-        self._links.append(link)
-        self._logs.append(log)
+    def add(self, index: int, pid: int, link: Connection, log: Path) -> None:
+        self._processes[index] = psutil.Process(pid)
+        self._links[index] = link
+        self._logs[index] = log
 
-    def meet(self) -> tuple[str, list[Any]]:
-        """Wait for every rank. Returns the point that they are at, and what each brought."""
+    def meet(self) -> list[tuple[str, Any]]:
+        """Wait for every rank. Returns the point that each is at, and what it brought."""
         arrived: dict[int, tuple[str, Any]] = {}
-        while late := [i for i in range(len(self._links)) if i not in arrived]:
+        while late := [i for i in self._links if i not in arrived]:
             ready = wait([self._links[i] for i in late], timeout=0.25)
             for index in (i for i in late if self._links[i] in ready):
                 try:
@@ -52,13 +52,10 @@ class Ranks:
                 self._check_alive()
             if time.monotonic() > self._deadline:
                 raise self._hang(late)
-        points = [arrived[i][0] for i in sorted(arrived)]
-        if len(set(points)) > 1:
-            raise WorkloadError(f"the ranks are at {points}; each must time the same rounds")
-        return points[0], [arrived[i][1] for i in sorted(arrived)]
+        return [arrived[index] for index in self._links]
 
     def release(self, answer: object = None) -> None:
-        for link in self._links:
+        for link in self._links.values():
             with contextlib.suppress(ConnectionError):  # The next meeting names the dead.
                 link.send(answer)
 
@@ -66,8 +63,8 @@ class Ranks:
         while self._processes:
             with contextlib.suppress(WorkloadError):  # A server that ends reaps its own.
                 self._reap(self._processes.popitem()[1].pid)
-        for index, (link, log) in enumerate(zip(self._links, self._logs, strict=True)):
-            link.close()
+        for index, log in self._logs.items():
+            self._links[index].close()
             with contextlib.suppress(OSError):
                 for line in redact(log.read_text(errors="replace")).splitlines():
                     print(f"rank {index}: {line}")

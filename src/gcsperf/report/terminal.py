@@ -14,6 +14,7 @@ from gcsperf.results.record import Row, Run
 from gcsperf.store.kinds import KINDS
 
 WIDTH = 100
+STRAGGLER = 1.5
 _NAME = 43
 _LABELS = {
     "upload": "uploads",
@@ -25,10 +26,11 @@ _LABELS = {
     "bytes_up": "uploaded",
     "bytes_down": "downloaded",
     "memory": "peak memory",
+    "device_memory": "peak device memory",
 }
 
 
-def table(judgements: Sequence[Judgement], is_compared: bool = True) -> list[str]:
+def table(judgements: Sequence[Judgement], is_compared: bool = True, hosts: int = 1) -> list[str]:
     judged = ("change (interval)", "verdict") if is_compared else ("", "")
     lines = [_line("row", "time", "MB/s", "requests", *judged)]
     in_order = sorted(judgements, key=lambda judgement: judgement.row.file)
@@ -39,13 +41,30 @@ def table(judgements: Sequence[Judgement], is_compared: bool = True) -> list[str
             if len(name) > _NAME:
                 lines += wrap(name)
                 name = ""
-            figures = ("", "", "") if judgement.is_missing else _figures(judgement.row)
-            judged = (_change(judgement), _word(judgement.verdict)) if is_compared else ("", "")
-            lines.append(_line(name, *figures, *judged))
+            figures = cells(judgement)
+            lines.append(_line(name, *figures[:3], *(figures[3:] if is_compared else judged)))
+            if hosts > 1 and (slowest := slowest_rank(judgement.row, hosts)):
+                lines += [f"   {slowest}"] * (not judgement.is_missing)
     return lines
 
 
-def _line(name: str, time: str, rate: str, requests: str, change: str, verdict: str) -> str:
+def cells(judgement: Judgement) -> tuple[str, ...]:
+    """Time, throughput, requests, change and verdict."""
+    figures = ("", "", "") if judgement.is_missing else _figures(judgement.row)
+    return *figures, _change(judgement), _word(judgement.verdict)
+
+
+def slowest_rank(row: Row, hosts: int = 1) -> str:
+    if not (times := row.rank_times):
+        return ""
+    rank = times.index(max(times))
+    host = f" on host {rank * hosts // len(times)}" * (hosts > 1)
+    slowest, fastest = units.seconds(max(times)), units.seconds(min(times))
+    return f"slowest: rank {rank}{host}, {slowest}; the fastest took {fastest}"
+
+
+def _line(*texts: str) -> str:
+    name, time, rate, requests, change, verdict = texts
     return f"{name:<{_NAME}}{time:>8}{rate:>6}{requests:>9}  {change:<20}{verdict}".rstrip()
 
 
@@ -69,6 +88,11 @@ def _change(judgement: Judgement) -> str:
 
 
 def explain(judgement: Judgement) -> list[str]:
+    heading = wrap(f"{judgement.verdict.upper()}  {judgement.row.name}")
+    return heading + [piece for line in reasons(judgement) for piece in wrap(line, indent=11)]
+
+
+def reasons(judgement: Judgement) -> list[str]:
     """What got worse or better, by how much, and how sure."""
     row, time = judgement.row, judgement.time
     lines = []
@@ -83,12 +107,13 @@ def explain(judgement: Judgement) -> list[str]:
     moved = [f for f in judgement.findings if f is not time and f.verdict is not Verdict.UNCHANGED]
     phrases = [*map(_phrase, moved), *_mean_read(judgement)]
     lines += [", ".join(phrases)] * bool(phrases)
-    heading = wrap(f"{judgement.verdict.upper()}  {row.name}")
-    return heading + [piece for line in lines for piece in wrap(line, indent=11)]
+    if row.rank_times and max(row.rank_times) > STRAGGLER * min(row.rank_times):
+        lines.append(slowest_rank(row))
+    return lines
 
 
 def _phrase(finding: Finding) -> str:
-    is_size = finding.figure == "memory" or finding.figure.startswith("bytes")
+    is_size = finding.figure.endswith("memory") or finding.figure.startswith("bytes")
     old, new = (units.size(v) if is_size else f"{v:.0f}" for v in (finding.old, finding.new))
     caveat = f" ({finding.caveat})" if finding.caveat else ""
     return f"{_LABELS.get(finding.figure, finding.figure)} {old} -> {new}{caveat}"
@@ -130,7 +155,13 @@ def changed_since(judgements: Sequence[Judgement], run: Run) -> list[str]:
 
 
 def summary(outcome: Outcome, run: Run) -> list[str]:
-    lines = [*table(outcome.judgements), ""]
+    hosts = run.machine.get("hosts")
+    lines = table(outcome.judgements, hosts=hosts if isinstance(hosts, int) else 1)
+    return [*lines, "", *evidence(outcome, run)]
+
+
+def evidence(outcome: Outcome, run: Run) -> list[str]:
+    lines = []
     for verdict in (Verdict.IMPROVED, Verdict.INCONCLUSIVE, Verdict.REGRESSED):
         for judgement in outcome.judgements:
             lines += explain(judgement) if judgement.verdict is verdict else []
@@ -146,9 +177,9 @@ def summary(outcome: Outcome, run: Run) -> list[str]:
 
 
 def _notes(outcome: Outcome) -> Iterator[str]:
-    reasons = [j.reference.why_not for j in outcome.judgements if j.reference.why_not]
-    for reason in dict.fromkeys(reasons):
-        yield f"{reasons.count(reason)} row(s) not compared on timings: {reason}"
+    causes = [j.reference.why_not for j in outcome.judgements if j.reference.why_not]
+    for reason in dict.fromkeys(causes):
+        yield f"{causes.count(reason)} row(s) not compared on timings: {reason}"
     weak = [j.time for j in outcome.judgements if j.time and j.time.caveat.startswith("weak")]
     if weak:
         yield f"{len(weak)} plain row(s) have {max(finding.caveat for finding in weak)}"

@@ -26,6 +26,7 @@ PACKAGES = (
     "google-resumable-media",
     "jax",
     "jaxlib",
+    "libtpu",
     "lightning",
     "numpy",
     "pyarrow",
@@ -42,6 +43,8 @@ VARIABLES = (
     "MALLOC_ARENA_MAX",
     "MALLOC_MMAP_THRESHOLD_",
     "MKL_NUM_THREADS",
+    "NCCL_ALGO",
+    "NCCL_P2P_DISABLE",
     "OMP_NUM_THREADS",
     "PYTHONMALLOC",
     "USE_EXPERIMENTAL_ADAPTIVE_PREFETCHING",
@@ -77,13 +80,15 @@ def _plain(value: Any, name: str) -> Any:
     )
 
 
-def machine(cores: int, workers: int) -> dict[str, Any]:
+def machine(
+    cores: int, workers: int, hosts: int, accelerator: str, accelerators: int
+) -> dict[str, Any]:
     return {
         "cpu": _cpu_model(),
         "cores": cores,
-        "accelerator": "none",
-        "accelerators": 0,
-        "hosts": 1,
+        "accelerator": accelerator,
+        "accelerators": accelerators,
+        "hosts": hosts,
         "workers": workers,
     }
 

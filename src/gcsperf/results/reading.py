@@ -110,6 +110,8 @@ def _trial(trial: Any, row: str) -> Trial:
         probes=series("probes", zero=False),
         cpu=series("cpu", zero=True),
         memory=series("memory", zero=True),
+        device_memory=series("device_memory", zero=True),
+        ranks=series("ranks", zero=True),
         counts=tuple(counts),
         others=_optional(trial, "others"),
     )
@@ -139,6 +141,7 @@ def decode_row(entry: Any) -> Row:
         threshold=_optional(ours, "threshold", zero=False),
         payload=_optional(ours, "payload"),
         figures=_get(ours, "figures", dict, {}),
+        device=_get(ours, "device", str, ""),
         cpu_share=_optional(ours, "cpu_share"),
         stock=stock | ({"extra_info": extra_info} if extra_info else {}),
     )

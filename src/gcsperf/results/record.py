@@ -1,5 +1,6 @@
 """What a run is. A figure that could not be measured is empty or None, never zero."""
 
+import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,9 +15,12 @@ class Trial:
     probes: tuple[float, ...] = ()
     cpu: tuple[float, ...] = ()
     memory: tuple[int, ...] = ()
+    device_memory: tuple[int, ...] = ()
     counts: tuple[Mapping[str, int], ...] = ()
     others: float | None = None
     """The share of the usable cores that other processes took meanwhile."""
+    ranks: tuple[float, ...] = ()
+    """Unlike the others, a value for each rank: its own time in the median round."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Row:
     threshold: float | None = None
     payload: int | None = None
     figures: Mapping[str, float] = field(default_factory=dict)
+    device: str = ""
+    """What the ranks really computed on: `cpu`, or an accelerator's model."""
     cpu_share: float | None = None
     """For a plain row: how much of its time was computing, from 0 to 1."""
     stock: Mapping[str, Any] = field(default_factory=dict)
@@ -48,6 +54,11 @@ class Row:
     @property
     def counts(self) -> list[Mapping[str, int]]:
         return [counts for trial in self.trials for counts in trial.counts]
+
+    @property
+    def rank_times(self) -> list[float]:
+        by_rank = zip(*(trial.ranks for trial in self.trials if trial.ranks), strict=False)
+        return [statistics.median(times) for times in by_rank]
 
 
 @dataclass(frozen=True)

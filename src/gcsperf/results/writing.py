@@ -55,6 +55,8 @@ def encode_row(row: Row) -> dict[str, Any]:
         "threshold": row.threshold,
         "payload": row.payload,
         "figures": row.figures,
+        "device": row.device,
+        "slowest_rank": int(np.argmax(row.rank_times)) if row.rank_times else None,
         "cpu_share": row.cpu_share,
         "trials": trials,
     }

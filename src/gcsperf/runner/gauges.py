@@ -7,8 +7,8 @@ import os
 import re
 import time
 import zlib
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -49,13 +49,13 @@ def usable_cores() -> list[int]:
     return list(range(os.cpu_count() or 1))
 
 
-@dataclass(frozen=True)
-class CpuReading:
+class CpuReading(NamedTuple):
     at: float
     ours: float
     """CPU seconds of this process and all below it: ranks, their workers, and the store."""
     everyone: float
     """Busy seconds of the cores that we may use, with what the hypervisor took."""
+    cores: int
 
     @classmethod
     def now(cls) -> "CpuReading":
@@ -70,9 +70,4 @@ class CpuReading:
             core.user + core.nice + core.system + getattr(core, "steal", 0)
             for core in (cores[number] for number in usable_cores() if number < len(cores))
         )
-        return cls(time.monotonic(), ours, everyone)
-
-    def others_share_since(self, earlier: "CpuReading") -> float:
-        """The share of our cores, 0 to 1, that other processes used."""
-        others = (self.everyone - earlier.everyone) - (self.ours - earlier.ours)
-        return min(max(others / (self.at - earlier.at) / len(usable_cores()), 0.0), 1.0)
+        return cls(time.monotonic(), ours, everyone, len(usable_cores()))

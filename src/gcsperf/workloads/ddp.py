@@ -59,7 +59,8 @@ def _job(
         folders.checkpoints.write("0.pt", _serialize(model))
     if dist.is_initialized():
         dist.barrier()
-    initial: dict[str, torch.Tensor] = torch.load(io.BytesIO(folders.checkpoints.read("0.pt")))
+    with round.own_work():  # The one request that every rank makes.
+        initial: dict[str, torch.Tensor] = torch.load(io.BytesIO(folders.checkpoints.read("0.pt")))
     model.load_state_dict(initial)
     round.record("startup", time.perf_counter() - began)
 

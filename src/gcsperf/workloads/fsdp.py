@@ -18,7 +18,7 @@ from gcsperf import parsing
 from gcsperf.clients import checkpoints, objects
 from gcsperf.errors import require
 from gcsperf.parsing import Location
-from gcsperf.runner.stopwatch import Rank
+from gcsperf.runner.stopwatch import Rank, Round
 from gcsperf.workloads import language_model, models, settings
 from gcsperf.workloads.proofs import require_equal
 
@@ -28,13 +28,14 @@ TRAINER_STATE = "meta.pt"
 class _BucketStrategy(FSDPStrategy):
     """The stock strategy needs a GPU, and turns gs://x into a local folder named gs:."""
 
-    def __init__(self, client: str, async_group: dist.ProcessGroup | None) -> None:
+    def __init__(self, client: str, async_group: dist.ProcessGroup | None, round: Round) -> None:
         super().__init__(
             cluster_environment=LightningEnvironment(),
             state_dict_type="sharded",
             use_orig_params=False,
         )
         self._client = client
+        self._round = round
         self._async_group = async_group
         self._pending: Future[Any] | None = None
 
@@ -54,6 +55,7 @@ class _BucketStrategy(FSDPStrategy):
         for index, optimizer in enumerate(checkpoint.pop("optimizer_states", [])):
             state[f"optimizer_{index}"] = optimizer
         writer = checkpoints.sharded_writer(self._client, folder)
+        writer.write_data = self._round.own_work()(writer.write_data)  # type: ignore[method-assign]
         if self._async_group is None:
             dcp.save(state, storage_writer=writer)
         else:
@@ -103,7 +105,7 @@ def fit(
     for round in rank.rounds():
         checkpoints.forget_gcsfs()
         module = language_model.LanguageModel(model, sleep=settings.simulated_workload_duration)
-        strategy = _BucketStrategy(client, async_group)
+        strategy = _BucketStrategy(client, async_group, round)
         saver = _TimedCheckpoint(
             dirpath=str(round.folder),
             filename="{step:06d}",
@@ -113,8 +115,9 @@ def fit(
         )
         kept = _KeepWeights()
         trainer = Trainer(
-            accelerator=rank.device,
-            devices=rank.size,
+            accelerator=torch.device(rank.device).type,
+            devices=rank.size // rank.hosts,
+            num_nodes=rank.hosts,
             strategy=strategy,
             callbacks=[saver, kept],
             min_epochs=settings.min_epochs,

@@ -2,14 +2,12 @@
 
 import math
 import multiprocessing
-import os
 import time
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
 import numpy as np
 from jax.experimental import multihost_utils
 from torch.utils.data import DataLoader
@@ -33,7 +31,9 @@ class _Epoch:
 
 
 def stream(rank: Rank, data: Parquet, client: str, workers: int, settings: settings.Jax) -> None:
-    _join_hosts(rank, workers)
+    # Forking beside JAX's threads can deadlock, and Dataflux's listing starts a process too.
+    multiprocessing.set_start_method("forkserver", force=True)
+    multiprocessing.set_forkserver_preload([parquet.__name__ if workers else "dataflux_core"])
     folder = data.folder or rank.folder / "data"
     share = _prepare(rank, data, folder)
     expected = _sum(rank.gather(_sum(share.values())))
@@ -54,29 +54,13 @@ def stream(rank: Rank, data: Parquet, client: str, workers: int, settings: setti
         round.report(setup_seconds=time.perf_counter() - began)
         with round.timed("loop"):
             began = time.perf_counter()
-            epochs = _loop(rank, loader, settings)
+            epochs = _loop(rank, round, loader, settings)
             seconds = time.perf_counter() - began
         delivered = sum(_require_each_row_once(rank, epoch, expected) for epoch in epochs)
         _report(rank, round, epochs, delivered, seconds)
         round.moved(data.size * delivered // expected.total())
         if settings.gcs_metrics_bucket and round.is_last:
             _upload_metrics(settings.gcs_metrics_bucket / settings.run_name, rank, epochs, seconds)
-
-
-def _join_hosts(rank: Rank, workers: int) -> None:
-    # Forking beside JAX's threads can deadlock, and Dataflux's listing starts a process too.
-    multiprocessing.set_start_method("forkserver", force=True)
-    multiprocessing.set_forkserver_preload([parquet.__name__ if workers else "dataflux_core"])
-    # The hosts' gRPC would go through a proxy, and hang.
-    os.environ["no_grpc_proxy"] = "127.0.0.1"  # noqa: SIM112
-    address = f"127.0.0.1:{rank.port}"
-    jax.distributed.initialize(
-        address,
-        rank.size,
-        rank.index,
-        coordinator_bind_address=address,
-        cluster_detection_method="deactivate",
-    )
 
 
 def _prepare(rank: Rank, data: Parquet, folder: Location) -> dict[str, Counter[bytes]]:
@@ -92,7 +76,9 @@ def _prepare(rank: Rank, data: Parquet, folder: Location) -> dict[str, Counter[b
     return share
 
 
-def _loop(rank: Rank, loader: DataLoader[Any], settings: settings.Jax) -> list[_Epoch]:
+def _loop(
+    rank: Rank, round: Round, loader: DataLoader[Any], settings: settings.Jax
+) -> list[_Epoch]:
     epochs: list[_Epoch] = []
     steps_left = settings.max_steps if settings.max_steps > 0 else math.inf
     while len(epochs) < settings.epochs and steps_left:
@@ -100,7 +86,8 @@ def _loop(rank: Rank, loader: DataLoader[Any], settings: settings.Jax) -> list[_
         epoch_began = began = time.perf_counter()
         batches = iter(loader)
         while steps_left:
-            batch = next(batches, None)
+            with round.own_work():
+                batch = next(batches, None)
             waited = time.perf_counter() - began
             # A host with a smaller share steps on without data, or the others would hang.
             if not multihost_utils.process_allgather(np.array(batch is not None)).any():

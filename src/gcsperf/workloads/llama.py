@@ -18,6 +18,7 @@ def save(rank: Rank, model: Llama, client: str, optimizer: str) -> None:
     for round in rank.rounds():
         checkpoints.forget_gcsfs()
         writer = checkpoints.sharded_writer(client, round.folder)
+        writer.write_data = round.own_work()(writer.write_data)  # type: ignore[method-assign]
         with round.timed():
             dcp.save(state, storage_writer=writer)
         loaded = _blank(state)
@@ -34,6 +35,7 @@ def load(rank: Rank, model: Llama, client: str, optimizer: str) -> None:
         loaded = _blank(state)
         checkpoints.forget_gcsfs()
         reader = checkpoints.sharded_reader(client, round.folder)
+        reader.read_data = round.own_work()(reader.read_data)  # type: ignore[method-assign]
         with round.timed():
             dcp.load(loaded, storage_reader=reader)
         require_equal(loaded, state)

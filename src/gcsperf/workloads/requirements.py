@@ -9,7 +9,6 @@ from typing import Any
 import psutil
 
 from gcsperf.errors import UsageError
-from gcsperf.settings import Options
 from gcsperf.workloads import models, user_files
 
 GIB = 2**30
@@ -17,8 +16,8 @@ LIBRARIES = GIB // 4  # What each rank adds to the pages that it shares with the
 DROP_CACHES = "/proc/sys/vm/drop_caches"
 
 
-def check(workload: str, settings: Any, params: Mapping[str, Any], options: Options) -> None:
-    needed, what, mend = memory_needed(workload, settings, params, options.ranks)
+def check(workload: str, settings: Any, params: Mapping[str, Any], ranks: int) -> None:
+    needed, what, mend = memory_needed(workload, settings, params, ranks)
     available = available_memory()
     if needed > available:
         raise UsageError(
@@ -33,7 +32,7 @@ def check(workload: str, settings: Any, params: Mapping[str, Any], options: Opti
         user_files.read_tokens(folder)
     if folder := getattr(settings, "mnist_dir", None):
         user_files.read_mnist(folder)
-    if workload == "ddp" and settings.samples < options.ranks:
+    if workload == "ddp" and settings.samples < ranks:
         raise UsageError(f"ddp.samples={settings.samples} leaves a rank with none; raise it")
 
 

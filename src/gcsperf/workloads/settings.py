@@ -39,6 +39,7 @@ def _init_method(text: str) -> str:
     return text
 
 
+_ROUNDS = NOT_WORK | {"rounds": True}
 _VOCABULARY = "words in the synthetic text"
 _WIKITEXT = "a folder with WikiText-2 text"
 
@@ -49,7 +50,7 @@ class Lightning:
         parsing.counts, "a test for each depth", (2,), (10,), (10, 100, 1000), **NOT_WORK
     )
     vocabulary: int = _setting(count, _VOCABULARY, 500, 8000, 33278)
-    steps: int = _setting(count, "rounds in a trial", 1, 2, 5, **NOT_WORK)
+    steps: int = _setting(count, "rounds in a trial", 1, 2, 5, **_ROUNDS)
     save_only_latest: bool = _setting(boolean, "each save also deletes the one before", False)
     clear_kernel_cache: bool = _setting(boolean, "drop the page cache before each load", False)
     disable_multipart: bool = _setting(boolean, "Dataflux's plugin saves in one stream", False)
@@ -67,7 +68,7 @@ class Fsdp:
     simulated_workload_duration: float = _setting(
         non_negative, "seconds that each forward pass sleeps", 0.02, 0.1, 1.0
     )
-    num_save_calls: int = _setting(count, "fits, the rounds, in a trial", 1, 2, 3, **NOT_WORK)
+    num_save_calls: int = _setting(count, "fits, the rounds, in a trial", 1, 2, 3, **_ROUNDS)
     wikitext_dir: Path | None = _setting(_folder, _WIKITEXT, None, **NOT_WORK)
 
 
@@ -78,7 +79,7 @@ class Llama:
     optimizer: str | None = _setting(
         parsing.choice("sgd", "adamw"), "run only sgd or adamw", None, **NOT_WORK
     )
-    sample_count: int = _setting(count, "rounds in a trial", 1, 2, 8, **NOT_WORK)
+    sample_count: int = _setting(count, "rounds in a trial", 1, 2, 8, **_ROUNDS)
 
 
 @dataclass(frozen=True)
@@ -87,11 +88,11 @@ class Ddp:
     batch_size: int = _setting(count, "samples a step on each rank", 128)
     learning_rate: float = _setting(positive, "Adam's", 0.001)
     samples: int = _setting(parsing.at_least(60), "synthetic images", 3000, 12000, 60000)
-    jobs: int = _setting(count, "rounds in a trial", 1, 3, 3, **NOT_WORK)
+    jobs: int = _setting(count, "rounds in a trial", 1, 3, 3, **_ROUNDS)
     model_dir: str | None = _setting(_place, "where mnist.pt is left", None, **NOT_WORK)
     checkpoint_dir: str | None = _setting(_place, "where checkpoints go", None, **NOT_WORK)
     tensorboard_log_dir: str | None = _setting(_place, "where logs are left", None, **NOT_WORK)
-    dist_backend: str = _setting(parsing.choice("gloo", "nccl"), "gloo or nccl", "gloo")
+    dist_backend: str = _setting(parsing.choice("gloo", "nccl"), "gloo, or on GPUs nccl", "gloo")
     init_method: str | None = _setting(_init_method, "as in init_process_group", None, **NOT_WORK)
     mnist_dir: Path | None = _setting(_folder, "a folder with MNIST's IDX files", None, **NOT_WORK)
 
@@ -106,7 +107,7 @@ class Jax:
     per_step_interval: float = _setting(non_negative, "seconds a step lasts", 0.005, 0.01, 0.1)
     files: int = _setting(count, "generated Parquet objects", 8, 8, 32)
     file_mib: float = _setting(positive, "the size of each", 0.25, 2.0, 64.0)
-    loops: int = _setting(count, "rounds in a trial", 1, 2, 2, **NOT_WORK)
+    loops: int = _setting(count, "rounds in a trial", 1, 2, 2, **_ROUNDS)
     parquet_url: Location | None = _setting(
         parsing.location, "your own Parquet objects, only ever read", None, **NOT_WORK
     )
@@ -171,6 +172,10 @@ def resolve(
                 raise UsageError(f"{given.source} {given.name}: {_no_such(given.name, declared)}")
             winners.update(dict.fromkeys(keys, given))
     values = {key: setting["sizes"][options.size] for key, setting in declared.items()}
+    if options.gate == "counts":  # One round tells them.
+        values |= {key: 1 for key, setting in declared.items() if setting.get("rounds")}
+    if options.accelerator == "gpu":
+        values["ddp.dist_backend"] = "nccl"
     for key, given in winners.items():
         blamed = given.source if given in manifest else f"{given.source} {given.name}"
         values[key] = parse_value(declared[key]["parse"], given.value, blamed)

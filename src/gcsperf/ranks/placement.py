@@ -1,0 +1,93 @@
+"""Where this pytest stands among those that a launcher started, as the launcher's variables say."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from gcsperf import parsing
+from gcsperf.errors import UsageError
+from gcsperf.settings import parse_value
+
+DEFAULT_PORT = "29500"
+# The first pytest's address, this one's number, and how many there are.
+TORCH = ("MASTER_ADDR", "RANK", "WORLD_SIZE")
+JOBSET = ("COORDINATOR_ADDRESS", "NODE_RANK", "NUM_NODES")
+_OTHERS = re.compile(r"TORCHELASTIC_.*|(LOCAL|GROUP|ROLE)_(RANK|WORLD_SIZE)|MASTER_PORT")
+
+
+@dataclass(frozen=True)
+class Placement:
+    index: int = 0
+    size: int = 1
+    per_host: int = 1
+    """torchrun starts a pytest for each rank. The other launchers start one on each host."""
+    address: str = "127.0.0.1"
+    port: int = 0
+    launcher: str = ""
+    ranks: int | None = None
+    """The ranks on this host, where the launcher says."""
+    agent_key: str = ""
+    """Set where torchrun's own store holds `port`. Ours is then published there, under this key."""
+
+    @property
+    def hosts(self) -> int:
+        return self.size // self.per_host
+
+    def name(self, index: int) -> str:
+        host = f"host {index // self.per_host}"
+        return host if self.per_host == 1 else f"{host}'s process {index % self.per_host}"
+
+
+def is_launcher_variable(name: str) -> bool:
+    """These describe the pytest processes, and would mislead the ranks' libraries."""
+    return name in (*TORCH, *JOBSET) or bool(_OTHERS.fullmatch(name))
+
+
+def locate(environ: Mapping[str, str]) -> Placement:
+    given = {name: value for name, value in environ.items() if value}
+    if "COORDINATOR_ADDRESS" in given and "JOB_COMPLETION_INDEX" in given:
+        given.setdefault("NODE_RANK", given["JOB_COMPLETION_INDEX"])
+    is_torchrun = "LOCAL_WORLD_SIZE" in given  # Which may itself run in a JobSet.
+    sets = (TORCH, JOBSET) if is_torchrun else (JOBSET, TORCH)
+    names = next((names for names in sets if all(name in given for name in names)), None)
+    if names is None:
+        for partial in sets:
+            if present := [name for name in partial if name in given]:
+                absent = [name for name in partial if name not in given]
+                raise UsageError(
+                    f"{' and '.join(present)} is set without {' and '.join(absent)}; "
+                    f"set all of {', '.join(partial)} for many hosts, or none for one"
+                )
+        return Placement()
+
+    def number(name: str, least: int = 1) -> int:
+        return parse_value(parsing.at_least(least), given[name], name)
+
+    index, size = number(names[1], least=0), number(names[2])
+    if index >= size:
+        raise UsageError(f"{names[1]}={index} must be below {names[2]}={size}; it counts from 0")
+    per_host = number("LOCAL_WORLD_SIZE") if is_torchrun else 1
+    if size % per_host:
+        raise UsageError(f"{size} ranks are not {per_host} on each host; give all hosts as many")
+    ranks = per_host if is_torchrun else number("NUM_DEVICES") if "NUM_DEVICES" in given else None
+    address, port = parse_value(_split, given[names[0]], names[0])
+    port = port or parse_value(_port, given.get("MASTER_PORT", DEFAULT_PORT), "MASTER_PORT")
+    key = f"gcsperf/{given.get('TORCHELASTIC_RESTART_COUNT', 0)}"
+    has_agent = given.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
+    return Placement(index, size, per_host, address, port, names[0], ranks, key * has_agent)
+
+
+def _split(text: str) -> tuple[str, int | None]:
+    if text.count(":") > 1 and "[" not in text:  # A bare IPv6 address.
+        return text, None
+    url = urlsplit(f"//{text}")
+    if not url.hostname or url.path:
+        raise ValueError("must be HOST or HOST:PORT")
+    return url.hostname, url.port
+
+
+def _port(text: str) -> int:
+    if parsing.count(text) > 65535:
+        raise ValueError("must be a port, up to 65535")
+    return int(text)

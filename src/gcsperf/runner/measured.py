@@ -1,0 +1,122 @@
+"""From what each rank and host read in each round, to a trial of each row."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gcsperf.errors import WorkloadError
+from gcsperf.results.record import Trial
+from gcsperf.runner.gauges import CpuReading
+from gcsperf.runner.stopwatch import Reading
+
+
+@dataclass(frozen=True)
+class Share:
+    """What one pytest saw of one round."""
+
+    host: int
+    readings: list[Reading]
+    counts: dict[str, int] | None
+    before: CpuReading
+    after: CpuReading
+
+    @classmethod
+    def of(cls, host: int, readings: list[Any], counts: Any, before: Any, after: Any) -> "Share":
+        """From the plain values that travel between hosts."""
+        read = [Reading(**reading) for reading in readings]
+        return cls(host, read, counts, CpuReading(*before), CpuReading(*after))
+
+
+@dataclass
+class Measured:
+    """The trials so far, by row. The timed block's own row comes first."""
+
+    trials: dict[str, list[Trial]] = field(default_factory=dict)
+    payload: int | None = None
+    figures: dict[str, list[float]] = field(default_factory=dict)
+    device: str = ""
+    imported: dict[str, str] = field(default_factory=dict)
+    """The file behind each watched module on rank 0."""
+
+    @property
+    def count(self) -> int:
+        return len(next(iter(self.trials.values()), ()))
+
+    def add_trial(self, rounds: Sequence[Sequence[Share]]) -> None:
+        readings = [[reading for share in each for reading in share.readings] for each in rounds]
+        times = list(map(_times, rounds))
+        rows = list(self.trials or times[0])
+        if any(each.keys() != set(rows) for each in times):
+            raise WorkloadError("the rounds recorded different rows; each must record the same")
+        probes = [statistics.geometric_mean(p for r in each for p in r.probes) for each in readings]
+        cpu = [sum(max(s.after.ours - s.before.ours, 0) for s in each) for each in rounds]
+        by_rank = zip(*([reading.own_time for reading in each] for each in readings), strict=True)
+        ranks = tuple(_trim(statistics.median(own)) for own in by_rank)
+        # These belong to the whole block, not to a part of it.
+        whole: dict[str, Any] = {
+            "memory": _totals([[r.memory for r in each] for each in readings]),
+            "device_memory": _totals([[r.device_memory for r in each] for each in readings]),
+            "ranks": ranks if len(ranks) > 1 else (),
+        }
+        for row in rows:
+            trial = Trial(
+                times=tuple(_trim(each[row]) for each in times),
+                probes=tuple(map(_trim, probes)),
+                cpu=tuple(map(_trim, cpu)),
+                counts=tuple(filter(None, map(_counts, rounds))),
+                others=round(_others(rounds[0], rounds[-1]), 3),
+                **(whole if row == rows[0] else {}),
+            )
+            self.trials.setdefault(row, []).append(trial)
+        for each in readings:
+            self.payload = max(r.payload or 0 for r in each) or None
+            self.device = " + ".join(sorted({r.device for r in each}))
+            for name in dict.fromkeys(name for r in each for name in r.figures):
+                largest = max(r.figures[name] for r in each if name in r.figures)
+                if math.isfinite(largest):
+                    self.figures.setdefault(name, []).append(largest)
+
+
+def _times(shares: Sequence[Share]) -> dict[str, float]:
+    # Only the ranks of one pytest are known to share a clock. All were released together.
+    spans = (
+        max(r.ended for r in share.readings) - min(r.began for r in share.readings)
+        for share in shares
+        if share.readings
+    )
+    times = {shares[0].readings[0].row: max(spans)}
+    for reading in (reading for share in shares for reading in share.readings):
+        for row, seconds in reading.parts.items():
+            times[row] = max(seconds, times.get(row, 0))
+    return times
+
+
+def _totals(rounds: Sequence[Sequence[int | None]]) -> tuple[int, ...]:
+    return tuple(sum(filter(None, each)) for each in rounds if None not in each)
+
+
+def _counts(shares: Sequence[Share]) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for share in shares:
+        total.update(share.counts or {})
+    return dict(total)
+
+
+def _others(first: Sequence[Share], last: Sequence[Share]) -> float:
+    """The share of its cores, 0 to 1, that other processes took on the busiest host."""
+    ours: Counter[int] = Counter()
+    everyone = {}
+    for early, late in zip(first, last, strict=True):
+        before, after = early.before, late.after
+        capacity = (after.at - before.at) * after.cores
+        ours.update({early.host: (after.ours - before.ours) / capacity})
+        if early.readings:
+            everyone[early.host] = (after.everyone - before.everyone) / capacity
+    return min(max(0.0, *(busy - ours[host] for host, busy in everyone.items())), 1.0)
+
+
+def _trim(value: float) -> float:
+    return float(f"{value:.6g}")
