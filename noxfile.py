@@ -8,18 +8,17 @@ import nox
 nox.options.sessions = ["lint", "tests"]
 
 
-def install(session: nox.Session) -> None:
-    session.install("-c", "baselines/constraints.txt", "-e", ".[dev]")
+def install(session: nox.Session, extras: str = "dev") -> None:
+    session.install("-c", "baselines/constraints.txt", "-e", f".[{extras}]")
 
 
-def suite(session: nox.Session, backend: str) -> None:
+def suite(session: nox.Session, *options: str) -> None:
     """Compare with the baseline, unless the arguments ask to save one."""
-    install(session)
     is_saving = any(word.partition("=")[0] == "--benchmark-save" for word in session.posargs)
     compare = [] if is_saving else ["--benchmark-compare"]
     # Not session.run, which turns every failure into exit code 1: the gate's 4 means another thing.
     pytest = f"{session.bin}/pytest" if session.bin_paths else "pytest"
-    command = [pytest, *compare, f"--perf-backend={backend}", *session.posargs]
+    command = [pytest, *compare, *options, *session.posargs]
     if code := subprocess.call(command):
         sys.exit(code)
 
@@ -27,19 +26,43 @@ def suite(session: nox.Session, backend: str) -> None:
 @nox.session
 def embedded(session: nox.Session) -> None:
     """The five workloads on the embedded store."""
-    suite(session, "embedded")
+    install(session)
+    suite(session, "--perf-backend=embedded")
 
 
 @nox.session(name="fake-gcs")
 def fake_gcs(session: nox.Session) -> None:
     """The same on fake-gcs-server, in a container or at --perf-endpoint."""
-    suite(session, "fake-gcs")
+    install(session)
+    suite(session, "--perf-backend=fake-gcs")
 
 
 @nox.session
 def gcs(session: nox.Session) -> None:
     """The same on a real bucket: -- --perf-bucket=gs://BUCKET/PREFIX"""
-    suite(session, "gcs")
+    install(session)
+    suite(session, "--perf-backend=gcs")
+
+
+@nox.session
+def gpu(session: nox.Session) -> None:
+    """On this host's GPUs, with any backend."""
+    install(session, "gpu")
+    suite(session, "--perf-accelerator=gpu")
+
+
+@nox.session
+def tpu(session: nox.Session) -> None:
+    """On this host's TPU, with any backend."""
+    install(session, "tpu")
+    suite(session, "--perf-accelerator=tpu")
+
+
+@nox.session
+def latest(session: nox.Session) -> None:
+    """With the newest release of every dependency, to find upstream regressions."""
+    session.install("--upgrade", "--upgrade-strategy=eager", "-e", ".")
+    suite(session)
 
 
 @nox.session
@@ -64,3 +87,10 @@ def calibrate(session: nox.Session) -> None:
     """The gate's false alarms and catches on this machine, or on recordings given as arguments."""
     install(session)
     session.run("python", "-m", "bench.calibrate", *session.posargs)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """The instrument itself: the store's speed, CPU, shaping and memory, and the stopwatch."""
+    install(session)
+    session.run("python", "-m", "bench.instrument", *session.posargs)

@@ -19,7 +19,7 @@ import requests
 def work(rank, how):
     for round in rank.rounds():
         with round.timed():
-            url = os.environ["STORAGE_EMULATOR_HOST"] + f"/upload/storage/v1/b/{round.folder.bucket}/o"
+            url = os.environ["STORAGE_EMULATOR_HOST"] + "/upload/storage/v1/b/gcsperf/o"
             query = {"uploadType": "media", "name": f"{round.folder.prefix}/{rank.index}"}
             requests.post(url, params=query, data=b"x" * 1000)
             if how == "raise" and rank.index == 1:

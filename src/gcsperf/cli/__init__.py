@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from importlib import metadata
 from typing import NoReturn
 
-from gcsperf.cli import accept, clean, compare, run, serve, settings
-from gcsperf.errors import UsageError
-from gcsperf.gate.outcome import COULD_NOT_JUDGE
+from gcsperf.cli import ab, accept, bisect, clean, compare, report, run, serve, settings
+from gcsperf.errors import UsageError, WorkloadError
+from gcsperf.gate.outcome import COULD_NOT_JUDGE, FAILED
+
+INTERRUPTED = 2  # As pytest has it.
 
 
 class _Parser(argparse.ArgumentParser):
@@ -22,16 +24,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=metadata.version("gcsperf"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("run", help=run.__doc__)
-    for command in (compare, accept, clean, serve, settings):
+    for command in (compare, accept, report, ab, bisect, clean, serve, settings):
         name = command.__name__.rpartition(".")[2]
-        subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
+        subparser = commands.add_parser(
+            name, help=command.__doc__, description=command.__doc__, allow_abbrev=False
+        )
         subparser.set_defaults(main=command.main)
         command.add_arguments(subparser)
     try:
         if words[:1] == ["run"]:  # Its arguments are pytest's, not ours to parse.
             run.main(words[1:])
-        parsed = parser.parse_args(words)
+        parsed, rest = parser.parse_known_args(words)
+        if rest and "for_pytest" not in parsed:
+            parser.parse_args(words)
+        parsed.for_pytest = [word for word in rest if word != "--"]
         return int(parsed.main(parsed))
     except (UsageError, OSError) as error:
         print(f"ERROR: {error}", file=sys.stderr)
         return COULD_NOT_JUDGE
+    except WorkloadError as error:
+        print(f"ERROR: {error}", file=sys.stderr)
+        return FAILED
+    except KeyboardInterrupt:
+        return INTERRUPTED

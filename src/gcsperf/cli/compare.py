@@ -69,7 +69,8 @@ def main(arguments: argparse.Namespace) -> int:
     names = {row.name for row in new.rows}
     absent = [verdicts.missing(row) for row in old.rows if row.name not in names]
     outcome = Outcome([*judged, *absent], options.gate == "strict", likely_renamed(absent, judged))
-    print("\n".join(terminal.summary(outcome, new)))
-    text = markdown.summary(outcome, terminal.evidence(outcome, new), outcome.exit_code)
-    markdown.publish(text, options.summary)
+    evidence = terminal.evidence(outcome, terminal.changed_since(outcome.judgements, new))
+    hosts = hosts if isinstance(hosts := new.machine.get("hosts"), int) else 1
+    print(*terminal.table(outcome.judgements, hosts=hosts), "", *evidence, sep="\n")
+    markdown.publish(markdown.summary(outcome, evidence, outcome.exit_code), options.summary)
     return outcome.exit_code

@@ -24,6 +24,7 @@ def main(arguments: argparse.Namespace) -> int:
     from aiohttp import web
 
     from gcsperf.store.server import make_app
+    from gcsperf.store.wire import punctual_loop
 
     rate = 0.0
     if arguments.faults != "0":
@@ -42,5 +43,13 @@ def main(arguments: argparse.Namespace) -> int:
     except (OSError, OverflowError) as error:
         raise UsageError(f"cannot listen there ({error}); choose another --port") from None
     print(f"http://{arguments.host}:{listener.getsockname()[1]}", flush=True)
-    web.run_app(app, sock=listener, backlog=1024, print=None, access_log=None, shutdown_timeout=1)
+    web.run_app(
+        app,
+        sock=listener,
+        backlog=1024,
+        print=None,
+        access_log=None,
+        shutdown_timeout=1,
+        loop=punctual_loop(),
+    )
     return 0

@@ -10,11 +10,13 @@ from typing import Any
 import pytest
 
 from gcsperf.errors import UsageError
+from gcsperf.experiments import TURNS
 from gcsperf.gate.outcome import COULD_NOT_JUDGE
 from gcsperf.plugin import hosts, signals, stock
 from gcsperf.plugin.closing import Closing
 from gcsperf.plugin.context import CONTEXT, ERROR, Context
 from gcsperf.plugin.planning import Planning
+from gcsperf.plugin.turns import Turns
 from gcsperf.report import markdown
 from gcsperf.settings import DECLARED, load_options
 
@@ -63,6 +65,8 @@ def pytest_configure(config: pytest.Config) -> None:
     if cluster.place.size > 1:
         config.pluginmanager.register(in_step)
     config.pluginmanager.register(Closing(context, in_step))
+    if descriptor := os.environ.pop(TURNS, None):
+        config.pluginmanager.register(Turns(context, int(descriptor)))
 
 
 @pytest.hookimpl(optionalhook=True)

@@ -102,7 +102,8 @@ class Closing:
             if rows or not self._broken:
                 self._outcome = outcome
                 self._table = [*terminal.table(outcome.judgements, hosts=hosts), ""]
-                self._lines += terminal.evidence(outcome, run) + self._advice(outcome)
+                changes = terminal.changed_since(outcome.judgements, run)
+                self._lines += terminal.evidence(outcome, changes) + self._advice(outcome)
             compared = {j.row.name: s for j in outcome.judgements if (s := j.reference.timings)}
         elif any(row.trials for row in rows):
             unjudged = [verdicts.Judgement(row, Reference()) for row in rows]

@@ -58,6 +58,11 @@ def require_agreement(context: Context, items: list[pytest.Item]) -> None:
                 )
 
 
+def cause_of(report: pytest.TestReport) -> str:
+    crash = getattr(report.longrepr, "reprcrash", None)
+    return str(crash.message if crash else report.longreprtext).removeprefix("Failed: ")
+
+
 class InStep:
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -67,8 +72,7 @@ class InStep:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed and not self._failure:
-            crash = getattr(report.longrepr, "reprcrash", None)
-            self._failure = crash.message if crash else report.longreprtext
+            self._failure = cause_of(report)
             self._cluster.fail(self._failure)
 
     @pytest.hookimpl(wrapper=True)

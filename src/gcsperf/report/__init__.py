@@ -1,1 +1,1 @@
-"""Verdicts as text."""
+"""Verdicts for people: in the terminal, in Markdown and in HTML."""

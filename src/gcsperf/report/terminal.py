@@ -154,18 +154,12 @@ def changed_since(judgements: Sequence[Judgement], run: Run) -> list[str]:
     return lines
 
 
-def summary(outcome: Outcome, run: Run) -> list[str]:
-    hosts = run.machine.get("hosts")
-    lines = table(outcome.judgements, hosts=hosts if isinstance(hosts, int) else 1)
-    return [*lines, "", *evidence(outcome, run)]
-
-
-def evidence(outcome: Outcome, run: Run) -> list[str]:
+def evidence(outcome: Outcome, changes: Sequence[str]) -> list[str]:
     lines = []
     for verdict in (Verdict.IMPROVED, Verdict.INCONCLUSIVE, Verdict.REGRESSED):
         for judgement in outcome.judgements:
             lines += explain(judgement) if judgement.verdict is verdict else []
-    lines += changed_since(outcome.judgements, run)
+    lines += [piece for line in changes for piece in wrap(line)]
     lines += [piece for note in _notes(outcome) for piece in wrap(note)]
     tally = outcome.tally
     shown = [verdict for verdict in Verdict if verdict is not Verdict.MISSING or tally[verdict]]
@@ -183,7 +177,8 @@ def _notes(outcome: Outcome) -> Iterator[str]:
     weak = [j.time for j in outcome.judgements if j.time and j.time.caveat.startswith("weak")]
     if weak:
         yield f"{len(weak)} plain row(s) have {max(finding.caveat for finding in weak)}"
-    if outcome.tally[Verdict.IMPROVED]:
+    has_baseline = any(j.reference.history is not None for j in outcome.judgements)
+    if outcome.tally[Verdict.IMPROVED] and has_baseline:
         yield "save a new baseline for the improved rows: a stale one hides the next regression"
 
 

@@ -22,11 +22,11 @@ class Storage:
     def paths(self) -> list[Path]:
         """Oldest first, by number: unlike clocks, numbers agree between machines."""
         paths = (p for p in self.folder.rglob("*.json") if re.match(r"\d{4,}_", p.name))
-        return sorted(paths, key=lambda path: (_number(path), path))
+        return sorted(paths, key=lambda path: (number_of(path), path))
 
     def load(self) -> list[Run]:
         """Every run. A bad file is an error: it may be the newest baseline."""
-        runs = [(_number(path), reading.read(path)) for path in self.paths()]
+        runs = [(number_of(path), reading.read(path)) for path in self.paths()]
         # Two branches can take one number.
         runs.sort(key=lambda pair: (pair[0], str(pair[1].stock.get("datetime"))))
         return [run for _, run in runs]
@@ -37,7 +37,7 @@ class Storage:
             return [reading.read(Path(wanted))]
         paths = self.paths()
         if wanted.isdigit():
-            found = [path for path in paths if _number(path) == int(wanted)]
+            found = [path for path in paths if number_of(path) == int(wanted)]
         else:
             glob = wanted.removesuffix(".json").rstrip("*") + "*.json"
             found = [p for p in paths if p.match(glob) or p.stem.partition("_")[2] == wanted]
@@ -53,11 +53,12 @@ class Storage:
         folder.mkdir(parents=True, exist_ok=True)
         # The soft kind leaves no file behind in the user's repository.
         with SoftFileLock(self.folder / ".lock", timeout=60):
-            number = max(map(_number, self.paths()), default=0) + 1
+            number = max(map(number_of, self.paths()), default=0) + 1
             slug = re.sub(r"[^\w.-]+", "-", name).strip("-.")[:100] or "run"
             writing.write(path := folder / f"{number:04}_{slug}.json", document)
         return path
 
 
-def _number(path: Path) -> int:
-    return int(path.name.partition("_")[0])
+def number_of(path: Path) -> int:
+    found = re.match(r"\d+_", path.name)
+    return int(found[0][:-1]) if found else 0

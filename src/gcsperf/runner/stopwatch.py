@@ -16,12 +16,11 @@ from gcsperf.clients import ledger
 from gcsperf.parsing import Location
 from gcsperf.ranks.clocks import Clock
 from gcsperf.ranks.group import ProcessGroup, Rendezvous
-from gcsperf.runner import gauges
+from gcsperf.runner import WATCHED, gauges
 
 T = TypeVar("T")
 
 WARM_UP = 0
-WATCHED = "_GCSPERF_WATCHED"  # Modules whose files the ranks report, for `gcsperf ab`.
 
 
 @dataclass(frozen=True)

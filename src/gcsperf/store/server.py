@@ -15,7 +15,7 @@ from gcsperf.store.multipart import MultipartApi
 from gcsperf.store.objects import Buckets, Content
 from gcsperf.store.proxy import Proxy
 from gcsperf.store.uploads import UploadApi
-from gcsperf.store.wire import Wire
+from gcsperf.store.wire import Wire, punctual_loop
 
 
 def make_app(
@@ -79,4 +79,5 @@ async def _serve(listener: socket.socket, upstream: str | None = None) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(_serve(socket.socket(fileno=int(sys.argv[1])), *sys.argv[2:]))
+    with asyncio.Runner(loop_factory=punctual_loop) as runner:
+        runner.run(_serve(socket.socket(fileno=int(sys.argv[1])), *sys.argv[2:]))

@@ -1,6 +1,8 @@
 """The front that every request passes: it counts, delays and paces."""
 
 import asyncio
+import select
+import selectors
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from typing import NoReturn
@@ -19,6 +21,20 @@ QUIET = 0.02  # No request for this long means that the clients have stopped.
 LONGEST_DRAIN = 10
 
 
+class _PunctualSelector(selectors.DefaultSelector):
+    """epoll rounds a wait up to a millisecond, a fifth of `lan`'s latency. select does not."""
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if timeout and self.fileno() < 1024:
+            select.select([self.fileno()], [], [], timeout)
+            timeout = 0
+        return super().select(timeout)
+
+
+def punctual_loop() -> asyncio.AbstractEventLoop:
+    return asyncio.SelectorEventLoop(_PunctualSelector())
+
+
 class Pacer:
     """Holds one stream to a rate. Deadlines are absolute, so a late wake-up is made good."""
 
@@ -29,9 +45,8 @@ class Pacer:
     async def pass_bytes(self, size: int) -> None:
         if self._rate:
             self._due += size / self._rate
-            # The event loop rounds a sleep up to a millisecond.
-            if (ahead := self._due - time.monotonic()) > 0.0005:
-                await asyncio.sleep(ahead - 0.0005)
+            if (ahead := self._due - time.monotonic()) > 0:
+                await asyncio.sleep(ahead)
 
 
 class Wire:

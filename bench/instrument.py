@@ -1,0 +1,219 @@
+"""Measures the instrument: the store's speed, CPU, shaping and memory, and the stopwatch.
+
+Each figure is a ratio within this run, but for the empty round.
+"""
+
+import argparse
+import contextlib
+import http.client
+import random
+import re
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import psutil
+
+from gcsperf import workloads
+from gcsperf.backends import fake_gcs
+from gcsperf.backends.admin import Admin
+from gcsperf.backends.embedded import Embedded
+from gcsperf.errors import UsageError
+from gcsperf.ranks.cluster import Cluster
+from gcsperf.ranks.group import ProcessGroup
+from gcsperf.ranks.launcher import Launcher
+from gcsperf.runner import trials
+from gcsperf.runner.stopwatch import Rank
+from gcsperf.settings import NETWORKS, Network, Options
+from gcsperf.store import CONTROL
+from gcsperf.workloads import models
+
+CHECKPOINT = 298 * 2**20
+REPEATS = 5
+
+Line = tuple[str, str, str, bool | None]  # What, its figure, its target, and whether that is met.
+
+
+class Stream:
+    """One connection of a client that does next to nothing, so that the time is the server's."""
+
+    def __init__(self, endpoint: str, name: str = "object") -> None:
+        self._connection = http.client.HTTPConnection(urlsplit(endpoint).netloc, timeout=300)
+        self._name, self._buffer = name, bytearray(2**20)
+
+    def write(self, data: bytes) -> float:
+        path = f"/upload/storage/v1/b/gcsperf/o?uploadType=media&name={self._name}"
+        return self._call("POST", path, data)
+
+    def read(self) -> float:
+        return self._call("GET", f"/download/storage/v1/b/gcsperf/o/{self._name}?alt=media")
+
+    def _call(self, method: str, path: str, data: bytes | None = None) -> float:
+        began = time.perf_counter()
+        self._connection.request(method, path, data)
+        answer = self._connection.getresponse()
+        while answer.readinto(self._buffer):
+            pass
+        if answer.status != 200 or answer.length:
+            raise RuntimeError(f"{method} {path}: {answer.status}, {answer.length} bytes short")
+        return time.perf_counter() - began
+
+
+class Watched(Embedded):
+    """Adds up the store's CPU time within the timed blocks."""
+
+    cpu = 0.0
+
+    @property
+    def pid(self) -> int:
+        assert self.process is not None
+        return self.process.pid
+
+    def _used(self) -> float:
+        return float(sum(psutil.Process(self.pid).cpu_times()[:2]))
+
+    def start_counting(self) -> None:
+        super().start_counting()
+        self._before = self._used()
+
+    def stop_counting(self) -> dict[str, int] | None:
+        self.cpu += self._used() - self._before
+        return super().stop_counting()
+
+    def close(self) -> list[str]:
+        self._stop()  # With what the streams wrote, which a run would copy out.
+        return []
+
+
+def store() -> "contextlib.closing[Watched]":
+    return contextlib.closing(Watched(Options()))
+
+
+def noise(size: int) -> bytes:
+    return (random.Random(0).randbytes(2**20) * (size // 2**20 + 1))[:size]
+
+
+def times_of(launcher: Launcher, job: trials.Job) -> list[float]:
+    measured = trials.measure(job, launcher, Cluster(), lambda so_far: so_far.count > 0)
+    return list(next(iter(measured.trials.values()))[0].times)
+
+
+def speed(endpoint: str | None) -> Iterator[Line]:
+    with contextlib.ExitStack() as stack:
+        try:
+            other = endpoint or stack.enter_context(fake_gcs.container())
+            fake_gcs.wait_until_up(other)
+        except UsageError as error:
+            yield "speed against fake-gcs-server", f"not run: {error}", "4x", None
+            return
+        Admin(other).call("POST", "/storage/v1/b", allow=(409,), json={"name": "gcsperf"})
+        ours, data = stack.enter_context(store()), noise(CHECKPOINT)
+        streams = Stream(ours.admin.endpoint), Stream(other)
+        taken = [[(s.write(data), s.read()) for s in streams] for _ in range(REPEATS)]
+    for way, what in enumerate(("write", "read")):
+        mine, theirs = (statistics.median(each[side][way] for each in taken) for side in (0, 1))
+        figure = f"{theirs / mine:.1f}x ({mine:.2f} s, {theirs:.2f} s)"
+        yield f"{what} 298 MiB, against fake-gcs-server", figure, "4x", theirs / mine >= 4
+
+
+def cpu(launcher: Launcher) -> Iterator[Line]:
+    alone = ProcessGroup(1, backend=None)
+    with store() as backend:
+        for workload in (workloads.lightning.save, workloads.lightning.load):
+            for client in ("dataflux", "gcsfs"):
+                backend.cpu = 0
+                given = {"model": models.Transformer(10, 33278), "client": client}
+                job = trials.Job(workload, given, alone, REPEATS, backend, True, 600, False)
+                elapsed = sum(times_of(launcher, job))
+                share = backend.cpu / elapsed
+                what = f"the store's CPU in a 10-layer {workload.__name__}, {client}"
+                yield what, f"{share:.1%}", "15%", share < 0.15
+
+
+def shaping(name: str) -> Iterator[Line]:
+    network = NETWORKS[name]
+    with store() as backend:
+
+        def typical(shape: Network, streams: int, call: Callable[[Stream], float], n: int) -> float:
+            backend.admin.call("POST", f"{CONTROL}/start", params={"network": str(shape)})
+
+            def repeat(number: int) -> float:
+                stream = Stream(backend.admin.endpoint, f"object{number}")
+                return statistics.median(call(stream) for _ in range(n))
+
+            with ThreadPoolExecutor(streams) as pool:
+                return statistics.mean(pool.map(repeat, range(streams)))
+
+        data = noise(50 * 10**6)
+        for streams in (1, 16):
+            typical(Network(), streams, lambda stream: stream.write(b"x"), 1)
+            # A request takes some time without shaping, and the latency comes on top of that.
+            bare = typical(Network(), 1, Stream.read, 100)
+            delay = typical(network, streams, Stream.read, 40) - bare
+            write = typical(network, streams, lambda stream: stream.write(data), 3) - delay
+            read = typical(network, streams, Stream.read, 3) - delay
+            for what, ratio in (
+                ("latency", delay / network.latency),
+                ("write rate", len(data) / write / network.write_rate),
+                ("read rate", len(data) / read / network.read_rate),
+            ):
+                figure, is_met = f"{ratio - 1:+.1%}", abs(ratio - 1) <= 0.05
+                yield f"`{name}` {what}, {streams} stream(s)", figure, "±5%", is_met
+
+
+def memory() -> Iterator[Line]:
+    with store() as backend:
+
+        def peak() -> int:
+            found = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{backend.pid}/status").read_text())
+            return int(found[0]) * 1024
+
+        before, stream = peak(), Stream(backend.admin.endpoint)
+        stream.write(noise(CHECKPOINT))
+        stream.read()
+        ratio = (peak() - before) / CHECKPOINT
+    yield "the store's peak memory over the object's size", f"{ratio:.2f}x", "1.2x", ratio <= 1.2
+
+
+def nothing(rank: Rank) -> None:
+    for round in rank.rounds():
+        with round.timed():
+            pass
+
+
+def stopwatch(launcher: Launcher) -> Iterator[Line]:
+    from bench import instrument  # The ranks cannot import it as __main__.
+
+    job = trials.Job(instrument.nothing, {}, ProcessGroup(2), 50, None, False, 600, False)
+    median = statistics.median(times_of(launcher, job))
+    yield "an empty round on 2 ranks", f"{median * 1e3:.2f} ms", "1 ms", median < 1e-3
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help="speed, cpu, shaping, memory or stopwatch")
+    parser.add_argument("--fake-gcs", metavar="URL", help="a running one; default: a container")
+    arguments = parser.parse_args()
+    with contextlib.closing(Launcher()) as launcher:
+        parts: dict[str, Any] = {
+            "speed": speed(arguments.fake_gcs),
+            "cpu": cpu(launcher),
+            "shaping": (line for name in ("lan", "gcs") for line in shaping(name)),
+            "memory": memory(),
+            "stopwatch": stopwatch(launcher),
+        }
+        if unknown := set(arguments.parts) - parts.keys():
+            parser.error(f"no part is called {min(unknown)}; there are {', '.join(parts)}")
+        print("| what | measured | target | met |\n|---|---|---|---|")
+        for part in arguments.parts or parts:
+            for *cells, is_met in parts[part]:
+                verdict = {True: "yes", False: "**no**", None: "-"}[is_met]
+                print(f"| {' | '.join(cells)} | {verdict} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

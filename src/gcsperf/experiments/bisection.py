@@ -1,0 +1,138 @@
+"""Finds the release of a package at which rows regress."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+
+from packaging.version import InvalidVersion, Version
+
+from gcsperf.errors import UsageError, WorkloadError
+from gcsperf.experiments import alternation, overlays
+from gcsperf.experiments.alternation import Comparison
+from gcsperf.experiments.sides import Side
+from gcsperf.gate.findings import Verdict
+
+COUNTS = "--perf-gate=counts"
+
+
+@dataclass
+class Progress:
+    """What is known so far, kept on disk so that an interrupted search goes on."""
+
+    rows: dict[str, str] = field(default_factory=dict)
+    """Those that regress between the ends, each with its test."""
+    on_counts: bool = False
+    is_bad: dict[str, bool] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Found:
+    last_good: str
+    first_bad: str
+    skipped: list[str]
+    """Between those two, so any of them may be the first."""
+    evidence: Comparison
+
+
+def between(package: str, good: str, bad: str) -> list[str]:
+    """From `good` to `bad`, which may be the older."""
+    known, ends = overlays.releases(package), []
+    for text in (good, bad):
+        try:
+            ends.append(known.index(Version(text)))
+        except (InvalidVersion, ValueError):
+            newest = ", ".join(map(str, known[-5:]))
+            raise UsageError(f"{package} has no release {text}; the newest are {newest}") from None
+    if ends[0] == ends[1]:
+        raise UsageError(f"both ends are {package} {good}; name a good release and a bad one")
+    step = 1 if ends[0] < ends[1] else -1
+    inside = (known[index] for index in range(ends[0] + step, ends[1], step))
+    stable = [str(version) for version in inside if not version.is_prerelease]
+    return [str(known[ends[0]]), *stable, str(known[ends[1]])]
+
+
+class Bisection:
+    def __init__(self, package: str, versions: list[str], arguments: Sequence[str]) -> None:
+        self._package, self._versions, self._arguments = package, versions, list(arguments)
+        options = sorted(item for item in os.environ.items() if item[0].startswith("GCSPERF_"))
+        name = overlays.key(package, versions, self._arguments, options, os.getcwd())
+        self._file = overlays.cache("bisections") / f"{name}.json"
+        self._progress = Progress()
+        self._skipped: list[str] = []  # Not kept: the cause may have been the network.
+
+    def run(self) -> Found:
+        if self._file.exists():
+            self._progress = Progress(**json.loads(self._file.read_text()))
+            _say(f"going on from {len(self._progress.is_bad)} releases already judged")
+        else:
+            self._confirm_ends()
+        while True:
+            is_bad, versions = self._progress.is_bad, self._versions
+            high = next(n for n, version in enumerate(versions) if is_bad.get(version))
+            low = max(n for n, version in enumerate(versions[:high]) if version in is_bad)
+            inside = versions[low + 1 : high]
+            if not (untried := [version for version in inside if version not in self._skipped]):
+                break
+            self._try(untried[(len(untried) - 1) // 2])
+        good, bad = versions[low], versions[high]
+        _say(f"measuring {good} against {bad}, for the evidence")
+        evidence = self._compare(good, bad, on_counts=False)
+        if Verdict.REGRESSED not in self._verdicts(evidence) and low:
+            _say(f"that step alone is too small to show; measuring from {versions[0]}")
+            evidence = self._compare(good := versions[0], bad, on_counts=False)
+        self._file.unlink()
+        if Verdict.REGRESSED not in self._verdicts(evidence):
+            raise UsageError(f"{bad} was bad once and then not; run again on an idle machine")
+        return Found(good, bad, inside, evidence)
+
+    def _confirm_ends(self) -> None:
+        good, bad, progress = self._versions[0], self._versions[-1], self._progress
+        _say(f"confirming the ends, {good} and {bad}, of {len(self._versions)} releases")
+        # Counts take one trial, and are the surer guide where they show it.
+        for progress.on_counts in (True, False):
+            ends = self._compare(good, bad, progress.on_counts)
+            worse = (j.row for j in ends.judgements if j.verdict is Verdict.REGRESSED)
+            progress.rows = {row.name: row.test for row in worse}
+            if progress.rows:
+                progress.is_bad = {good: False, bad: True}
+                return self._save()
+        hint = "swap them" if ends.outcome.tally[Verdict.IMPROVED] else "check the ends and -k"
+        raise UsageError(f"{self._package} {bad} is no worse than {good} in these tests; {hint}")
+
+    def _try(self, version: str) -> None:
+        try:
+            found = self._verdicts(
+                self._compare(self._versions[0], version, self._progress.on_counts)
+            )
+            if Verdict.REGRESSED not in found and (not found or Verdict.INCONCLUSIVE in found):
+                raise UsageError("the result was inconclusive")
+        except (UsageError, WorkloadError) as error:
+            self._skipped.append(version)
+            return _say(f"{version}: skipped ({error})")
+        self._progress.is_bad[version] = Verdict.REGRESSED in found
+        self._save()
+        _say(f"{version}: {'bad' if Verdict.REGRESSED in found else 'good'}")
+
+    def _compare(self, good: str, bad: str, on_counts: bool) -> Comparison:
+        pins = (f"{self._package}=={version}" for version in (good, bad))
+        a, b = (Side(pin, overlays.prepare([pin])) for pin in pins)
+        arguments = self._arguments + [COUNTS] * on_counts
+        result = alternation.compare(a, b, arguments, set(self._progress.rows.values()) or None)
+        if result.broken:
+            raise WorkloadError(result.broken[0])
+        return result
+
+    def _verdicts(self, result: Comparison) -> set[Verdict]:
+        return {j.verdict for j in result.judgements if j.row.name in self._progress.rows}
+
+    def _save(self) -> None:
+        (partial := self._file.with_suffix(".partial")).write_text(
+            json.dumps(asdict(self._progress))
+        )
+        partial.replace(self._file)
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

@@ -1,0 +1,143 @@
+"use strict";
+
+const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
+// Plotly reads a few HTML tags in its labels.
+const text = (words) => words.replace(/->/g, "→").replace(/[&<>]/g, (c) => `&#${c.charCodeAt(0)};`);
+const MOST_LABELS = 6;
+
+function figure(holder, title, isSmall) {
+  const frame = holder.appendChild(document.createElement("figure"));
+  frame.classList.toggle("small", isSmall);
+  frame.appendChild(document.createElement("figcaption")).textContent = title;
+  return frame.appendChild(document.createElement("div"));
+}
+
+function plot(element, traces, { xaxis, yaxis, ...layout }) {
+  const axis = { gridcolor: colour("rule"), zeroline: false, automargin: true, fixedrange: true };
+  Plotly.newPlot(element, traces, {
+    height: 190,
+    margin: { l: 8, r: 8, t: 18, b: 24 },
+    paper_bgcolor: "transparent",
+    plot_bgcolor: "transparent",
+    font: { color: colour("quiet"), family: "system-ui, sans-serif", size: 11 },
+    hoverlabel: { bgcolor: colour("card"), font: { color: colour("text") }, align: "left" },
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+    showlegend: false,
+    xaxis: { ...axis, showgrid: false, ...xaxis },
+    yaxis: { ...axis, rangemode: "tozero", ...yaxis },
+    ...layout,
+  }, { displayModeBar: false, responsive: true });
+}
+
+function history(element, runs, at, values, { band, usual, unit }) {
+  const across = { xref: "paper", x0: 0, x1: 1, layer: "below" };
+  const shapes = [];
+  if (usual) {
+    const [low, middle, high] = usual;
+    const line = { color: colour("quiet"), width: 1, dash: "dash" };
+    shapes.push({ ...across, type: "rect", y0: low, y1: high, fillcolor: colour("usual"), line: { width: 0 } });
+    shapes.push({ ...across, type: "line", y0: middle, y1: middle, line });
+  }
+  const changed = runs.map((_, x) => x).filter((x) => x > at[0] && x <= at.at(-1) && runs[x].changes.length);
+  for (const x of changed) {
+    const line = { color: colour("second"), width: 1, dash: "dot" };
+    shapes.push({ type: "line", yref: "paper", y0: 0, y1: 1, x0: x, x1: x, line, layer: "below" });
+  }
+  // Only the change beside the largest step is spelled out; the pointer shows the others.
+  const step = (x) => Math.abs(values[at.indexOf(x)] - values[at.indexOf(x) - 1]) || 0;
+  const annotations = changed.sort((a, b) => step(b) - step(a)).slice(0, 1).map((x) => {
+    const [first, ...others] = runs[x].changes;
+    const share = (x - at[0]) / (at.at(-1) - at[0]);
+    return {
+      x, y: 1, yref: "paper", yanchor: "bottom", showarrow: false, font: { color: colour("second") },
+      xanchor: share > 0.7 ? "right" : share < 0.3 ? "left" : "center",
+      text: text(first.slice(0, 44)) + (others.length ? ` +${others.length}` : ""),
+    };
+  });
+  const edge = { x: at, mode: "lines", line: { width: 0 }, hoverinfo: "skip" };
+  const traces = band ? [{ ...edge, y: band[0] }, { ...edge, y: band[1], fill: "tonexty", fillcolor: colour("band") }] : [];
+  traces.push({
+    x: at, y: values, mode: at.length > 60 ? "lines" : "lines+markers",
+    line: { color: colour("first"), width: 1.5 }, marker: { size: 5 },
+    text: at.map((x) => [runs[x].name, runs[x].date, ...runs[x].changes].map(text).join("<br>")),
+    hovertemplate: `<b>%{y}${unit}</b><br>%{text}<extra></extra>`,
+  });
+  const ticks = at.filter((_, n) => (at.length - 1 - n) % Math.ceil(at.length / MOST_LABELS) === 0);
+  const isOneDay = runs[at[0]].date.slice(0, 10) === runs[at.at(-1)].date.slice(0, 10);
+  const label = (x) => text(isOneDay ? runs[x].date.slice(11) : runs[x].date.slice(5, 10));
+  plot(element, traces, {
+    shapes, annotations, hovermode: "x",
+    xaxis: { tickvals: ticks, ticktext: ticks.map(label) },
+    yaxis: { ticksuffix: unit, exponentformat: "none" },
+  });
+}
+
+function drawRow(holder, chart, runs) {
+  const { at, baseline, reads, ranks } = chart;
+  const drawings = [];
+  const add = (title, isSmall, draw) => drawings.push([figure(holder, title, isSmall), draw]);
+  add("Time", false, (element) =>
+    history(element, runs, at, chart.time, { band: [chart.low, chart.high], usual: baseline?.band, unit: " s" }));
+  if (chart.requests.some(Boolean)) {
+    const usual = baseline?.requests == null ? null : Array(3).fill(baseline.requests);
+    add("Requests", false, (element) => history(element, runs, at, chart.requests, { usual, unit: "" }));
+  }
+  if (reads.every(Boolean)) {
+    add("Reads and their mean size", true, (element) => plot(element, [{
+      type: "bar", x: ["before", "after"], y: reads.map((read) => read.size), hoverinfo: "skip",
+      text: reads.map((read) => read.text), textposition: "outside", cliponaxis: false,
+      marker: { color: [colour("quiet"), colour("first")] },
+    }], { yaxis: { visible: false } }));
+  }
+  if (ranks[1].length) {
+    const bars = (y, name, shade) => ({ type: "bar", y, name, marker: { color: colour(shade) } });
+    add("Each rank's own time", true, (element) => plot(
+      element,
+      [bars(ranks[0], "before", "quiet"), bars(ranks[1], "now", "first")].filter((trace) => trace.y.length),
+      { showlegend: true, xaxis: { dtick: Math.ceil(ranks[1].length / 8), tickprefix: "rank " }, yaxis: { ticksuffix: " s" } },
+    ));
+  }
+  // Drawn once all have their place, since Plotly measures it.
+  for (const [element, draw] of drawings) draw(element);
+}
+
+function drawPair(holder, { names, rows }) {
+  const traces = names.map((name, side) => ({
+    type: "bar", orientation: "h", name, hoverinfo: "skip",
+    y: rows.map((row) => text(row.label)),
+    x: rows.map((row) => row.times[side] / Math.max(...row.times)),
+    text: rows.map((row) => row.texts[side]), textposition: "outside", constraintext: "none", cliponaxis: false,
+    marker: { color: colour(side ? "second" : "first") },
+  }));
+  plot(figure(holder, "The newest times, each pair on its own scale; shorter is faster", false), traces, {
+    height: 50 + 36 * rows.length, showlegend: true, margin: { l: 8, r: 52, t: 24, b: 4 },
+    xaxis: { visible: false, range: [0, 1] }, yaxis: { autorange: "reversed", showgrid: false, ticksuffix: "  " },
+  });
+}
+
+function draw(details) {
+  const holder = details.querySelector(".charts");
+  if (!details.open || holder.children.length) return;
+  const chart = JSON.parse(details.dataset.chart);
+  if (details.matches(".pair")) drawPair(holder, chart);
+  else drawRow(holder, chart, JSON.parse(details.closest("section").dataset.runs));
+}
+
+const all = document.querySelectorAll("details");
+for (const details of all) {
+  details.addEventListener("toggle", () => draw(details));
+  draw(details);
+}
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+  for (const details of all) {
+    details.querySelector(".charts").replaceChildren();
+    draw(details);
+  }
+});
+document.querySelector("input").addEventListener("input", ({ target }) => {
+  const words = target.value.toLowerCase().split(/\s+/);
+  for (const row of document.querySelectorAll(".row")) {
+    const line = row.firstElementChild.textContent.toLowerCase();
+    row.hidden = !words.every((word) => line.includes(word));
+  }
+});

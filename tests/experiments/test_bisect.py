@@ -1,0 +1,45 @@
+import signal
+import subprocess
+
+import pytest
+
+
+def test_it_steps_over_broken_releases_and_goes_on_after_an_interruption(gcsperf):
+    arguments = ("bisect", "loader", "1", "7", "perf", "--perf-trials=2")
+    with subprocess.Popen(["gcsperf", *arguments], stderr=subprocess.PIPE, text=True) as first:
+        next(line for line in first.stderr if line.startswith("4: skipped (loader==4 does not"))
+        first.send_signal(signal.SIGINT)
+        assert "Traceback" not in first.stderr.read()
+    result = gcsperf(*arguments)
+    assert result.ret == 0
+    result.stderr.fnmatch_lines(["going on from 2 *", "3: skipped (*a broken release)", "5: good"])
+    assert result.outlines[0] == "first bad release: loader 6"
+    result.stdout.fnmatch_lines(
+        [
+            "*lists 1 -> 40",
+            "loader==5: the ranks imported loader 5 from an overlay",
+            "## Performance regression in `loader` 6",
+            "gcsperf ab --a loader==5 --b loader==6 perf --perf-trials=2",
+        ]
+    )
+
+
+def test_a_regression_in_time_alone_is_found(gcsperf):
+    result = gcsperf("bisect", "loader", "6", "7", "perf")
+    assert result.outlines[0] == "first bad release: loader 7"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "line"),
+    [
+        (["absent", "1", "2"], "ERROR: the package absent was not found*"),
+        (["loader; ls", "1", "2"], "ERROR: 'loader; ls' is not the name of a package"),
+        (["loader", "1", "9"], "ERROR: loader has no release 9; the newest are 3, 4, 5, 6, 7"),
+        (["loader", "1", "1.0"], "ERROR: both ends are loader 1*"),
+        (["loader", "1", "5"], "ERROR: loader 5 is no worse than 1 in these tests*"),
+    ],
+)
+def test_bad_input_is_said_in_one_line(gcsperf, arguments, line):
+    result = gcsperf("bisect", *arguments, "perf")
+    assert (result.ret, result.outlines) == (4, [])
+    result.stderr.fnmatch_lines([line])

@@ -1,0 +1,87 @@
+import dataclasses
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from gcsperf.cli import main
+from gcsperf.gate.findings import Verdict
+from gcsperf.report import history, trends
+from gcsperf.results import writing
+from gcsperf.results.storage import Storage
+from tests.builders import row, run, trials
+
+MARKUP = "</script><img src=x onerror=alert(1)>'\"<a href='https://x'>x</a>"
+GCSFS, DATAFLUX = (f"perf/test_x.py::test_load[{name}-1]" for name in ("gcsfs", "dataflux"))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Twelve nights. From the ninth on, one row makes many more requests."""
+    for night in range(1, 13):
+        is_bad = night >= 9
+        taken = trials(
+            4 if is_bad else 1, seed=night, download=637 if is_bad else 12, bytes_down=1e8
+        )
+        taken = [dataclasses.replace(trial, ranks=(0.5, 0.9)) for trial in taken]
+        made = run(
+            row(name=DATAFLUX, seed=night),
+            row(name=f"test_x.py::test[dataflux-{MARKUP}]"),
+            row(name=f"test_x.py::test[gcsfs-{MARKUP}]"),
+            row(taken, name=GCSFS),
+            is_baseline=night == 1,
+            is_red=is_bad,
+            versions={"gcsfs": "8" if is_bad else "7", "odd": MARKUP * (night > 4)},
+            stock={"datetime": f"2026-12-{night:02}T03:00:00+00:00"},
+        )
+        Storage(tmp_path / "runs").save("night", writing.encode(made))
+    return tmp_path / "runs"
+
+
+def test_the_worst_row_comes_first_with_the_run_that_it_moved_at(folder):
+    (setup,) = trends.setups(history.load(folder))
+    first = setup.trends[0]
+    assert (first.judgement.row.name, first.judgement.verdict) == (GCSFS, Verdict.REGRESSED)
+    assert first.entries[first.since].path.stem == "0009_night"
+    assert {trend.judgement.verdict for trend in setup.trends[1:]} == {Verdict.UNCHANGED}
+
+
+def test_an_unreadable_run_is_named_and_the_rest_are_shown(folder, tmp_path, capsys):
+    (folder / "0013_cut.json").write_text('{"benchmarks": [')
+    assert main(["report", str(folder), "-o", str(page := tmp_path / "report.html")]) == 0
+    assert "0013_cut.json is truncated" in capsys.readouterr().err
+    assert "Left out: 0013_cut.json is truncated" in page.read_text()
+    assert "1 of 4 rows regressed" in page.read_text()
+    assert str(tmp_path) not in page.read_text()
+
+
+def test_a_folder_without_runs_is_refused(tmp_path, capsys):
+    assert main(["report", str(tmp_path), "-o", str(tmp_path / "report.html")]) == 4
+    assert "holds no run" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (390, "dark")])
+def test_in_a_browser(folder, tmp_path, width, scheme):
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs chromium on the PATH")
+    assert main(["report", str(folder), "-o", str(path := tmp_path / "report.html")]) == 0
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": width, "height": 900}, color_scheme=scheme)
+        errors, requests = [], []
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda error: errors.append(error))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(path.as_uri())
+        worst = page.locator(".row").first
+        assert "Since 0009_night (2026-12-09): gcsfs 7 → 8" in worst.inner_text()
+        assert "637 x 153 KiB" in worst.text_content()
+        assert worst.locator(".js-plotly-plot").count() == 4
+        odd = page.locator(".row", has_text=MARKUP).first
+        odd.locator("summary").click()
+        odd.locator(".js-plotly-plot").first.wait_for()
+        assert page.locator("img, a").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        page.locator("input").fill("regressed")
+        assert page.locator(".row:visible").count() == 1
+        assert (errors, requests) == ([], [path.as_uri()])
