@@ -48,7 +48,8 @@ def test_the_worst_row_comes_first_with_the_run_that_it_moved_at(folder):
 
 def test_an_unreadable_run_is_named_and_the_rest_are_shown(folder, tmp_path, capsys):
     (folder / "0013_cut.json").write_text('{"benchmarks": [')
-    assert main(["report", str(folder), "-o", str(page := tmp_path / "report.html")]) == 0
+    page = tmp_path / "report.html"
+    assert main(["report", str(folder), "-o", str(page)]) == 0
     assert "0013_cut.json is truncated" in capsys.readouterr().err
     assert "Left out: 0013_cut.json is truncated" in page.read_text()
     assert "1 of 4 rows regressed" in page.read_text()
@@ -64,7 +65,8 @@ def test_a_folder_without_runs_is_refused(tmp_path, capsys):
 def test_in_a_browser(folder, tmp_path, width, scheme):
     if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("needs chromium on the PATH")
-    assert main(["report", str(folder), "-o", str(path := tmp_path / "report.html")]) == 0
+    path = tmp_path / "report.html"
+    assert main(["report", str(folder), "-o", str(path)]) == 0
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(viewport={"width": width, "height": 900}, color_scheme=scheme)
