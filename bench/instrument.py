@@ -8,6 +8,7 @@ import contextlib
 import http.client
 import random
 import re
+import socket
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -28,7 +29,7 @@ from gcsperf.ranks.group import ProcessGroup
 from gcsperf.ranks.launcher import Launcher
 from gcsperf.runner import trials
 from gcsperf.runner.stopwatch import Rank
-from gcsperf.settings import NETWORKS, Network, Options
+from gcsperf.settings import Network, Options, parse_network
 from gcsperf.store import CONTROL
 from gcsperf.workloads import models
 
@@ -118,6 +119,22 @@ def speed(endpoint: str | None) -> Iterator[Line]:
         mine, theirs = (statistics.median(each[side][way] for each in taken) for side in (0, 1))
         figure = f"{theirs / mine:.1f}x ({mine:.2f} s, {theirs:.2f} s)"
         yield f"{what} 298 MiB, against fake-gcs-server", figure, "4x", theirs / mine >= 4
+    floor = statistics.median(bare_socket(data) for _ in range(REPEATS))
+    yield "the same read from a bare socket", f"{theirs / floor:.1f}x ({floor:.2f} s)", "-", None
+
+
+def bare_socket(data: bytes) -> float:
+    """What a server that did nothing but send would take."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as pool:
+        with (
+            socket.create_connection(listener.getsockname()) as ours,
+            listener.accept()[0] as theirs,
+        ):
+            began, left, buffer = time.perf_counter(), len(data), bytearray(2**20)
+            pool.submit(theirs.sendall, data)
+            while left:
+                left -= ours.recv_into(buffer)
+        return time.perf_counter() - began
 
 
 def cpu(launcher: Launcher) -> Iterator[Line]:
@@ -134,8 +151,13 @@ def cpu(launcher: Launcher) -> Iterator[Line]:
                 yield what, f"{share:.1%}", "15%", share < 0.15
 
 
+def after_a_pause(stream: Stream) -> float:
+    time.sleep(0.005)  # An idle process answers more slowly, with shaping or without.
+    return stream.read()
+
+
 def shaping(name: str) -> Iterator[Line]:
-    network = NETWORKS[name]
+    network = parse_network(name)
     with store() as backend:
 
         def typical(shape: Network, streams: int, call: Callable[[Stream], float], n: int) -> float:
@@ -148,12 +170,14 @@ def shaping(name: str) -> Iterator[Line]:
             with ThreadPoolExecutor(streams) as pool:
                 return statistics.mean(pool.map(repeat, range(streams)))
 
-        data = noise(50 * 10**6)
+        data = noise(int(network.write_rate / 2))
         for streams in (1, 16):
             typical(Network(), streams, lambda stream: stream.write(b"x"), 1)
             # A request takes some time without shaping, and the latency comes on top of that.
-            bare = typical(Network(), 1, Stream.read, 100)
+            bare = typical(Network(), 1, after_a_pause, 100)
             delay = typical(network, streams, Stream.read, 40) - bare
+            # A virtual machine is slow to hand out memory that was never used.
+            typical(Network(), streams, lambda stream: stream.write(data), 2)
             write = typical(network, streams, lambda stream: stream.write(data), 3) - delay
             read = typical(network, streams, Stream.read, 3) - delay
             for what, ratio in (
@@ -202,7 +226,7 @@ def main() -> None:
         parts: dict[str, Any] = {
             "speed": speed(arguments.fake_gcs),
             "cpu": cpu(launcher),
-            "shaping": (line for name in ("lan", "gcs") for line in shaping(name)),
+            "shaping": (line for name in ("lan", "gcs", "25ms,25MB/s") for line in shaping(name)),
             "memory": memory(),
             "stopwatch": stopwatch(launcher),
         }

@@ -56,8 +56,10 @@ def judge_time(
     elif is_wide:
         verdict, caveat = Verdict.INCONCLUSIVE, "too noisy to tell"
 
-    if change - margin > max(limit, BEYOND_DRIFT):
+    if change - margin > max(limit, 0 if history is None else BEYOND_DRIFT):
         wants_more = len(trials) < 2 * FIRST_TRIALS
+    elif history is None and verdict is Verdict.REGRESSED:  # There is no mood to wait out.
+        wants_more = len(trials) < SECOND_LOOK
     else:
         is_near = change > limit / 2 or is_wide
         wants_more = change > limit * 0.8 or (is_near and len(trials) < SECOND_LOOK)

@@ -96,7 +96,7 @@ class ProcessGroup:
 def _offer_address(address: str) -> None:
     """JAX's CPU collectives offer what the host's name resolves to, which is often loopback."""
     from jax._src import distributed, xla_bridge
-    from jax._src.lib import _jax
+    from jax._src.lib import _jax  # type: ignore[attr-defined]
 
     client = distributed.global_state.client
     assert client is not None

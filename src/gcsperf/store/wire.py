@@ -19,6 +19,7 @@ from gcsperf.store.objects import ApiError
 PIECE = 2**18
 QUIET = 0.02  # No request for this long means that the clients have stopped.
 LONGEST_DRAIN = 10
+LEAD_STEP, MOST_LEAD = 20e-6, 400e-6
 
 
 class _PunctualSelector(selectors.DefaultSelector):
@@ -56,6 +57,14 @@ class Wire:
         self.counts = empty_counts()
         self._in_flight = 0
         self._last_seen = 0.0
+        self._lead = 0.0
+
+    async def _wait(self, delay: float) -> None:
+        """A sleeping process wakes late, so set the alarm early by the usual amount."""
+        due = time.monotonic() + delay
+        await asyncio.sleep(delay - self._lead)
+        step = LEAD_STEP if time.monotonic() > due else -LEAD_STEP
+        self._lead = min(max(self._lead + step, 0), MOST_LEAD)
 
     async def drain(self) -> None:
         """Wait for the prefetches and cancelled races that outlive the call that began them."""
@@ -81,7 +90,7 @@ class Wire:
         self._in_flight += 1
         try:
             if delay := self.network.latency + STALL_SECONDS * (fault == "stall"):
-                await asyncio.sleep(delay)
+                await self._wait(delay)
             if fault and fault.isdigit():
                 await request.release()
                 raise ApiError(int(fault), "A fault that the store was asked to inject.")
