@@ -1,4 +1,4 @@
-"""Times `gcsperf report` on made-up histories of 100 and 1,000 nights, and takes its peak memory."""
+"""The time and peak memory of `gcsperf report`, on made-up histories of up to 1,000 nights."""
 
 import contextlib
 import dataclasses

@@ -76,14 +76,18 @@ class Launcher:
                 raise WorkloadError(f"the ranks' forkserver stopped answering: {error!r}") from None
             raise
 
+    def prepare(self, modules: Sequence[str], environment: Mapping[str, str]) -> None:
+        """The ranks started next have these variables, and these modules already imported."""
+        self._ensure_server(environment)
+        if failure := self._ask("import", (list(modules), sys.path)):
+            raise WorkloadError(f"the workload does not import:\n{failure}")
+
     @contextlib.contextmanager
     def start(
         self,
         function: Callable[..., object],
         arguments: Mapping[int, tuple[Any, ...]],
         *,
-        preload: Sequence[str],
-        environment: Mapping[str, str],
         deadline: float,
         watch: Callable[[], None],
     ) -> Iterator[Ranks]:
@@ -91,10 +95,6 @@ class Launcher:
 
         `watch` is called while waiting, and ends the trial by raising.
         """
-        if arguments:
-            self._ensure_server(environment)
-            if failure := self._ask("import", (list(preload), sys.path)):
-                raise WorkloadError(f"the workload does not import:\n{failure}")
         ranks = Ranks(deadline, watch, lambda pid: self._ask("reap", pid))
         try:
             for index, own in arguments.items():

@@ -38,7 +38,12 @@ def measure(
     job: Job, launcher: Launcher, cluster: Cluster, enough: Callable[[Measured], bool]
 ) -> Measured:
     """Only the first pytest is asked whether it is `enough`, which it is before each trial."""
-    measured = Measured()
+    place, measured = cluster.place, Measured()
+    if place.size > 1 and (interface := cluster.interface()):
+        launcher.defaults["GLOO_SOCKET_IFNAME"] = interface
+    if job.group.share(place.index, place.size):
+        environment = {**(job.backend.environment if job.backend else {}), **job.group.environment}
+        launcher.prepare([run_task.__module__, job.workload.__module__], environment)
     while not cluster.decided(cluster.is_first and enough(measured)):
         _run_trial(job, launcher, cluster, measured)
     return measured
@@ -48,9 +53,6 @@ def _run_trial(job: Job, launcher: Launcher, cluster: Cluster, measured: Measure
     backend, group, place = job.backend, job.group, cluster.place
     number, port = cluster.decided((next(_trial_numbers), cluster.free_port()))
     folder = backend.root / f"trial{number:05}" if backend else None
-    environment = {**(backend.environment if backend else {}), **group.environment}
-    if place.size > 1 and (interface := cluster.interface()):
-        launcher.defaults["GLOO_SOCKET_IFNAME"] = interface
 
     def watch() -> None:
         cluster.check()
@@ -67,8 +69,6 @@ def _run_trial(job: Job, launcher: Launcher, cluster: Cluster, measured: Measure
         starting = launcher.start(
             run_task,
             {index: (index, task) for index in group.share(place.index, place.size)},
-            preload=[run_task.__module__, job.workload.__module__],
-            environment=environment,
             deadline=job.deadline,
             watch=watch,
         )
