@@ -56,6 +56,10 @@ def test_llama_saves_each_tensor_once_however_many_ranks_hold_it(run_small):
     assert measured.figures["bytes_on_rank_2"] == [LLAMA.size("sgd", 2, 3)]
 
 
+def test_ddp_learns_in_the_one_step_an_epoch_that_many_ranks_leave(run_small):
+    assert run_small("ddp.train", settings={"batch_size": 3000}).count == 1
+
+
 def test_ddp_refuses_a_model_that_learned_nothing(run_small):
     with pytest.raises(WorkloadError, match="near chance"):
         run_small("ddp.train", settings={"learning_rate": 1e-9})

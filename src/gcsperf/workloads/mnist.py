@@ -12,17 +12,19 @@ Split = tuple[torch.Tensor, torch.Tensor]
 
 
 def load(recipe: Mnist) -> tuple[Split, Split]:
-    """The training and the test split, each as pixels from 0 to 1, and labels."""
+    """The training and the test split, each as pixels and labels."""
     if recipe.folder:
         arrays = [torch.tensor(array) for array in read_mnist(recipe.folder)]
         train, test = ((arrays[i].flatten(1) / 255, arrays[i + 1].long()) for i in (0, 2))
         return train, test
-    generator = torch.Generator().manual_seed(SEED)
-    # Each class is a fixed pattern under noise, so that a linear model can learn it.
-    patterns = (torch.rand(CLASSES, PIXELS, generator=generator) < 0.2).float()
+    # No rank's seed, or its initial weights would be made of the same numbers as the patterns.
+    generator = torch.Generator().manual_seed(SEED + 2**20)
+    # Each class is a fixed pattern under noise, centred on 0. A linear model then learns it in
+    # the one step an epoch that many ranks leave it.
+    patterns = torch.randn(CLASSES, PIXELS, generator=generator).sign()
 
     def split(size: int) -> Split:
         labels = torch.randint(CLASSES, (size,), generator=generator)
-        return (patterns[labels] + torch.rand(size, PIXELS, generator=generator)) / 2, labels
+        return patterns[labels] + torch.rand(size, PIXELS, generator=generator) - 0.5, labels
 
     return split(recipe.train_images), split(recipe.train_images // 6)
