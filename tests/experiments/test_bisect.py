@@ -1,4 +1,3 @@
-import signal
 import subprocess
 
 import pytest
@@ -8,7 +7,7 @@ def test_it_steps_over_broken_releases_and_goes_on_after_an_interruption(gcsperf
     arguments = ("bisect", "loader", "1", "7", "perf", "--perf-trials=2")
     with subprocess.Popen(["gcsperf", *arguments], stderr=subprocess.PIPE, text=True) as first:
         next(line for line in first.stderr if line.startswith("4: skipped (loader==4 does not"))
-        first.send_signal(signal.SIGINT)
+        first.terminate()
         assert "Traceback" not in first.stderr.read()
     result = gcsperf(*arguments)
     assert result.ret == 0

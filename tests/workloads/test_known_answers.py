@@ -41,7 +41,7 @@ def test_a_size_that_cannot_fit_names_what_it_needs(monkeypatch):
     monkeypatch.setattr(requirements, "available_memory", lambda: 24 * 2**30)
     options = Options(size="full", assignments=((Assignment("model", "13b", "test"),),))
     with pytest.raises(UsageError, match=r"Llama 13b .* needs about 2\d\d\.\d GiB .* 24.0 GiB"):
-        requirements.check("llama", resolve(options, {})[0]["llama"], {"optimizer": "sgd"}, options)
+        requirements.check("llama", resolve(options, {})[0]["llama"], {"optimizer": "sgd"}, 2)
 
 
 def test_the_loader_worker_is_not_forked_from_a_rank_with_client_threads():

@@ -26,9 +26,8 @@ def write_mnist(folder, pack=bytes, suffix=""):
     for split, (images, labels) in zip(
         ("train", "t10k"), mnist.load(datasets.Mnist(3000)), strict=True
     ):
-        pixels = (
-            struct.pack(">4I", 2051, len(labels), 28, 28) + (images * 255).byte().numpy().tobytes()
-        )
+        levels = (images.clamp(0, 1) * 255).byte()
+        pixels = struct.pack(">4I", 2051, len(labels), 28, 28) + levels.numpy().tobytes()
         write(folder, f"{split}-images-idx3-ubyte{suffix}", pack(pixels))
         header = struct.pack(">2I", 2049, len(labels))
         write(folder, f"{split}-labels-idx1-ubyte{suffix}", pack(header + bytes(labels.tolist())))
