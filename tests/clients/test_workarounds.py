@@ -18,7 +18,8 @@ def needed(changes):
 def test_each_applies_only_to_the_versions_that_need_it():
     assert needed({"gcs-torch-dataflux": "1.5.0"}) == set()
     assert needed({}) - needed({"google-cloud-storage": "2.19.0"}) == {"dataflux-retry-converter"}
-    assert needed({"gcsfs": "2026.8.1"}) - needed({}) == {"gcsfs-no-grpc"}
+    for version in ("2026.8.1", "2026.10.2"):
+        assert needed({"gcsfs": version}) - needed({}) == {"gcsfs-no-grpc"}
 
 
 def resume(rank):

@@ -83,7 +83,7 @@ def _copy_part_headers() -> None:
 _DATAFLUX = {"gcs-torch-dataflux": "<=1.4.0"}
 
 # These releases ask for a bucket's layout over gRPC, which no local store speaks.
-GCSFS_NO_GRPC = Workaround("gcsfs-no-grpc", {"gcsfs": "<2026.9"})
+GCSFS_NO_GRPC = Workaround("gcsfs-no-grpc", {"gcsfs": "<2026.12"})
 
 # In order: the later patches import modules that the first one mends.
 DATAFLUX = (
