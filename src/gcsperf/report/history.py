@@ -33,6 +33,12 @@ class Entry:
     points: dict[str, Point]
 
     @property
+    def name(self) -> str:
+        """An autosave's number, without the commit and the time that follow it."""
+        stem = self.path.stem
+        return f"run {stem.partition('_')[0]}" if reading.AUTOSAVE.fullmatch(stem) else stem
+
+    @property
     def date(self) -> str:
         return str(self.run.stock.get("datetime") or "")
 

@@ -84,7 +84,7 @@ function drawRow(holder, chart, runs) {
   }
   if (reads.every(Boolean)) {
     add("Reads and their mean size", true, (element) => plot(element, [{
-      type: "bar", x: ["before", "after"], y: reads.map((read) => read.size), hoverinfo: "skip",
+      type: "bar", x: ["before", "now"], y: reads.map((read) => read.size), hoverinfo: "skip",
       text: reads.map((read) => read.text), textposition: "outside", cliponaxis: false,
       marker: { color: [colour("quiet"), colour("first")] },
     }], { yaxis: { visible: false } }));

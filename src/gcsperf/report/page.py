@@ -67,7 +67,9 @@ def _setup(setup: Setup) -> dict[str, Any]:
     entries, newest = setup.entries, setup.entries[-1]
     profile, machine = dict(newest.run.profile), newest.run.machine
     words = [str(profile.pop(key)) for key in ("backend", "size") if key in profile]
-    profile.pop("layers", None)
+    profile = {
+        name: value for name, value in profile.items() if name not in ("layers", "accelerator")
+    }
     facts = [machine.get("cpu"), machine.get("cores") and f"{machine['cores']} cores"]
     facts += [
         machine.get("accelerators") and f"{machine['accelerators']} x {machine.get('accelerator')}"
@@ -81,7 +83,7 @@ def _setup(setup: Setup) -> dict[str, Any]:
         "facts": " · ".join(map(str, filter(None, [*facts, _span(entries)]))),
         "is_red": newest.run.is_red and not is_explained,
         "runs": [
-            {"name": entry.path.stem, "date": entry.date[:16].replace("T", " "), "changes": step}
+            {"name": entry.name, "date": entry.date[:16].replace("T", " "), "changes": step}
             for entry, step in zip(entries, steps, strict=True)
         ],
         "rows": [_row(trend, places, newest, n) for n, trend in enumerate(setup.trends)],
@@ -133,15 +135,15 @@ def _since(trend: Trend) -> str:
     ]
     if not changed and commits[0] != commits[1]:
         changed = f"commit {commits[0]} -> {commits[1]}"
-    return f"Since {first.path.stem} ({first.date[:10]}): {changed or 'no version changed'}"
+    return f"Since {first.name} ({first.date[:10]}): {changed or 'no version changed'}"
 
 
 def _notes(trend: Trend, newest: Entry) -> list[str]:
     last, baseline = trend.entries[-1], trend.baseline
-    notes = [f"Run {last.path.stem}"]
+    notes = [f"Shown: {last.name}"]
     if baseline:
         kind = "the baseline" if baseline.run.is_baseline else "the oldest run (none is a baseline)"
-        notes = [f"Run {last.path.stem} against {kind} {baseline.path.stem}"]
+        notes = [f"Shown: {last.name}, against {kind} {baseline.name}"]
     notes += ["the newest run does not have this row"] * (last is not newest)
     notes += ["this run is now the baseline"] * last.run.is_baseline
     notes += filter(None, [trend.judgement.reference.why_not])

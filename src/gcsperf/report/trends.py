@@ -32,10 +32,8 @@ class Trend:
     @property
     def rank(self) -> tuple[int, float]:
         """Worst news first."""
-        moved = (f for f in self.judgement.findings if f.verdict is self.judgement.verdict)
-        worst = max((_distance(f.old, f.new) for f in moved), default=0)
-        is_calm = self.judgement.verdict is Verdict.UNCHANGED
-        return WORST_FIRST.index(self.judgement.verdict), 0 if is_calm else -worst
+        moved = _largest_move(self.judgement)
+        return WORST_FIRST.index(self.judgement.verdict), -_size(moved) if moved else 0
 
 
 @dataclass(frozen=True)
@@ -96,12 +94,20 @@ def _trend(
         earlier = tuple(map(row_of, green[-HISTORY_KEPT:]))
         reference = Reference(found.counts, found.timings, earlier, found.why_not)
     judgement = verdicts.judge(row, reference, len(newest.points))
-    moved = [f for f in judgement.findings if f.verdict is judgement.verdict]
-    since = None
-    if judgement.verdict in (Verdict.REGRESSED, Verdict.IMPROVED):
-        # A count steps cleanly, where a time may wander.
-        since = _since([entry.points[name] for entry in entries], moved[-1])
+    moved = _largest_move(judgement)
+    since = _since([entry.points[name] for entry in entries], moved) if moved else None
     return Trend(judgement, entries, chosen[0] if chosen else None, since)
+
+
+def _largest_move(judgement: verdicts.Judgement) -> Finding | None:
+    if judgement.verdict not in (Verdict.REGRESSED, Verdict.IMPROVED):
+        return None
+    return max((f for f in judgement.findings if f.verdict is judgement.verdict), key=_size)
+
+
+def _size(finding: Finding) -> float:
+    few = 0 if finding.figure == "time" else 10  # From no request to six is not an endless factor.
+    return _distance(finding.old + few, finding.new + few)
 
 
 def _since(points: Sequence[Point], finding: Finding) -> int:

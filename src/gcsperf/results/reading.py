@@ -16,7 +16,7 @@ MAX_DEPTH = 64
 LARGEST = 1e30  # Far above any time or count, and safe to square.
 
 # pytest-benchmark names an autosave by commit and time.
-_AUTOSAVE = re.compile(r"\d+_\w+_\d{8}_\d{6}(_uncommitted-changes)?")
+AUTOSAVE = re.compile(r"\d+_\w+_\d{8}_\d{6}(_uncommitted-changes)?")
 _REQUIRED = object()
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH}"
 
@@ -163,7 +163,7 @@ def decode(document: Any, path: Path) -> Run:
         machine = {"cpu": cpu.get("brand_raw") or cpu.get("brand"), "cores": cpu.get("count")}
         return Run(
             rows,
-            is_baseline=not _AUTOSAVE.fullmatch(path.stem),
+            is_baseline=not AUTOSAVE.fullmatch(path.stem),
             is_plain=True,
             machine={name: value for name, value in machine.items() if value},
             versions={"python": str(info["python_version"])} if "python_version" in info else {},
