@@ -168,3 +168,23 @@ def test_plain_rows_get_a_weak_verdict(factor, cpu_share, verdict):
     time = judged(plain(trials(), cpu_share), plain(trials(factor), cpu_share)).time
     assert time.verdict == verdict
     assert "weak evidence" in time.caveat
+
+
+def test_the_probe_alone_raises_no_alarm_on_a_row_that_took_no_longer():
+    """Milliseconds of an unchanged DDP epoch and its probe. The baseline met a slow machine."""
+
+    def recorded(times, probes):
+        pairs = zip(times.split(), probes.split(), strict=True)
+        return row([Trial((float(time) / 1e3,), (float(probe) / 1e3,)) for time, probe in pairs])
+
+    old = recorded(
+        "136.6 120.2 127.0 121.3 130.1 124.8 147.3 160.8",
+        "12.07 11.45 13.03 11.89 12.39 12.65 15.19 16.45",
+    )
+    new = recorded(
+        "127.3 127.6 129.5 126.6 130.2 128.4 130.9 122.2 "
+        "129.0 129.3 130.8 127.9 127.9 125.6 126.5 128.7",
+        "10.78 11.4 10.7 10.73 10.52 10.6 11.04 10.23 "
+        "10.43 10.78 10.68 10.39 11.06 10.64 10.45 10.65",
+    )
+    assert judged(old, new).verdict is Verdict.INCONCLUSIVE

@@ -18,6 +18,8 @@ FEWEST_ROWS = 25  # A run of a few rows is held to the standard of a whole suite
 STEADY = 0.04
 LEAST_DRIFT = 0.005
 MOST_DRIFT = 0.06
+# A slope that held within each run need not hold between them, by about this share of it.
+UNSEEN = 0.2
 JITTER_SECONDS = 0.0005  # The scheduler's own, which dwarfs the rest in a very short row.
 HISTORY_NEEDED = 8
 
@@ -66,11 +68,14 @@ def slowdown(
     slope = min(max((fitted * data_weight + ceiling / 2 * prior_weight) / weight, 0), ceiling)
 
     expected = min(max(2 * (math.sqrt(variance) - STEADY), LEAST_DRIFT), MOST_DRIFT)
+    # Where the machine was faster, the probe adds a slowdown that nobody timed.
+    unseen = 0 if drift is None else UNSEEN * slope * min(probe_shift, 0)
     drift = LEAST_DRIFT if drift is None else max(drift, expected)
     typical = math.exp(np.mean([_log_mean(trial.times) for trial in old]))
     error = math.sqrt(
         variance * (1 / len(old) + 1 / len(new))
         + probe_shift**2 / weight
+        + unseen**2
         + drift**2
         + min(JITTER_SECONDS / typical, 0.15) ** 2
     )
