@@ -107,6 +107,12 @@ def reasons(judgement: Judgement) -> list[str]:
     moved = [f for f in judgement.findings if f is not time and f.verdict is not Verdict.UNCHANGED]
     phrases = [*map(_phrase, moved), *_mean_read(judgement)]
     lines += [", ".join(phrases)] * bool(phrases)
+    worse, better = (
+        ", ".join(_LABELS.get(f.figure, f.figure) for f in judgement.findings if f.verdict is kind)
+        for kind in (Verdict.REGRESSED, Verdict.IMPROVED)
+    )
+    if worse and time and time.verdict is Verdict.IMPROVED:
+        lines.append(f"a trade, and each figure is judged alone. Better: {better}. Worse: {worse}")
     if row.rank_times and max(row.rank_times) > STRAGGLER * min(row.rank_times):
         lines.append(slowest_rank(row))
     return lines
