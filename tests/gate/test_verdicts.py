@@ -188,3 +188,11 @@ def test_the_probe_alone_raises_no_alarm_on_a_row_that_took_no_longer():
         "10.43 10.78 10.68 10.39 11.06 10.64 10.45 10.65",
     )
     assert judged(old, new).verdict is Verdict.INCONCLUSIVE
+
+
+@pytest.mark.parametrize("speed", [1.5, 1 / 1.5])
+def test_a_row_may_feel_a_change_of_machine_speed_more_or_less_than_its_trials_show(speed):
+    speeds = [1, 1.6, 1, 1, 1.3, 1, 1.6, 1]
+    old, moved = on_a_core(speeds, slope=1), [speed * each for each in speeds]
+    assert judged(old, on_a_core(speeds, 1, slowdown=1.15)).verdict is Verdict.REGRESSED
+    assert judged(old, on_a_core(moved, 1, slowdown=1.15)).verdict is Verdict.INCONCLUSIVE

@@ -68,8 +68,7 @@ def slowdown(
     slope = min(max((fitted * data_weight + ceiling / 2 * prior_weight) / weight, 0), ceiling)
 
     expected = min(max(2 * (math.sqrt(variance) - STEADY), LEAST_DRIFT), MOST_DRIFT)
-    # Where the machine was faster, the probe adds a slowdown that nobody timed.
-    unseen = 0 if drift is None else UNSEEN * slope * min(probe_shift, 0)
+    unseen = 0 if drift is None else UNSEEN * slope * probe_shift
     drift = LEAST_DRIFT if drift is None else max(drift, expected)
     typical = math.exp(np.mean([_log_mean(trial.times) for trial in old]))
     error = math.sqrt(

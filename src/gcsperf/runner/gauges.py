@@ -1,4 +1,4 @@
-"""Readings taken beside a round: the machine's speed, a rank's memory, and who used the CPU."""
+"""Readings taken beside a round: a rank's memory, and who used the CPU."""
 
 import contextlib
 import ctypes
@@ -6,24 +6,10 @@ import gc
 import os
 import re
 import time
-import zlib
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-
-_BUFFER = bytes(range(256)) * 4096
-
-
-def probe() -> float:
-    """Seconds for a fixed mix of interpreting and copying, some 10 ms. Baselines depend on it."""
-    began = time.perf_counter()
-    total = 0
-    for number in range(120_000):
-        total += number * number % 7
-    for _ in range(6):
-        zlib.adler32(_BUFFER)
-    return time.perf_counter() - began
 
 
 def reset_peak_memory() -> int | None:

@@ -17,6 +17,7 @@ from gcsperf.parsing import Location
 from gcsperf.ranks.clocks import Clock
 from gcsperf.ranks.group import ProcessGroup, Rendezvous
 from gcsperf.runner import WATCHED, gauges
+from gcsperf.runner.probe import probe
 
 T = TypeVar("T")
 
@@ -125,7 +126,7 @@ class Round:
         clock.synchronize()
         clock.reset_peak()
         meet("quiet")
-        reading.probes.append(gauges.probe())
+        reading.probes.append(probe())
         meet("start")
         reading.began = time.monotonic()
         yield
@@ -135,7 +136,7 @@ class Round:
         if resident is not None and (peak := gauges.peak_memory()) is not None:
             reading.memory = max(peak - resident, 0)
         meet("stop")
-        reading.probes.append(gauges.probe())
+        reading.probes.append(probe())
         meet("quiet")
 
     @contextlib.contextmanager

@@ -1,0 +1,43 @@
+"""A fixed piece of work that tells the machine's speed. Stored baselines depend on every line.
+
+A neighbour on the same host slows page faults and memory more than arithmetic, and so it slows
+real workloads more than a tight loop would show.
+"""
+
+import ast
+import copy
+import mmap
+import pprint
+import statistics
+import time
+
+_SOURCE = "def f(a, b=1):\n    return [x * 3 for x in a if x > b] or {'k': (a, b)}\n" * 25
+_NESTED = [{"a": [n, str(n), (n, 1.5)], "b": {"c": {n, n + 1}}} for n in range(60)]
+_FROM, _TO = (bytearray(b"x") * 2**23 for _ in range(2))
+
+
+def _interpret() -> None:
+    """Through much different code, as a large library goes."""
+    ast.unparse(ast.parse(_SOURCE))
+    compile(_SOURCE, "probe", "exec")
+    pprint.pformat(copy.deepcopy(_NESTED))
+
+
+def _touch_new_pages() -> None:
+    with mmap.mmap(-1, 2**21, access=mmap.ACCESS_COPY) as pages:
+        for offset in range(0, len(pages), mmap.PAGESIZE):
+            pages[offset] = 1
+
+
+def _copy_memory() -> None:
+    _TO[:] = _FROM
+
+
+def probe() -> float:
+    """The geometric mean of the parts' seconds, so that each has an equal say."""
+    seconds = []
+    for part in (_interpret, _touch_new_pages, _copy_memory):
+        began = time.perf_counter()
+        part()
+        seconds.append(time.perf_counter() - began)
+    return statistics.geometric_mean(seconds)
