@@ -170,13 +170,13 @@ def test_plain_rows_get_a_weak_verdict(factor, cpu_share, verdict):
     assert "weak evidence" in time.caveat
 
 
+def recorded(times, probes):
+    pairs = zip(times.split(), probes.split(), strict=True)
+    return row([Trial((float(time) / 1e3,), (float(probe) / 1e3,)) for time, probe in pairs])
+
+
 def test_the_probe_alone_raises_no_alarm_on_a_row_that_took_no_longer():
     """Milliseconds of an unchanged DDP epoch and its probe. The baseline met a slow machine."""
-
-    def recorded(times, probes):
-        pairs = zip(times.split(), probes.split(), strict=True)
-        return row([Trial((float(time) / 1e3,), (float(probe) / 1e3,)) for time, probe in pairs])
-
     old = recorded(
         "136.6 120.2 127.0 121.3 130.1 124.8 147.3 160.8",
         "12.07 11.45 13.03 11.89 12.39 12.65 15.19 16.45",
@@ -196,3 +196,13 @@ def test_a_row_may_feel_a_change_of_machine_speed_more_or_less_than_its_trials_s
     old, moved = on_a_core(speeds, slope=1), [speed * each for each in speeds]
     assert judged(old, on_a_core(speeds, 1, slowdown=1.15)).verdict is Verdict.REGRESSED
     assert judged(old, on_a_core(moved, 1, slowdown=1.15)).verdict is Verdict.INCONCLUSIVE
+
+
+def test_noise_in_the_probe_does_not_hide_that_a_row_follows_it():
+    """Milliseconds of an unchanged DDP job and its probe, both 12% slower in the later run."""
+    old = recorded("729 707 710 713 749 786 743 733", "3.36 3.25 2.98 3.31 3.14 3.57 3.4 3.2")
+    new = recorded(
+        "827 827 848 851 838 840 942 818 828 797 812 808 789 856 816 802",
+        "3.41 3.41 3.77 3.97 3.54 3.64 3.49 3.87 3.69 3.58 3.7 3.97 3.8 3.76 3.81 3.45",
+    )
+    assert judged(old, new).verdict is Verdict.UNCHANGED

@@ -20,6 +20,7 @@ LEAST_DRIFT = 0.005
 MOST_DRIFT = 0.06
 # A slope that held within each run need not hold between them, by about this share of it.
 UNSEEN = 0.2
+PROBE_NOISE = 0.05  # How far the probe scatters between trials on a machine of one speed.
 JITTER_SECONDS = 0.0005  # The scheduler's own, which dwarfs the rest in a very short row.
 HISTORY_NEEDED = 8
 
@@ -59,6 +60,10 @@ def slowdown(
     leverage = float(probe_spread @ probe_spread)
     fitted = float(probe_spread @ time_spread) / leverage if leverage > 1e-12 else 0
     variance = max(float(np.sum((time_spread - fitted * probe_spread) ** 2)) / freedom, 1e-12)
+
+    # The probe's own noise flattens the fit. Only its spread beyond that tells of the slope.
+    real_share = max(1 - freedom * PROBE_NOISE**2 / max(leverage, 1e-12), 1e-6)
+    fitted, leverage = fitted / real_share, leverage * real_share**2
 
     # The slope lies between 0 and the row's share of computing. The trials narrow that as far
     # as they can, and what they leave open widens the error, which speaks against an alarm.
