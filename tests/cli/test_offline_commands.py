@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -46,6 +47,16 @@ def test_compare_says_what_how_much_how_sure_and_what_changed(capsys):
         "1 regressed, 0 improved, 1 unchanged, 0 inconclusive, 0 new",
         "compared: 2 on timings, 0 on counts alone",
     ]
+
+
+def test_a_reader_that_leaves_changes_neither_the_verdict_nor_the_summary(tmp_path):
+    gone, pipe = os.pipe()
+    os.close(gone)
+    command = [sys.executable, "-m", "gcsperf", "compare", "1", "night.json", "--summary=out.md"]
+    with open(pipe, "w") as stdout:
+        result = subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True)
+    assert (result.returncode, result.stderr) == (1, "")
+    assert "1 of 2 rows regressed" in (tmp_path / "out.md").read_text()
 
 
 def test_compare_with_no_row_in_common_cannot_judge(tmp_path):

@@ -4,6 +4,7 @@ import argparse
 import os
 
 from gcsperf.cli.compare import project_root
+from gcsperf.cli.output import show
 from gcsperf.experiments import alternation
 from gcsperf.experiments.sides import Side
 from gcsperf.gate.outcome import FAILED
@@ -35,6 +36,6 @@ def main(arguments: argparse.Namespace) -> int:
     lines = terminal.evidence(outcome, context) if outcome.judgements or not result.broken else []
     lines += [line for cause in result.broken for line in terminal.wrap(f"BROKEN  {cause}")]
     code = FAILED if result.broken else outcome.exit_code
-    print(*terminal.table(outcome.judgements), "", *lines, sep="\n")
+    show(*terminal.table(outcome.judgements), "", *lines)
     markdown.publish(markdown.summary(outcome, lines, code), options.summary)
     return code

@@ -5,6 +5,7 @@ import dataclasses
 import re
 
 from gcsperf.cli.compare import add_storage_argument, one_run, storage_of
+from gcsperf.cli.output import show
 from gcsperf.errors import UsageError
 from gcsperf.gate import timings, verdicts
 from gcsperf.gate.references import Baselines, Stored, has_timings
@@ -43,7 +44,7 @@ def main(arguments: argparse.Namespace) -> int:
         path = storage.save(reason, writing.encode(accepted))
     except OSError as error:
         raise UsageError(f"nothing was accepted: {error}") from None
-    print(*changes, f"accepted {len(rows)} row(s) into {path}; commit it", sep="\n")
+    show(*changes, f"accepted {len(rows)} row(s) into {path}; commit it")
     return 0
 
 

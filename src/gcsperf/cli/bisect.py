@@ -5,6 +5,7 @@ import os
 import shlex
 
 from gcsperf.cli.compare import project_root
+from gcsperf.cli.output import show
 from gcsperf.experiments.bisection import Bisection, Found, between
 from gcsperf.gate.findings import Verdict
 from gcsperf.report import markdown, terminal
@@ -31,7 +32,7 @@ def main(arguments: argparse.Namespace) -> int:
     if found.skipped:
         evidence += terminal.wrap(f"not judged, and so possibly first: {', '.join(found.skipped)}")
     text = _bug_report(package, found, evidence, for_pytest)
-    print(f"first bad release: {package} {found.first_bad}", *evidence, "", text, sep="\n", end="")
+    show(f"first bad release: {package} {found.first_bad}", *evidence, "", text.rstrip("\n"))
     markdown.publish(text, options.summary)
     return 0
 

@@ -4,6 +4,7 @@ import argparse
 import os
 
 from gcsperf.cli.compare import project_root
+from gcsperf.cli.output import show
 from gcsperf.errors import UsageError, WorkloadError
 from gcsperf.report import units
 from gcsperf.settings import load_options
@@ -30,12 +31,12 @@ def main(arguments: argparse.Namespace) -> int:
     try:
         for run in list(lease.find_runs(admin, base)):
             if run.still_going:
-                print(f"left alone  {run.root}: {run.still_going}")
+                show(f"left alone  {run.root}: {run.still_going}")
                 continue
             ended += 1
             for folder in (run.root, *run.claims):
                 sizes = [int(item["size"]) for item in admin.objects(folder)]
-                print(
+                show(
                     f"left over   {folder}: {len(sizes)} objects, {units.size(sum(sizes))}, "
                     f"{len(admin.uploads(folder))} unfinished uploads"
                 )
@@ -44,7 +45,7 @@ def main(arguments: argparse.Namespace) -> int:
     except WorkloadError as error:
         raise UsageError(f"{error}; run this again to finish") from None
     if not ended:
-        print(f"nothing to remove under {base / lease.RUNS}")
+        show(f"nothing to remove under {base / lease.RUNS}")
     else:
-        print(f"removed {ended} run(s)" if arguments.yes else "add --yes to remove them")
+        show(f"removed {ended} run(s)" if arguments.yes else "add --yes to remove them")
     return 0

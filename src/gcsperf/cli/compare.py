@@ -5,6 +5,7 @@ import dataclasses
 import os
 from pathlib import Path
 
+from gcsperf.cli.output import show
 from gcsperf.errors import UsageError
 from gcsperf.gate import verdicts
 from gcsperf.gate.outcome import Outcome, likely_renamed
@@ -71,6 +72,6 @@ def main(arguments: argparse.Namespace) -> int:
     outcome = Outcome([*judged, *absent], options.gate == "strict", likely_renamed(absent, judged))
     evidence = terminal.evidence(outcome, terminal.changed_since(outcome.judgements, new))
     hosts = hosts if isinstance(hosts := new.machine.get("hosts"), int) else 1
-    print(*terminal.table(outcome.judgements, hosts=hosts), "", *evidence, sep="\n")
+    show(*terminal.table(outcome.judgements, hosts=hosts), "", *evidence)
     markdown.publish(markdown.summary(outcome, evidence, outcome.exit_code), options.summary)
     return outcome.exit_code

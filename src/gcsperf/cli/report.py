@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from gcsperf.cli.compare import project_root
+from gcsperf.cli.output import show
 from gcsperf.results.storage import DEFAULT_FOLDER
 
 
@@ -22,5 +23,5 @@ def main(arguments: argparse.Namespace) -> int:
         print(f"left out: {problem}", file=sys.stderr)
     arguments.output.parent.mkdir(parents=True, exist_ok=True)
     arguments.output.write_text(page.render(found), encoding="utf-8", errors="replace")
-    print(f"wrote {arguments.output}, from {len(found.entries)} run(s)")
+    show(f"wrote {arguments.output}, from {len(found.entries)} run(s)")
     return 0

@@ -3,6 +3,7 @@
 import argparse
 from dataclasses import fields
 
+from gcsperf.cli.output import show
 from gcsperf.settings import DECLARED
 from gcsperf.workloads.settings import WORKLOADS
 
@@ -44,5 +45,5 @@ def _columns(table: list[list[str]]) -> str:
 
 def main(arguments: argparse.Namespace) -> int:
     layout = markdown if arguments.markdown else _columns
-    print(layout(option_table()), layout(setting_table()), sep="\n\n")
+    show(layout(option_table()), "", layout(setting_table()))
     return 0
