@@ -18,15 +18,20 @@ def test_all_five_workloads_on_fake_gcs(project):
     result.assert_outcomes(passed=28)
 
 
+def fuse_mounts():
+    """Other tests mount network namespaces meanwhile."""
+    return [mount for mount in psutil.disk_partitions(all=True) if "fuse" in mount.fstype]
+
+
 def test_ddp_reads_through_a_real_mount_and_past_the_kernels_cache(project):
     if reason := gcsfuse.why_unavailable(Path("/gcs"), None):
         pytest.skip(reason)
-    mounts = psutil.disk_partitions(all=True)
+    mounts = fuse_mounts()
     project.suite("-k", "gcsfuse", "--benchmark-json=run.json").assert_outcomes(passed=2)
     rows = json.loads((project.path / "run.json").read_text())["benchmarks"]
     for row in (row["extra_info"]["gcsperf"] for row in rows):
         assert row["trials"][0]["counts"][0]["bytes_down"] > 31_400 * row["work"]["ranks"]
-    assert psutil.disk_partitions(all=True) == mounts
+    assert fuse_mounts() == mounts
 
 
 def test_a_plain_directory_is_never_a_mount(tmp_path, monkeypatch):
