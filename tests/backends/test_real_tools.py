@@ -12,10 +12,12 @@ from gcsperf.workloads.job_folders import mounted_path
 
 @pytest.mark.containers
 def test_all_five_workloads_on_fake_gcs(project):
-    result = project.suite("--perf-backend=fake-gcs", "-k", "not gcsfuse")
+    # Each workload with each client is enough here; the embedded store's test runs every variant.
+    repeats = "adamw or local or single or workers or -sync"
+    result = project.suite("--perf-backend=fake-gcs", "-k", f"not (gcsfuse or {repeats})")
     if "needs a container engine" in result.stderr.str():
         pytest.skip("no container engine")
-    result.assert_outcomes(passed=28)
+    result.assert_outcomes(passed=17)
 
 
 def fuse_mounts():

@@ -39,6 +39,6 @@ def test_a_regression_in_time_alone_is_found(gcsperf):
     ],
 )
 def test_bad_input_is_said_in_one_line(gcsperf, arguments, line):
-    result = gcsperf("bisect", *arguments, "perf")
+    result = gcsperf("bisect", *arguments, "perf", "--perf-trials=2")
     assert (result.ret, result.outlines) == (4, [])
     result.stderr.fnmatch_lines([line])
