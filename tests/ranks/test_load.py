@@ -1,0 +1,31 @@
+"""The share of the cores that other processes took during a trial."""
+
+import pytest
+
+from gcsperf.runner.gauges import CpuReading
+from gcsperf.runner.measured import Measured, Share
+from gcsperf.runner.stopwatch import Reading
+
+
+def share(ours, everyone, host=0, has_ranks=True):
+    """CPU seconds in a round of 10 s on 2 cores."""
+    readings = [Reading(ended=10, probes=[0.01])] if has_ranks else []
+    before, after = CpuReading(100, 3, 50, 2), CpuReading(110, 3 + ours, 50 + everyone, 2)
+    return Share(host, readings, None, before, after)
+
+
+@pytest.mark.parametrize(
+    ("shares", "others"),
+    [
+        pytest.param([share(10, 10)], 0, id="idle"),
+        pytest.param([share(10, 19)], 0.45, id="a busy process"),
+        pytest.param([share(10, 9.9)], 0, id="clock ticks that disagree"),
+        pytest.param([share(8, 16), share(8, 16)], 0, id="two of our pytests on one host"),
+        pytest.param([share(10, 10), share(4, 10, host=1)], 0.3, id="the busiest host"),
+        pytest.param([share(10, 10), share(0, 20, 1, has_ranks=False)], 0, id="a host at rest"),
+    ],
+)
+def test_the_load_is_what_was_not_ours(shares, others):
+    measured = Measured()
+    measured.add_trial([shares])
+    assert measured.trials[""][0].others == others
