@@ -12,18 +12,22 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from gcsperf.gate import timings, verdicts
+from msgspec.structs import replace
+
+from gcsperf.gate import verdicts
+from gcsperf.gate.conclusion import conclude
 from gcsperf.gate.findings import Verdict
 from gcsperf.gate.references import Reference, Stored
-from gcsperf.results import reading
+from gcsperf.gate.rules import timed
+from gcsperf.results import reading, work
 from gcsperf.results.record import Row, Run, Trial
 
 SUITE_ROWS = 49
 SLOWDOWNS = (1.0, 1.15, 1.3, 1.5)
-TRIALS_A_RUN = timings.BASELINE_TRIALS
+TRIALS_A_RUN = timed.BASELINE_TRIALS
 # A save through each client, a load, and training: from mostly waiting to all computing.
 LIVE_TESTS = (
     "test_save[gcsfs-10layers] or test_save[dataflux-10layers] "
@@ -77,13 +81,15 @@ def pairs(trials: Sequence[Trial], most: int) -> Iterator[tuple[list[Trial], lis
         free = [index for index in onward if not old <= index < old + TRIALS_A_RUN]
         yield (
             list(trials[old : old + TRIALS_A_RUN]),
-            [trials[i] for i in free[: timings.MOST_TRIALS]],
+            [trials[i] for i in free[: timed.MOST_TRIALS]],
         )
 
 
 def judge(old: Sequence[Trial], new: Sequence[Trial]) -> verdicts.Judgement:
-    before, after = (Row("row", "row", {}, tuple(trials)) for trials in (old, new))
-    return verdicts.judge(after, Reference(timings=Stored(before, Run())), SUITE_ROWS)
+    before, after = (Row("row", "row", {}, trials=tuple(trials)) for trials in (old, new))
+    run = Run(format=work.FORMAT, kind="history", timings=True, red=False, planned_rows=SUITE_ROWS)
+    reference = Reference(timed=Stored(before, run))
+    return conclude(replace(run, rows=(after,)), {"row": reference}).judgements[0]
 
 
 def replay(recording: Recording, slowdown: float, most: int) -> Rates:
@@ -91,16 +97,19 @@ def replay(recording: Recording, slowdown: float, most: int) -> Rates:
     for trials in recording.values():
         for old, drawn in pairs(trials, most):
             new = [replace(t, times=tuple(time * slowdown for time in t.times)) for t in drawn]
-            for taken in range(timings.FIRST_TRIALS, len(new) + 1):
+            for taken in range(timed.FIRST_TRIALS, len(new) + 1):
                 judgement = judge(old, new[:taken])
                 if verdicts.enough_to_compare([judgement], None):
                     break
             rates.pairs += 1
             rates.trials += taken
-            rates.gate += judgement.verdict is Verdict.REGRESSED
-            rates.stored += judge(old, new[:TRIALS_A_RUN]).verdict is Verdict.REGRESSED
+            if judgement.verdict is Verdict.REGRESSED:
+                rates.gate += 1
+            if judge(old, new[:TRIALS_A_RUN]).verdict is Verdict.REGRESSED:
+                rates.stored += 1
             # Stock has one process a side, and fails when the mean is over 10% higher.
-            rates.stock += sum(new[0].times) > 1.1 * sum(old[0].times)
+            if sum(new[0].times) > 1.1 * sum(old[0].times):
+                rates.stock += 1
     return rates
 
 

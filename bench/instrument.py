@@ -19,19 +19,20 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from gcsperf import workloads
 from gcsperf.backends import fake_gcs
 from gcsperf.backends.admin import Admin
 from gcsperf.backends.embedded import Embedded
+from gcsperf.declarations import catalog
 from gcsperf.errors import UsageError
+from gcsperf.network import Network, parse_network
+from gcsperf.options import Options
 from gcsperf.ranks.cluster import Cluster
 from gcsperf.ranks.group import ProcessGroup
 from gcsperf.ranks.launcher import Launcher
 from gcsperf.runner import trials
-from gcsperf.runner.stopwatch import Rank
-from gcsperf.settings import Network, Options, parse_network
+from gcsperf.runner.stopwatch import Rank, Task
 from gcsperf.store import CONTROL
-from gcsperf.workloads import models
+from gcsperf.workloads.common.transformer import Transformer
 
 CHECKPOINT = 298 * 2**20
 REPEATS = 5
@@ -91,7 +92,7 @@ class Watched(Embedded):
 
 
 def store() -> "contextlib.closing[Watched]":
-    return contextlib.closing(Watched(Options()))
+    return contextlib.closing(Watched(Options(), catalog.load().clients.values()))
 
 
 def noise(size: int) -> bytes:
@@ -140,14 +141,17 @@ def bare_socket(data: bytes) -> float:
 def cpu(launcher: Launcher) -> Iterator[Line]:
     alone = ProcessGroup(1, backend=None)
     with store() as backend:
-        for workload in (workloads.lightning.save, workloads.lightning.load):
+        for step in ("save", "load"):
             for client in ("dataflux", "gcsfs"):
                 backend.cpu = 0
-                given = {"model": models.Transformer(10, 33278), "client": client}
-                job = trials.Job(workload, given, alone, REPEATS, backend, True, 600, False)
-                elapsed = sum(times_of(launcher, job))
+                given = {"model": Transformer(10, 33278), "client": client}
+                needed = catalog.load().client(client).needed_workarounds()
+                patches = [workaround.patch for workaround in needed if workaround.patch]
+                workload = f"gcsperf.workloads.lightning.steps:{step}"
+                task = Task(workload, given, alone, REPEATS, {}, patches)
+                elapsed = sum(times_of(launcher, trials.Job(task, backend)))
                 share = backend.cpu / elapsed
-                what = f"the store's CPU in a 10-layer {workload.__name__}, {client}"
+                what = f"the store's CPU in a 10-layer {step}, {client}"
                 yield what, f"{share:.1%}", "15%", share < 0.15
 
 
@@ -210,9 +214,7 @@ def nothing(rank: Rank) -> None:
 
 
 def stopwatch(launcher: Launcher) -> Iterator[Line]:
-    from bench import instrument  # The ranks cannot import it as __main__.
-
-    job = trials.Job(instrument.nothing, {}, ProcessGroup(2), 50, None, False, 600, False)
+    job = trials.Job(Task("bench.instrument:nothing", {}, ProcessGroup(2), 50, {}), None)
     median = statistics.median(times_of(launcher, job))
     yield "an empty round on 2 ranks", f"{median * 1e3:.2f} ms", "1 ms", median < 1e-3
 

@@ -1,7 +1,6 @@
 """The time and peak memory of `gcsperf report`, on made-up histories of up to 1,000 nights."""
 
 import contextlib
-import dataclasses
 import random
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import psutil
+from msgspec.structs import replace
 
 from gcsperf.results import reading, writing
 from gcsperf.results.record import Row, Run
@@ -25,7 +25,7 @@ def night(template: Run, number: int, rng: random.Random) -> Run:
     def vary(row: Row, name: str) -> Row:
         first = row.trials[0]
         trials = tuple(
-            dataclasses.replace(
+            replace(
                 first,
                 times=tuple(round(first.times[0] * rng.gauss(1, 0.02), 6) for _ in range(3)),
                 **{key: getattr(first, key)[:1] * 3 for key in ("probes", "cpu", "counts")},
@@ -33,15 +33,15 @@ def night(template: Run, number: int, rng: random.Random) -> Run:
             for _ in range(2 if number else 8)
         )
         stats = writing.summarize([time for trial in trials for time in trial.times])
-        return dataclasses.replace(row, name=name, trials=trials, stats=stats)
+        return replace(row, name=name, trials=trials, stats=stats)
 
     rows = (template.rows * 2)[:ROWS]
     date = datetime(2024, 1, 1, tzinfo=UTC) + timedelta(days=number)
-    return dataclasses.replace(
+    return replace(
         template,
         rows=tuple(vary(row, f"{row.name}{n}") for n, row in enumerate(rows)),
-        is_baseline=not number,
-        has_timings=True,
+        kind="history" if number else "baseline",
+        timings=True,
         versions={**template.versions, "gcsfs": f"1.{number // 30}"},
         stock={**template.stock, "datetime": date.isoformat()},
     )

@@ -3,7 +3,7 @@ FROM python:3.11-slim
 
 # gpu or tpu. torch's wheels bring CUDA, and GKE supplies the driver.
 ARG EXTRA=gpu
-COPY pyproject.toml README.md LICENSE baselines/constraints.txt /source/
+COPY pyproject.toml setup.py README.md LICENSE baselines/constraints.txt /source/
 COPY src /source/src
 COPY perf /source/perf
 COPY fixtures /source/fixtures

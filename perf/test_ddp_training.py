@@ -2,8 +2,6 @@
 
 import pytest
 
-from gcsperf import workloads
-
 pytestmark = pytest.mark.workload("ddp")
 
 
@@ -11,7 +9,7 @@ pytestmark = pytest.mark.workload("ddp")
 @pytest.mark.parametrize("storage", ["local", "gcsfs", "gcsfuse"])
 def test_train(measure, ddp_group, bucket, mnist, ddp_storage, settings):
     measure(
-        workloads.ddp.train,
+        "gcsperf.workloads.ddp.steps:train",
         on=ddp_group,
         bucket=bucket,
         rounds=settings.jobs,

@@ -2,8 +2,6 @@
 
 import pytest
 
-from gcsperf import workloads
-
 pytestmark = pytest.mark.workload("fsdp")
 
 
@@ -11,7 +9,7 @@ pytestmark = pytest.mark.workload("fsdp")
 @pytest.mark.parametrize("client", ["dataflux", "gcsfs"])
 def test_fit(measure, process_group, bucket, fsdp_model, settings, client, mode):
     measure(
-        workloads.fsdp.fit,
+        "gcsperf.workloads.fsdp.steps:fit",
         on=process_group,
         bucket=bucket,
         rounds=settings.num_save_calls,

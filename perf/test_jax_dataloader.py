@@ -2,8 +2,6 @@
 
 import pytest
 
-from gcsperf import workloads
-
 pytestmark = pytest.mark.workload("jax")
 
 
@@ -12,7 +10,7 @@ pytestmark = pytest.mark.workload("jax")
 def test_stream(measure, jax_hosts, bucket, parquet, settings, client, loader):
     workers = settings.data_loader_num_workers if loader == "workers" else 0
     measure(
-        workloads.jax_loader.stream,
+        "gcsperf.workloads.jax_loader.steps:stream",
         on=jax_hosts,
         bucket=bucket,
         rounds=settings.loops,

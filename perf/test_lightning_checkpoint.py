@@ -2,8 +2,6 @@
 
 import pytest
 
-from gcsperf import workloads
-
 pytestmark = [
     pytest.mark.workload("lightning"),
     pytest.mark.parametrize("client", ["dataflux", "dataflux_async", "gcsfs", "dataflux_raw"]),
@@ -12,7 +10,7 @@ pytestmark = [
 
 def test_save(measure, cpu_process, bucket, lightning_model, settings, client):
     measure(
-        workloads.lightning.save,
+        "gcsperf.workloads.lightning.steps:save",
         on=cpu_process,
         bucket=bucket,
         rounds=settings.steps,
@@ -25,7 +23,7 @@ def test_save(measure, cpu_process, bucket, lightning_model, settings, client):
 
 def test_load(measure, cpu_process, bucket, lightning_model, settings, client):
     measure(
-        workloads.lightning.load,
+        "gcsperf.workloads.lightning.steps:load",
         on=cpu_process,
         bucket=bucket,
         rounds=settings.steps,

@@ -2,8 +2,6 @@
 
 import pytest
 
-from gcsperf import workloads
-
 pytestmark = [
     pytest.mark.workload("llama"),
     pytest.mark.parametrize("client", ["dataflux", "gcsfs"]),
@@ -13,7 +11,7 @@ pytestmark = [
 
 def test_save(measure, process_group, bucket, llama_model, settings, client, optimizer):
     measure(
-        workloads.llama.save,
+        "gcsperf.workloads.llama.steps:save",
         on=process_group,
         bucket=bucket,
         rounds=settings.sample_count,
@@ -25,7 +23,7 @@ def test_save(measure, process_group, bucket, llama_model, settings, client, opt
 
 def test_load(measure, process_group, bucket, llama_model, settings, client, optimizer):
     measure(
-        workloads.llama.load,
+        "gcsperf.workloads.llama.steps:load",
         on=process_group,
         bucket=bucket,
         rounds=settings.sample_count,

@@ -2,10 +2,10 @@
 
 import random
 
-from gcsperf.gate.references import Reference, Stored
-from gcsperf.gate.verdicts import judge
+from gcsperf.gate.conclusion import conclude
+from gcsperf.gate.references import Baselines, Reference, Stored
 from gcsperf.results import writing
-from gcsperf.results.record import Row, Run, Trial
+from gcsperf.results.record import Identity, Row, Run, Trial
 from gcsperf.store.kinds import empty_counts
 
 MACHINE = {"cpu": "Some CPU", "cores": 2, "workers": 1}
@@ -28,16 +28,31 @@ def trials(seconds=1.0, count=8, noise=0.01, seed=0, probe=0.01, memory=100e6, o
     return tuple(made)
 
 
-def row(taken=None, name="perf/test_x.py::test_a", work=None, **figures):
+def row(taken=None, name="perf/test_x.py::test_a", work=None, identity=None, **figures):
     taken = taken or trials(**figures)
     stats = writing.summarize([time for trial in taken for time in trial.times])
-    return Row(name, name, stats, tuple(taken), work or {"ranks": 1}, stock={"name": name})
+    return Row(
+        name,
+        name,
+        stats,
+        work or {"ranks": 1},
+        identity or Identity(2),
+        trials=tuple(taken),
+        stock={"name": name},
+    )
 
 
 def run(*rows, **fields):
-    return Run(rows, **{"is_baseline": True, "machine": MACHINE} | fields)
+    usual = {"format": 2, "kind": "baseline", "timings": True, "red": False, "machine": MACHINE}
+    return Run(rows=rows, **usual | fields)
 
 
 def judged(old, new, history=()):
     stored = Stored(old, run(old))
-    return judge(new, Reference(stored, stored, tuple(history)), rows=49)
+    references = {new.name: Reference(stored, stored, tuple(history))}
+    return conclude(run(new, planned_rows=49), references).judgements[0]
+
+
+def concluded(stored, new, *arguments, **options):
+    """`new` against the `stored` runs, as the gate would choose among them."""
+    return conclude(new, Baselines(stored, new).references(new.rows), *arguments, **options)

@@ -2,15 +2,18 @@
 
 import dataclasses
 
-from gcsperf import workloads
+from gcsperf.declarations import catalog, settings
+from gcsperf.options import Options
 from gcsperf.ranks.group import JAX, ProcessGroup
-from gcsperf.settings import Options
-from gcsperf.workloads import datasets, models
-from gcsperf.workloads.settings import resolve
+from gcsperf.workloads.common.transformer import Transformer
+from gcsperf.workloads.ddp import Storage
+from gcsperf.workloads.ddp.mnist import Mnist
+from gcsperf.workloads.jax_loader import Parquet
+from gcsperf.workloads.llama.shapes import LLAMAS
 
-SMOKE = resolve(Options(size="smoke"), {})[0]
-TRANSFORMER = models.Transformer(1, 4000)
-LLAMA = models.LLAMAS["7b"].scaled(0.03)
+SMOKE = settings.resolve(catalog.load().workloads.values(), Options(size="smoke"), {})
+TRANSFORMER = Transformer(1, 4000)
+LLAMA = LLAMAS["7b"].scaled(0.03)
 
 
 def small(name, **changes):
@@ -21,18 +24,13 @@ def small(name, **changes):
         "lightning": {"model": TRANSFORMER, "client": "dataflux"},
         "fsdp": {"on": two, "model": TRANSFORMER, "client": "dataflux", "mode": "async"},
         "llama": {"on": two, "model": LLAMA, "client": "dataflux", "optimizer": "sgd"},
-        "ddp": {"on": two, "data": datasets.Mnist(3000), "storage": datasets.Storage("gcsfs")},
-        "jax_loader": {
-            "on": hosts,
-            "data": datasets.Parquet(4, 2**20),
-            "client": "dataflux",
-            "workers": 0,
-        },
+        "ddp": {"on": two, "data": Mnist(3000), "storage": Storage("gcsfs")},
+        "jax_loader": {"on": hosts, "data": Parquet(4, 2**20), "client": "dataflux", "workers": 0},
     }[module]
     if module in ("fsdp", "ddp", "jax_loader"):
-        settings = SMOKE[module.removesuffix("_loader")]
-        arguments["settings"] = dataclasses.replace(settings, **changes.pop("settings", {}))
-    return getattr(getattr(workloads, module), function), arguments | changes
+        own = SMOKE[module.removesuffix("_loader")].values
+        arguments["settings"] = dataclasses.replace(own, **changes.pop("settings", {}))
+    return f"gcsperf.workloads.{module}.steps:{function}", arguments | changes
 
 
 def counts_of(measured):

@@ -3,32 +3,39 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import fields
 
 import pytest
 from hypothesis import settings
 
+from gcsperf import Client
 from gcsperf.backends.admin import Admin
 from gcsperf.backends.opening import open_backend
+from gcsperf.declarations import catalog
+from gcsperf.declarations import settings as declarations
+from gcsperf.network import NETWORKS
+from gcsperf.options import Options
 from gcsperf.parsing import Location
 from gcsperf.ranks.cluster import Cluster
 from gcsperf.ranks.group import ProcessGroup
 from gcsperf.ranks.launcher import Launcher
 from gcsperf.ranks.placement import is_launcher_variable
 from gcsperf.runner import trials
-from gcsperf.settings import NETWORKS, Options
-from gcsperf.workloads.settings import Fsdp
+from gcsperf.runner.stopwatch import Task
+from tests import warm
 from tests.cases import small
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# The tests start hundreds of processes, each of which would compile gcsperf again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+CATALOG = catalog.load()
+CLIENTS = list(CATALOG.clients.values())
+
 # Its `work` row is as slow as SLOW says and no slower, whatever the machine is doing.
 SUITE = """
 import os
-import subprocess
-import sys
-import pytest
 
 def work(rank):
     for round in rank.rounds():
@@ -37,10 +44,10 @@ def work(rank):
         round.record("work", float(os.environ.get("SLOW", 1)) * (1 + 0.001 * int(round.name[-1])))
 
 def test_a(measure, single_process):
-    measure(work, on=single_process)
+    measure(work, on=single_process, rounds=1)
 
 def test_b(measure, single_process):
-    measure(work, on=single_process)
+    measure(work, on=single_process, rounds=1)
 """
 # Other tests share this machine. The gate would see their load, and rightly withhold a verdict.
 CONFTEST = """
@@ -58,10 +65,10 @@ CONFIG = """
 
 @pytest.fixture(autouse=True)
 def _no_inherited_options(monkeypatch):
-    manifest = {setting.name.upper() for setting in fields(Fsdp)}
+    manifest = {each.mark("variable") for each in declarations.declared(CATALOG.workload("fsdp"))}
     for name in list(os.environ):
         is_ours = name.startswith(("GCSPERF_", "PYTEST_XDIST")) or is_launcher_variable(name)
-        if is_ours or name in {*manifest, "USE_ASYNC", "GITHUB_STEP_SUMMARY"}:
+        if is_ours or name in {*manifest, "GITHUB_STEP_SUMMARY"}:
             monkeypatch.delenv(name)
 
 
@@ -80,7 +87,7 @@ class Project:
 
     def run(self, *arguments, slow=1):
         self._monkeypatch.setenv("SLOW", str(slow))
-        return self.pytester.runpytest_subprocess("-p", "no:hypothesispytest", *arguments)
+        return warm.run(self.pytester, *arguments)
 
     def suite(self, *arguments):
         """The five workloads, at smoke size."""
@@ -106,7 +113,7 @@ def launcher():
 
 @pytest.fixture(scope="session")
 def store(tmp_path_factory):
-    yield (backend := open_backend(Options(network=NETWORKS["none"])))
+    yield (backend := open_backend(Options(network=NETWORKS["none"]), CLIENTS))
     # It copies out what tests left beside the run's folder.
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("tempfile.tempdir", str(tmp_path_factory.mktemp("kept")))
@@ -117,7 +124,12 @@ def store(tmp_path_factory):
 def run_trial(launcher, store):
     def run(workload, on=None, backend=store, deadline=300, **arguments):
         group = on or ProcessGroup(1, backend=None)
-        job = trials.Job(workload, arguments, group, 1, backend, True, deadline, False)
+        gauges = {figure.name: figure.gauge for figure in CATALOG.figures.values() if figure.gauge}
+        name = arguments.get("client")
+        client = CATALOG.client(name) if name else Client("none")
+        patches = [each.patch for each in client.needed_workarounds() if each.patch]
+        task = Task(workload, arguments, group, 1, gauges, patches, client.reset)
+        job = trials.Job(task, backend, deadline, preload=client.preload)
         return trials.measure(job, launcher, Cluster(), lambda measured: measured.count > 0)
 
     return run
@@ -147,7 +159,7 @@ def on_gcs(admin):
 
 def open_gcs(admin):
     options = Options(backend="gcs", endpoint=admin.endpoint, bucket=Location("shared"))
-    return contextlib.closing(open_backend(options))
+    return contextlib.closing(open_backend(options, CLIENTS))
 
 
 @pytest.fixture

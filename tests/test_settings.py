@@ -5,9 +5,12 @@ import pytest
 
 from gcsperf import parsing
 from gcsperf.cli import settings as listing
+from gcsperf.declarations.settings import resolve
+from gcsperf.declarations.workload import Case
 from gcsperf.errors import UsageError
-from gcsperf.settings import Network, load_options, parse_network
-from gcsperf.workloads.settings import resolve
+from gcsperf.network import Network, parse_network
+from gcsperf.options import load_options
+from tests.conftest import CATALOG
 
 
 @pytest.fixture
@@ -17,7 +20,14 @@ def load(tmp_path):
             toml if isinstance(toml, bytes) else toml.encode()
         )
         options = load_options(flags, environ or {}, tmp_path)
-        return options, resolve(options, environ or {})[0]
+        resolved = resolve(CATALOG.workloads.values(), options, environ or {})
+        # As if every workload had a test selected.
+        for name, own in resolved.items():
+            if own.refusal:
+                raise UsageError(own.refusal)
+            if check := CATALOG.workload(name).check:
+                check(Case(own.values, {}, options, ranks=2))
+        return options, {name: own.values for name, own in resolved.items()}
 
     return load
 
@@ -31,7 +41,7 @@ def test_thresholds(text, value):
 
 @pytest.mark.parametrize("text", ["10", "1", "0", "-5%", "nan", "inf%", "ten", ""])
 def test_bad_thresholds(text):
-    with pytest.raises(ValueError, match=r"ambiguous|must be"):
+    with pytest.raises(ValueError, match=r"ambiguous|must"):
         parsing.threshold(text)
 
 

@@ -1,5 +1,19 @@
 """A performance regression suite for machine-learning I/O on Google Cloud Storage."""
 
-from gcsperf.errors import require
+from gcsperf.declarations.client import Client, Workaround
+from gcsperf.declarations.figure import Exact, Figure, Noisy, Tolerance
+from gcsperf.declarations.workload import Workload, setting
+from gcsperf.errors import UsageError, require
 
-__all__ = ["require"]
+__all__ = [
+    "Client",
+    "Exact",
+    "Figure",
+    "Noisy",
+    "Tolerance",
+    "UsageError",
+    "Workaround",
+    "Workload",
+    "require",
+    "setting",
+]

@@ -2,6 +2,8 @@
 
 import re
 
+PASSED, FAILED, INTERRUPTED, COULD_NOT_JUDGE = 0, 1, 2, 4  # As pytest numbers them.
+
 # An upload's id is as good as a token: whoever has it can write the object.
 _SECRETS = re.compile(
     r"(?i)(bearer +|upload_?id=|x-goog-signature=|ya29\.|"
@@ -16,8 +18,14 @@ def redact(text: str) -> str:
     return _SECRETS.sub(r"\1[redacted]", text)
 
 
+def headline(error: BaseException) -> str:
+    """An exception in one line, however many its message has."""
+    words = " ".join(redact(str(error)[:4000]).split())
+    return f"{type(error).__name__}: {words[:200]}".removesuffix(": ")
+
+
 class UsageError(Exception):
-    """Bad input, said in one line that names the cause and the mend. Exit code 4."""
+    """Bad input, said in one line that names the cause and the fix. Exit code 4."""
 
 
 class WorkloadError(Exception):

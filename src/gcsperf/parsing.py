@@ -1,11 +1,27 @@
 """Text to values. Each parser raises ValueError with words that the user can act on."""
 
-import codecs
 import difflib
+import json
 import math
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from gcsperf.errors import UsageError
+
+T = TypeVar("T")
+
+
+def parse_value(parse: Callable[[str], T], value: object, source: str) -> T:
+    """Parse text, or a TOML value spelled as text, and blame `source` if it is bad."""
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value).strip()
+    try:
+        return parse(text)
+    except ValueError as error:
+        shown = re.sub(r"[^/]*@", "", text)[:80]  # An address may carry a login.
+        raise UsageError(f"{source}={shown}: {error}") from None
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
@@ -46,14 +62,20 @@ def counts(text: str) -> tuple[int, ...]:
     return tuple(dict.fromkeys(count(part) for part in text.split(",")))
 
 
-def non_negative(text: str) -> float:
+def number(text: str) -> float:
     try:
         value = float(text)
     except ValueError:
         raise ValueError("must be a number, such as 0.5") from None
-    if not math.isfinite(value) or value < 0:
-        raise ValueError("must be a finite number, not below 0")
+    if not math.isfinite(value):
+        raise ValueError("must be a finite number")
     return value
+
+
+def non_negative(text: str) -> float:
+    if number(text) < 0:
+        raise ValueError("must not be below 0")
+    return float(text)
 
 
 def positive(text: str) -> float:
@@ -77,6 +99,12 @@ def threshold(text: str) -> float:
     if value >= 1:
         raise ValueError(f"is ambiguous; write {value:g}% or a fraction below 1, such as 0.1")
     return value
+
+
+def folder(text: str) -> Path:
+    if not (path := Path(text).expanduser().resolve()).is_dir():
+        raise ValueError("is not a folder")
+    return path
 
 
 @dataclass(frozen=True)
@@ -116,10 +144,4 @@ def endpoint(text: str) -> str:
 
 def decode(data: bytes) -> str:
     """Text as editors and PowerShell's redirect save it: UTF-8 or UTF-16, marked or not."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16")
-    if data[1:2] == b"\0" and data[:1] != b"\0":
-        return data.decode("utf-16-le")
-    if data[:1] == b"\0" and data[1:2] != b"\0":
-        return data.decode("utf-16-be")
-    return data.decode("utf-8-sig")
+    return data.decode(json.detect_encoding(data))

@@ -42,11 +42,21 @@ def test_the_clients_counts_equal_the_stores(serve, run_small):
             assert in_clients == in_store, (name, client)
 
 
+def read_often(rank):
+    import gcsfs
+
+    for round in rank.rounds():
+        fs, url = gcsfs.GCSFileSystem(), f"{round.folder}/a"
+        fs.pipe_file(url, b"x" * 1000)
+        with round.timed():
+            fs.cat_ranges([url] * 100, list(range(100)), [1000] * 100)
+
+
 @pytest.mark.parametrize("kind", ["429", "reset"])
-def test_retries_show_in_both_counts(serve, run_small, kind):
+def test_retries_show_in_both_counts(serve, run_trial, kind):
     with open_gcs(serve("--faults=3%", f"--fault-kinds={kind}")) as backend:
         in_store = count_on_both_sides(backend)
-        in_clients = counts_of(run_small("lightning.load", backend=backend, client="gcsfs"))
+        in_clients = counts_of(run_trial(read_often, backend=backend))
     assert in_clients["retries"] > 0
     assert in_clients["retries"] == pytest.approx(in_store["retries"], abs=1)
 
@@ -54,11 +64,13 @@ def test_retries_show_in_both_counts(serve, run_small, kind):
 def test_under_faults_every_workload_ends_verified_or_with_the_cause(serve, run_small):
     verified = 0
     with open_gcs(admin := serve("--faults=5%", "--seed=1")) as backend:
-        for name, client in EVERY:
-            changes = {"client": client} if client else {}
-            # Hundreds of reads, each with a back-off of seconds, would only take long.
-            if client == "gcsfs" and name.endswith("load"):
-                name = name.replace("load", "save")
+        for name, changes in (
+            ("lightning.save", {"client": "gcsfs"}),
+            ("fsdp.fit", {}),
+            ("llama.load", {}),
+            ("jax_loader.stream", {}),
+            ("ddp.train", {}),
+        ):
             failure = ""
             try:
                 verified += run_small(name, backend=backend, **changes).count
@@ -68,3 +80,32 @@ def test_under_faults_every_workload_ends_verified_or_with_the_cause(serve, run_
         root = backend.root
     assert verified > 0
     assert (admin.objects(root), admin.uploads(root)) == ([], [])
+
+
+SHARING = """
+import os, pathlib, time
+import pytest, requests
+
+def work(rank, uploads, other):
+    url = os.environ["STORAGE_EMULATOR_HOST"] + "/upload/storage/v1/b/gcsperf/o"
+    for round in rank.rounds():
+        with round.timed():
+            for step in ("begun", "done"):  # So that the two blocks overlap.
+                pathlib.Path(f"{step}-{uploads}-{round.name}").touch()
+                while not pathlib.Path(f"{step}-{other}-{round.name}").exists():
+                    time.sleep(0.01)
+                for _ in range(uploads if step == "begun" else 0):
+                    requests.post(url, params={"name": f"{round.folder.prefix}/a"}, data=b"x")
+
+@pytest.mark.parametrize("uploads", [5, 9])
+def test_it(measure, cpu_process, bucket, uploads):
+    measure(work, on=cpu_process, bucket=bucket, rounds=1, uploads=uploads, other=14 - uploads)
+"""
+
+
+def test_workers_that_share_a_store_keep_their_counts_apart(project, serve):
+    project.write(SHARING)
+    options = ("-n2", "--perf-gate=counts", f"--perf-endpoint={serve().endpoint}")
+    assert project.run("perf", *options, "--benchmark-save=two").ret == 0
+    rows = (row["extra_info"]["gcsperf"] for row in project.newest()["benchmarks"])
+    assert [row["trials"][0]["counts"][0]["upload"] for row in rows] == [5, 9]

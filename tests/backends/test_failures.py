@@ -33,7 +33,7 @@ def test_it(measure, single_process, bucket, kills):
 
 LEAKY = """
 import gcsfs
-from gcsperf.clients import objects
+from gcsperf.workloads.common import objects
 
 def work(rank, fails):
     for round in rank.rounds():
@@ -89,7 +89,8 @@ def test_no_permission(project, serve):
 
 
 @pytest.mark.parametrize("backend", ["gcs", "fake-gcs", "embedded"])
-def test_an_unreachable_endpoint(project, closed_port, backend):
+def test_an_unreachable_endpoint(project, closed_port, backend, monkeypatch):
+    monkeypatch.setattr("gcsperf.backends.admin.PAUSES", (0.01,))
     options = (f"--perf-backend={backend}", f"--perf-endpoint={closed_port}", "--perf-bucket=abc")
     one_error(project.run("perf", *options), "the store at http://127.0.0.1:* does not answer*")
 

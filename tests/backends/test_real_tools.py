@@ -6,8 +6,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from gcsperf.backends import gcsfuse
-from gcsperf.workloads.job_folders import mounted_path
+from gcsperf.clients import gcsfuse
+from gcsperf.workloads.ddp.folders import mounted_path
 
 
 @pytest.mark.containers

@@ -11,7 +11,7 @@ from gcsperf.errors import UsageError
 from gcsperf.gate.references import Baselines
 from gcsperf.results import writing
 from gcsperf.results.storage import Storage
-from tests.builders import MACHINE, row, run
+from tests.builders import row, run
 
 A, B = "perf/test_x.py::test_load[gcsfs]", "perf/test_x.py::test_load[dataflux]"
 
@@ -24,7 +24,7 @@ def storage(tmp_path, monkeypatch):
     before = row(name=A, seconds=0.31, noise=0, download=12, bytes_down=79e6)
     after = row(name=A, seconds=1.24, noise=0, count=6, download=637, bytes_down=79e6)
     storage.save("base", writing.encode(run(before, fine, versions={"gcsfs": "2026.7.0"})))
-    night = run(after, fine, versions={"gcsfs": "2026.8.0"}, is_baseline=False, is_red=True)
+    night = run(after, fine, versions={"gcsfs": "2026.8.0"}, kind="history", red=True)
     writing.write(tmp_path / "night.json", writing.encode(night))
     return storage
 
@@ -32,13 +32,10 @@ def storage(tmp_path, monkeypatch):
 def test_compare_says_what_how_much_how_sure_and_what_changed(capsys):
     assert main(["compare", "1", "night.json"]) == 1
     assert capsys.readouterr().out.splitlines() == [
-        "row                                            time  MB/s requests  "
-        "change (interval)   verdict",
+        "row                     time  requests  change (interval)  verdict",
         "perf/test_x.py",
-        " test_load[gcsfs]                            1.24 s     -      637  "
-        "4.0x (3.9x, 4.1x)   REGRESSED",
-        " test_load[dataflux]                         999 ms     -        0  "
-        " +0% (-2%, +2%)     unchanged",
+        " test_load[gcsfs]     1.24 s       637  4.0x (3.9x, 4.1x)  REGRESSED",
+        " test_load[dataflux]  999 ms         0  +0% (-2%, +2%)     unchanged",
         "",
         "REGRESSED  perf/test_x.py::test_load[gcsfs]",
         "           310 ms -> 1.24 s   4.0x (3.9x to 4.1x, 6 trials)",
@@ -49,14 +46,24 @@ def test_compare_says_what_how_much_how_sure_and_what_changed(capsys):
     ]
 
 
-def test_a_reader_that_leaves_changes_neither_the_verdict_nor_the_summary(tmp_path):
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        ("compare 1 night.json --summary=out.md", 1),
+        ("compare 1 night.json --summary=/dev/stdout", 1),
+        ("compare --help", 0),
+    ],
+)
+def test_a_reader_that_leaves_changes_neither_the_verdict_nor_the_summary(
+    tmp_path, arguments, code
+):
     gone, pipe = os.pipe()
     os.close(gone)
-    command = [sys.executable, "-m", "gcsperf", "compare", "1", "night.json", "--summary=out.md"]
+    command = [sys.executable, "-m", "gcsperf", *arguments.split()]
     with open(pipe, "w") as stdout:
         result = subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True)
-    assert (result.returncode, result.stderr) == (1, "")
-    assert "1 of 2 rows regressed" in (tmp_path / "out.md").read_text()
+    assert (result.returncode, result.stderr) == (code, "")
+    assert "out.md" not in arguments or "1 of 2 rows regressed" in (tmp_path / "out.md").read_text()
 
 
 def test_compare_with_no_row_in_common_cannot_judge(tmp_path):
@@ -80,9 +87,9 @@ def test_accept_moves_only_the_chosen_rows_and_says_why(storage):
     base, accepted = storage.load()
     assert accepted.path.name == "0002_Prefetching-a-b.json"
     assert "downloads 12 -> 637" in "".join(accepted.path.read_text().splitlines()[:12])
-    baselines = Baselines([base, accepted], MACHINE)
-    assert baselines.reference(row(name=A)).timings.run is accepted
-    assert baselines.reference(row(name=B)).timings.run is base
+    baselines = Baselines([base, accepted], run())
+    assert baselines.reference(row(name=A)).timed.run is accepted
+    assert baselines.reference(row(name=B)).timed.run is base
 
 
 @pytest.mark.parametrize(
@@ -105,6 +112,7 @@ def test_wrong_usage_is_one_line_and_changes_nothing(arguments, storage, capsys)
 def test_keyword_expressions():
     assert matches("LOAD and (gcsfs or x) and not dataflux", A)
     assert not matches("load and not test_load[gcsfs]", A)
+    assert matches("test[a=1,b]", "x.py::test[a=1,b]")
     for bad in ("load gcsfs", "load and", "__import__('os')", "()"):
         with pytest.raises(UsageError):
             matches(bad, A)

@@ -1,6 +1,4 @@
-import torch
-
-from gcsperf.clients import checkpoints, workarounds
+from tests.conftest import CLIENTS
 
 TODAY = {
     "gcs-torch-dataflux": "1.4.0",
@@ -11,24 +9,28 @@ TODAY = {
 
 
 def needed(changes):
-    every = (*workarounds.DATAFLUX, workarounds.GCSFS_NO_GRPC)
+    every = [each for client in CLIENTS for each in client.workarounds]
     return {each.name for each in every if each.is_needed((TODAY | changes).get)}
 
 
 def test_each_applies_only_to_the_versions_that_need_it():
-    assert needed({"gcs-torch-dataflux": "1.5.0"}) == set()
+    assert needed({"gcs-torch-dataflux": "1.5.0"}) == needed({"gcs-torch-dataflux": None}) == set()
     assert needed({}) - needed({"google-cloud-storage": "2.19.0"}) == {"dataflux-retry-converter"}
     for version in ("2026.8.1", "2026.10.2"):
         assert needed({"gcsfs": version}) - needed({}) == {"gcsfs-no-grpc"}
 
 
-def resume(rank):
+def resume(rank, client):
+    import torch
+
+    from gcsperf.workloads.lightning.steps import plugin_for
+
     for round in rank.rounds():
-        plugin, url = checkpoints.lightning_plugin("dataflux"), f"{round.folder}/a.ckpt"
+        plugin, url = plugin_for(client), f"{round.folder}/a.ckpt"
         plugin.save_checkpoint({"weights": torch.ones(2)}, url)
         with round.timed():
             round.report(total=plugin.load_checkpoint(url, weights_only=True)["weights"].sum())
 
 
 def test_dataflux_takes_the_argument_that_lightning_resumes_with(run_trial):
-    assert run_trial(resume).figures == {"total": [2]}
+    assert run_trial(resume, client="dataflux").figures == {"total": [2]}

@@ -46,7 +46,7 @@ def test_a_side_whose_package_is_hidden_is_refused(gcsperf, project):
 def test_a_broken_side_fails(gcsperf):
     result = gcsperf("ab", "--a=loader==1", "--b=loader==3", "perf")
     assert result.ret == 1
-    result.stdout.fnmatch_lines(["BROKEN  B: *ImportError: a broken release"])
+    result.stdout.fnmatch_lines(["ERROR: B: *ImportError: a broken release"])
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_a_broken_side_fails(gcsperf):
         (["--b=./absent"], "ERROR: ./absent does not exist*"),
         (["--b=--index-url=x"], "ERROR: a side takes only --perf-*"),
         (["--b=$(reboot)"], "ERROR: '$(reboot)' is no requirement*"),
-        (["--b=steps=0"], "ERROR: B: --perf-set steps=0: must be at least 1"),
+        (["--b=steps=0"], "ERROR: B: --perf-set steps=0: must be at least 1*"),
         (["-k", "absent"], "ERROR: no test that uses `measure` is selected*"),
         (["--benchmark-save=x"], "ERROR: A: sides are measured and compared with each other*"),
     ],
@@ -75,3 +75,12 @@ def test_the_words_of_a_side():
 
 def test_the_modules_of_a_namespace_package():
     assert "google.cloud.storage" in overlays.modules_of(Side("A").package("google-cloud-storage"))
+
+
+def test_neither_a_sides_packages_nor_its_variables_reach_the_store(gcsperf, tmp_path):
+    wheel = write_wheel(tmp_path, "1", "raise ImportError", name="google_crc32c")
+    (tmp_path / "aiohttp.py").write_text("raise ImportError")
+    side = f"--b=loader==1 {wheel} PYTHONPATH={tmp_path}"
+    result = gcsperf("ab", "--a=loader==1", side, "perf", "--perf-gate=counts")
+    # The store needs both, and started. Only the ranks were told of them, and never looked.
+    result.stderr.fnmatch_lines(["ERROR: no selected test imported google-crc32c on *"])

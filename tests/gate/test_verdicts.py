@@ -1,10 +1,10 @@
-import dataclasses
 import math
 import random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from scipy import stats
 
 from gcsperf.gate import estimates, verdicts
@@ -20,15 +20,15 @@ wild = st.lists(
 )
 tame = st.builds(
     trials, count=st.integers(2, 16), noise=st.floats(0, 0.2), seed=st.integers(0, 999)
-)
+).map(lambda taken: [replace(trial, memory=(), counts=()) for trial in taken])
 
 
 def scaled(taken, factor):
-    return [dataclasses.replace(t, times=tuple(s * factor for s in t.times)) for t in taken]
+    return [replace(t, times=tuple(s * factor for s in t.times)) for t in taken]
 
 
 def plain(taken, cpu_share=None):
-    return dataclasses.replace(row(taken), trials=(), cpu_share=cpu_share)
+    return replace(row(taken), trials=(), cpu_share=cpu_share)
 
 
 @given(wild | tame, st.sampled_from([row, plain]))

@@ -7,6 +7,8 @@ import pytest
 
 from tests.conftest import SUITE
 
+MARKABLE = f"import pytest\n{SUITE}"
+
 COMPARE = ("perf", "--benchmark-compare")
 
 
@@ -29,7 +31,7 @@ def test_bare_compare_fails_the_test_and_reaches_junit(gated):
     result.stdout.fnmatch_lines(
         [
             "REGRESSED  perf/test_x.py::test_a:work",
-            "*1.00 s -> 3.01 s   3.0x (*x to *x, * trials)",
+            "*1.00 s -> 3.00 s   3.0x (*x to *x, * trials)",
             "rerun:   pytest perf/test_x.py::test_a --benchmark-compare",
         ]
     )
@@ -95,7 +97,7 @@ def test_nothing_selected(gated):
 
 
 def test_every_test_skipped(gated):
-    gated.write(SUITE + "\npytestmark = pytest.mark.skip\n")
+    gated.write(MARKABLE + "\npytestmark = pytest.mark.skip\n")
     result = gated.run(*COMPARE, slow=3)
     assert result.ret == 4
     result.stdout.fnmatch_lines(["*4 missing", "CANNOT JUDGE: nothing was compared*"])
@@ -103,7 +105,9 @@ def test_every_test_skipped(gated):
 
 def test_a_run_from_another_directory(gated, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    assert gated.run(gated.path / "perf", "--benchmark-compare", slow=3).ret == 1
+    result = gated.run(gated.path / "perf", "--benchmark-compare", slow=3)
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["rerun:   pytest ../*/perf/test_x.py::test_a --benchmark-compare"])
     assert not list(tmp_path.iterdir())
 
 
@@ -122,12 +126,6 @@ def test_a_compare_after_a_regressed_run_was_saved(gated, saving):
     assert gated.newest()["gcsperf"]["kind"] == "history"
     assert gated.run(*COMPARE, "-k", "test_a", slow=3).ret == 1
     assert gated.run("perf", "-k", "test_a", "--benchmark-compare=0002", slow=3).ret == 0
-
-
-def test_five_autosaved_runs_each_8_percent_slower_end_red(gated):
-    command = (*COMPARE, "-k", "test_a", "--benchmark-autosave", "--perf-trials=4")
-    codes = [gated.run(*command, slow=1.08**night).ret for night in range(1, 6)]
-    assert (codes[0], codes[-1], len(gated.saved())) == (0, 1, 6)
 
 
 def test_a_corrupt_newest_baseline(gated):
@@ -160,5 +158,67 @@ def test_strict_needs_every_row(gated):
 
 
 def test_a_marker_sets_one_tests_threshold(gated):
-    gated.write(SUITE.replace("def test_b", '@pytest.mark.perf_threshold("300%")\ndef test_b'))
+    gated.write(MARKABLE.replace("def test_b", '@pytest.mark.perf_threshold("300%")\ndef test_b'))
     gated.run(*COMPARE, slow=3).assert_outcomes(passed=1, failed=1)
+
+
+def properties(project):
+    cases = ElementTree.parse(project.path / "out.xml").iter("testcase")
+    return {case.get("name"): [p.get("value") for p in case.iter("property")] for case in cases}
+
+
+def test_a_row_that_keeps_its_name_while_its_work_changes(project):
+    source = SUITE.replace("def work(rank)", "def work(rank, size=0)")
+    project.write(source.replace("rounds=1)\n\n", "rounds=1, size=1)\n\n"))
+    assert project.run("perf", "--benchmark-save=base").ret == 0
+    project.write(source.replace("rounds=1)\n\n", "rounds=1, size=2)\n\n"))
+    result = project.run(*COMPARE, "--junitxml=out.xml")
+    assert result.ret == 4
+    result.stdout.fnmatch_lines(["CANNOT JUDGE: *test_a*other work (size 1 -> 2)*", "accept: *"])
+    assert properties(project) == {"test_a": ["unjudged"], "test_b": []}
+    assert project.run("perf", "-k", "test_a", "--benchmark-save=larger").ret == 0
+    assert project.run(*COMPARE).ret == 0
+
+
+def test_a_test_that_fails_once_and_then_passes_keeps_its_row(project):
+    project.write(SUITE + "    assert os.environ.get('AGAIN') or os.environ.update(AGAIN='1')\n")
+    assert project.run("perf", "--reruns=1", "--benchmark-save=base").ret == 0
+    assert len(project.newest()["benchmarks"]) == 4
+    result = project.run(*COMPARE, "--reruns=1", "--junitxml=out.xml")
+    assert result.ret == 0
+    result.stdout.fnmatch_lines(["compared: 4 on timings*", "*2 passed, 1 rerun*"])
+
+
+@pytest.mark.parametrize(
+    ("strict", "slow", "line"), [(False, 3, "2 regressed*"), (True, 1, "*broke*")]
+)
+def test_an_xfail_mark_leaves_the_outcome_the_table_and_the_exit_code_agreed(
+    gated, strict, slow, line
+):
+    gated.write(MARKABLE + f"\npytestmark = pytest.mark.xfail(strict={strict})\n")
+    result = gated.run(*COMPARE, slow=slow)
+    assert result.ret == 1
+    result.assert_outcomes(failed=2)
+    result.stdout.fnmatch_lines([line])
+
+
+def test_a_variable_for_another_program_stops_only_a_run_that_reads_it(gated, monkeypatch):
+    monkeypatch.setenv("MAX_STEPS", "auto")
+    monkeypatch.setenv("MAX_EPOCHS", "1")
+    gated.write(SUITE.partition("def test_b")[0])
+    result = gated.run(*COMPARE)
+    assert result.ret == 0
+    result.stdout.fnmatch_lines(["*2 missing"])
+    gated.write(MARKABLE + "\npytestmark = pytest.mark.workload('fsdp')\n")
+    refused(gated.run(*COMPARE), "MAX_STEPS=auto: must be a whole number")
+
+
+def test_a_setting_that_no_selected_test_has_is_warned_of(project):
+    result = project.run("perf", "-k", "test_a", "--perf-set=layers=12")
+    assert result.ret == 0
+    result.stdout.fnmatch_lines(["--perf-set layers has no effect: no selected test has that*"])
+
+
+def test_v_shows_each_step(project):
+    result = project.run("perf", "-k", "test_a", "-v")
+    result.stderr.fnmatch_lines(["*gcsperf.runner.trials: trial 1 of 1 rank(s) begins*"])

@@ -6,8 +6,22 @@ from pathlib import Path
 
 import psutil
 import pytest
+from msgspec.structs import replace
+
+from gcsperf.results import reading
+from gcsperf.results.storage import Storage
+from tests.builders import concluded
 
 BASELINES = Path(__file__).parents[2] / "baselines"
+RELEASE_1 = Path(__file__).parents[1] / "release1"
+
+
+def gated_by_release_1(new):
+    shipped = Storage(RELEASE_1 / "baselines").load()
+    assert concluded(shipped, new).tally == {"unchanged": 49}
+    (timed,) = Storage(RELEASE_1 / "timings").load()
+    as_if_there = replace(new, machine=timed.machine, timings=True)
+    assert all(judgement.time for judgement in concluded([timed], as_if_there).judgements)
 
 
 def test_smoke_passes_against_the_committed_baseline_and_leaves_nothing(
@@ -17,22 +31,29 @@ def test_smoke_passes_against_the_committed_baseline_and_leaves_nothing(
     scratch = tmp_path_factory.mktemp("t")
     monkeypatch.setenv("TMPDIR", str(scratch))
     monkeypatch.setenv("PART_OF_THIS_RUN", str(scratch))
-    result = project.suite("--benchmark-compare", "--perf-gate=counts", "-k", "not gcsfuse")
+    result = project.suite(
+        "--benchmark-compare",
+        "--perf-gate=counts",
+        "-k",
+        "not gcsfuse",
+        "--benchmark-json=run.json",
+    )
     result.assert_outcomes(passed=28)
     result.stdout.fnmatch_lines(["compared: 0 on timings, 49 on counts alone"])
     assert result.ret == 0
+    gated_by_release_1(reading.read(project.path / "run.json"))
     assert not list(scratch.iterdir())
     environments = (p.info["environ"] or {} for p in psutil.process_iter(["environ"]))
     assert not any(found.get("PART_OF_THIS_RUN") == str(scratch) for found in environments)
 
 
 def test_the_gcsfs_prefetching_regression_is_caught_on_counts(project, monkeypatch):
-    tests = ("-k", "test_load and lightning and not async and not raw", "--perf-gate=counts")
+    tests = ("-k", "test_load and lightning and gcsfs", "--perf-gate=counts")
     monkeypatch.setenv("USE_EXPERIMENTAL_ADAPTIVE_PREFETCHING", "false")
     assert project.suite(*tests, "--benchmark-save=before").ret == 0
     monkeypatch.delenv("USE_EXPERIMENTAL_ADAPTIVE_PREFETCHING")
     result = project.suite(*tests, "--benchmark-compare")
-    result.assert_outcomes(passed=1, failed=1)
+    result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(
         [
             "REGRESSED  perf/test_lightning_checkpoint.py::test_load[[]gcsfs-2layers]",
@@ -45,9 +66,12 @@ def test_the_gcsfs_prefetching_regression_is_caught_on_counts(project, monkeypat
 @pytest.mark.parametrize(
     ("arguments", "line"),
     [
-        (["--perf-set=steps=0"], "ERROR: --perf-set steps=0: must be at least 1"),
-        (["--perf-set=model=70b", "--perf-set=scale=4"], "ERROR: Llama 70b*GiB*lower scale*"),
-        (["--perf-set=layers=1000000"], "ERROR: a Transformer of 1000000 layers*needs about*"),
+        (["--perf-set=steps=0"], "ERROR: --perf-set steps=0: must be at least 1*"),
+        (
+            ["--perf-set=model=70b", "--perf-set=scale=4"],
+            "ERROR: *test_llama*GiB*lower llama.scale*",
+        ),
+        (["--perf-set=layers=1000000"], "ERROR: *1000000layers] needs about*"),
         (["--perf-set=epochs=3", "-k", "jax"], "ERROR: nothing could be compared*epochs 2 -> 3*"),
     ],
 )
@@ -63,7 +87,7 @@ def test_a_job_manifest_picks_the_variant_and_the_header_says_so(project, monkey
     monkeypatch.setenv("USE_ASYNC", "true")
     monkeypatch.setenv("NUM_LAYERS", "3")
     result = project.suite("--collect-only", "-k", "fsdp")
-    result.stdout.fnmatch_lines(["*num_layers=3 (from NUM_LAYERS)", "*async*(from USE_ASYNC)"])
+    result.stdout.fnmatch_lines(["*num_layers=3 (from NUM_LAYERS)", "*async=true (from USE_ASYNC)"])
     assert "-async]" in result.stdout.str()
     assert "-sync]" not in result.stdout.str()
 

@@ -3,12 +3,12 @@ import json
 import pytest
 
 from gcsperf.errors import UsageError
-from gcsperf.ranks import devices
+from gcsperf.ranks import accelerators
 
 
 def rows_on(accelerator, project):
     try:
-        found = devices.find(accelerator)
+        found = accelerators.find(accelerator)
     except UsageError as error:
         pytest.skip(str(error))
     options = (f"--perf-accelerator={accelerator}", "--perf-gate=counts", "--benchmark-json=r.json")

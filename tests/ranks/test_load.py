@@ -2,9 +2,9 @@
 
 import pytest
 
-from gcsperf.runner.gauges import CpuReading
+from gcsperf.runner.load import CpuReading
 from gcsperf.runner.measured import Measured, Share
-from gcsperf.runner.stopwatch import Reading
+from gcsperf.runner.messages import Reading
 
 
 def share(ours, everyone, host=0, has_ranks=True):

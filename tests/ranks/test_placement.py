@@ -1,13 +1,13 @@
 import pytest
 
 from gcsperf.errors import UsageError
-from gcsperf.ranks.devices import Devices, ranks_on_host
+from gcsperf.ranks.accelerators import Accelerators, ranks_on_host
 from gcsperf.ranks.group import ProcessGroup
 from gcsperf.ranks.placement import Placement, locate
 
 JOBSET = {"COORDINATOR_ADDRESS": "first:99", "NODE_RANK": "1", "NUM_NODES": "3"}
 TORCH = {"MASTER_ADDR": "first", "RANK": "5", "WORLD_SIZE": "8"}
-GPUS = Devices("H100", 4)
+GPUS = Accelerators("H100", 4)
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ GPUS = Devices("H100", 4)
 def test_each_launchers_variables(environ, index, hosts, port, on_cpu, on_gpus):
     place = locate(environ)
     assert (place.index, place.hosts, place.port) == (index, hosts, port)
-    assert ranks_on_host("cpu", Devices(), None, place) == on_cpu
+    assert ranks_on_host("cpu", Accelerators(), None, place) == on_cpu
     assert ranks_on_host("gpu", GPUS, None, place) == on_gpus
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import warm
+
 PROGRAM = Path(__file__).with_name("program")
 
 
@@ -16,7 +18,7 @@ def program(pytester):
 
 
 def as_if_saved_here(program):
-    assert program.runpytest_subprocess("-k", "plain", "--benchmark-json=here.json").ret == 0
+    assert warm.run(program, "-k", "plain", "--benchmark-json=here.json").ret == 0
     machine = json.loads((program.path / "here.json").read_text())["gcsperf"]["machine"]
     for path in program.path.glob("baselines/*/*.json"):
         run = json.loads(path.read_text())
@@ -27,7 +29,7 @@ def as_if_saved_here(program):
 def test_it_passes_unedited_and_its_timing_baseline_gates_every_row(program, monkeypatch):
     as_if_saved_here(program)
     options = ("--benchmark-compare", "--perf-trials=2")
-    result = program.runpytest_subprocess(*options, "--benchmark-json=new.json")
+    result = warm.run(program, *options, "--benchmark-json=new.json")
     assert result.ret == 0
     result.stdout.fnmatch_lines(["0 regressed, *, 0 new", "compared: 7 on timings*"])
     old, new = (
@@ -43,7 +45,7 @@ def test_it_passes_unedited_and_its_timing_baseline_gates_every_row(program, mon
     assert after["trials"][0]["counts"][0]["upload"] == 1
 
     monkeypatch.setenv("SECONDS_TAKEN", "100")
-    result = program.runpytest_subprocess(*options, "-k", "test_copy")
+    result = warm.run(program, *options, "-k", "test_copy")
     assert result.ret == 1
     result.stdout.fnmatch_lines(["REGRESSED  test_public_names.py::test_copy:fixed"])
 

@@ -1,14 +1,13 @@
 import pytest
 
-from gcsperf.gate.outcome import Outcome
 from gcsperf.report import markdown
-from tests.builders import judged, row
+from tests.builders import concluded, row, run
 
 
 def test_the_worst_row_comes_first_and_a_name_stays_text():
     odd = "test[`<b>|\n# x]"
-    fine, worse = judged(row(), row()), judged(row(name=odd), row(name=odd, download=9))
-    lines = markdown.summary(Outcome([fine, worse]), ["``` <b>"], 1).splitlines()
+    old, new = run(row(), row(name=odd)), run(row(), row(name=odd, download=9))
+    lines = markdown.summary(concluded([old], new), ["``` <b>"]).splitlines()
     assert lines[:5] == ["## gcsperf: 1 of 2 rows regressed", "", "````text", "``` <b>", "````"]
     assert lines[8].startswith("| `` test[`<b>\\| # x] `` |")
     assert lines[8].endswith("| REGRESSED |")

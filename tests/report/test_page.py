@@ -1,18 +1,24 @@
-import dataclasses
 import shutil
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
 from gcsperf.cli import main
 from gcsperf.gate.findings import Verdict
 from gcsperf.report import history, trends
 from gcsperf.results import writing
+from gcsperf.results.record import Identity
 from gcsperf.results.storage import Storage
 from tests.builders import row, run, trials
 
 MARKUP = "</script><img src=x onerror=alert(1)>'\"<a href='https://x'>x</a>"
 GCSFS, DATAFLUX = (f"perf/test_x.py::test_load[{name}-1]" for name in ("gcsfs", "dataflux"))
+
+
+def variant(client):
+    made = row(name=f"test_x.py::test[{client}-{MARKUP}]", identity=Identity(2, "llama"))
+    return replace(made, stock={"params": {"client": client, "odd": MARKUP}})
 
 
 @pytest.fixture
@@ -23,15 +29,15 @@ def folder(tmp_path):
         taken = trials(
             4 if is_bad else 1, seed=night, download=637 if is_bad else 12, bytes_down=1e8
         )
-        taken = [dataclasses.replace(trial, ranks=(0.5, 0.9)) for trial in taken]
+        taken = [replace(trial, ranks=(0.5, 0.9)) for trial in taken]
         made = run(
             row(name=DATAFLUX, seed=night),
-            row(name=f"test_x.py::test[dataflux-{MARKUP}]"),
-            row(name=f"test_x.py::test[gcsfs-{MARKUP}]"),
+            variant("dataflux"),
+            variant(MARKUP),
             row(taken, name=GCSFS),
-            is_baseline=night == 1,
-            is_red=is_bad,
-            versions={"gcsfs": "8" if is_bad else "7", "odd": MARKUP * (night > 4)},
+            kind="baseline" if night == 1 else "history",
+            red=is_bad,
+            versions={"gcsfs": "8" if is_bad else "7", "odd": MARKUP if night > 4 else ""},
             stock={"datetime": f"2026-12-{night:02}T03:00:00+00:00"},
         )
         Storage(tmp_path / "runs").save("night", writing.encode(made))
@@ -79,6 +85,7 @@ def test_in_a_browser(folder, tmp_path, width, scheme):
         assert "Since 0009_night (2026-12-09): gcsfs 7 → 8" in worst.inner_text()
         assert "637 x 153 KiB" in worst.text_content()
         assert worst.locator(".js-plotly-plot").count() == 4
+        assert page.locator(".pair .bars").count() == 2
         odd = page.locator(".row", has_text=MARKUP).first
         odd.locator("summary").click()
         odd.locator(".js-plotly-plot").first.wait_for()

@@ -1,17 +1,16 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from gcsperf.errors import UsageError
-from gcsperf.results import identity, reading, writing
+from gcsperf.results import reading, storage, writing
 from gcsperf.results.record import Row, Run, Trial
 from gcsperf.results.storage import Storage
-from gcsperf.workloads.datasets import Mnist
 from tests.builders import row, run
 
 TEXT = json.dumps(writing.encode(run(row())), indent=1)
@@ -25,6 +24,7 @@ trial = st.builds(
     probes=times | st.just(()),
     memory=st.lists(st.integers(0, 2**40), max_size=2).map(tuple),
     counts=st.lists(table, max_size=2).map(tuple),
+    figures=st.dictionaries(words, st.lists(st.floats(-1e9, 1e9)).map(tuple), max_size=2),
     others=st.none() | st.floats(0, 1),
 )
 rows = st.builds(
@@ -40,9 +40,10 @@ rows = st.builds(
 runs = st.builds(
     Run,
     rows=st.lists(rows, max_size=3, unique_by=lambda row: row.name).map(tuple),
-    is_baseline=st.booleans(),
-    has_timings=st.booleans(),
-    is_red=st.booleans(),
+    format=st.just(2),
+    kind=st.sampled_from(["baseline", "history"]),
+    timings=st.booleans(),
+    red=st.booleans(),
     reason=st.text(),
     retired=st.lists(words).map(tuple),
     machine=table,
@@ -54,18 +55,13 @@ runs = st.builds(
 def test_what_is_written_reads_back_equal(tmp_path_factory, original):
     path = tmp_path_factory.getbasetemp() / "run.json"
     writing.write(path, writing.encode(original))
-    assert reading.read(path) == original
-
-
-def test_format_1_still_opens_whole():
-    path = Path(__file__).with_name("format1.json")
-    assert writing.jsonable(writing.encode(reading.read(path))) == json.loads(path.read_text())
+    assert reading.read(path) == replace(original, path=path)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
 def test_a_file_as_windows_saves_it(tmp_path, encoding):
     (path := tmp_path / "run.json").write_bytes(TEXT.replace("\n", "\r\n").encode(encoding))
-    assert reading.read(path) == run(row())
+    assert reading.read(path) == run(row(), path=path)
 
 
 def with_first(key, value):
@@ -77,18 +73,18 @@ BAD = {
     "is empty": "",
     "merge-conflict markers": f"<<<<<<< HEAD\n{TEXT}\n=======\n{TEXT}\n>>>>>>> theirs\n",
     "Git LFS pointer; run `git lfs pull`": "version https://git-lfs.github.com/spec/v1\nsize 1\n",
-    "nan for the mean time": with_first("mean", "NaN"),
-    "nan for `times`": with_first("times", "NaN"),
-    "-1 for `times`": with_first("times", "-1"),
-    "0 for `probes`": with_first("probes", "0"),
-    "-2 for `min`": with_first("min", "-2"),
-    "inf for `max`": with_first("max", "1e999"),
-    "'5' for `upload`": with_first("upload", '"5"'),
-    "format 2, newer than 1; upgrade gcsperf": with_first("format", "2"),
+    "test_a: Expected `float` > 0.0 - at `$.stats.mean`": with_first("mean", "NaN"),
+    "> 0.0 - at `$.trials[0].times[0]`": with_first("times", "NaN"),
+    "`$.trials[0].times[0]`": with_first("times", "-1"),
+    "`$.trials[0].probes[0]`": with_first("probes", "0"),
+    ">= 0 - at `$.stats.min`": with_first("min", "-2"),
+    "`$.stats.max`": with_first("max", "1e999"),
+    "got `str` - at `$.trials[0].counts[0]": with_first("upload", '"5"'),
+    "format 3, newer than 2; upgrade gcsperf": with_first("format", "3"),
     "nested deeper": '{"a":' * 100 + "1" + "}" * 100,
     "limit of 64": "[" * 10**6,
-    "is not a pytest-benchmark file": "[1]",
-    "lacks `benchmarks`": "{}",
+    "Expected `object`, got `array`": "[1]",
+    "missing required field `benchmarks`": "{}",
     "2 rows named": json.dumps(writing.encode(run(row(), row()))),
 }
 
@@ -109,11 +105,11 @@ def test_an_oversized_file_is_refused(tmp_path):
 
 
 def test_saves_at_once_all_survive_with_their_own_numbers(tmp_path):
-    storage = Storage(tmp_path)
+    folder = Storage(tmp_path)
     with ThreadPoolExecutor(8) as pool:
-        pool.map(lambda n: storage.save("same", writing.encode(run(reason=str(n)))), range(16))
-    assert sorted(int(saved.reason) for saved in storage.load()) == list(range(16))
-    assert [path.name[:4] for path in storage.paths()] == [f"{n:04}" for n in range(1, 17)]
+        pool.map(lambda n: folder.save("same", writing.encode(run(reason=str(n)))), range(16))
+    assert sorted(int(saved.reason) for saved in folder.load()) == list(range(16))
+    assert [path.name[:4] for path in folder.paths()] == [f"{n:04}" for n in range(1, 17)]
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):
@@ -128,9 +124,15 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypat
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], TEXT)
 
 
-def test_work_identity_leaves_out_paths():
-    arguments = {"data": Mnist(60, folder=Path("/a")), "client": "gcsfs", "out": Path("/b")}
-    expected = {"data.train_images": 60, "data.data": "synthetic", "client": "gcsfs"}
-    assert identity.describe(arguments) == expected
-    with pytest.raises(TypeError, match="thing is a object"):
-        identity.describe({"thing": object()})
+def test_a_killed_runs_lock_loses_no_save(tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "STALE_LOCK", 0.1)
+    (tmp_path / ".lock").write_text("1\nanother-host\n")
+    assert reading.read(Storage(tmp_path).save("base", writing.encode(run(row())))).rows
+    assert not (tmp_path / ".lock").exists()
+
+
+def test_a_null_reads_as_an_absent_key():
+    document = json.loads(TEXT)
+    document["gcsperf"]["reason"] = document["commit_info"] = None
+    document["benchmarks"][0]["extra_info"]["gcsperf"]["device"] = None
+    assert reading.decode(document).rows == (row(),)

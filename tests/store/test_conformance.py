@@ -12,7 +12,7 @@ from google.cloud import storage
 from gcsperf.backends import fake_gcs
 from gcsperf.backends.opening import open_backend
 from gcsperf.errors import UsageError
-from gcsperf.settings import Options
+from gcsperf.options import Options
 
 DATA = random.Random(0).randbytes(3 * 2**20)
 ODD_NAMES = ["a b", "é/ü", "a+b", "100%", "a%2Fb", "q?x=1", "{x}", "a&b", "o/compose"]
@@ -117,7 +117,7 @@ def server(request):
         stack.enter_context(pytest.MonkeyPatch.context()).setenv("NO_GCE_CHECK", "true")
         if request.param == "embedded":
             endpoint = stack.enter_context(
-                contextlib.closing(open_backend(Options()))
+                contextlib.closing(open_backend(Options(), ()))
             ).admin.endpoint
         else:
             try:

@@ -2,21 +2,16 @@
 
 import contextlib
 import io
+import pkgutil
 
 import pyarrow.parquet as pq
 
-from gcsperf import workloads
-from gcsperf.clients import objects
 from gcsperf.runner.stopwatch import Round
+from gcsperf.workloads.common import objects
 
 # Imported here, so that the forkserver loads them once for all the tests.
-PRELOADED = (
-    workloads.lightning,
-    workloads.fsdp,
-    workloads.llama,
-    workloads.ddp,
-    workloads.jax_loader,
-)
+for name in ("lightning", "fsdp", "llama", "ddp", "jax_loader"):
+    pkgutil.resolve_name(f"gcsperf.workloads.{name}.steps")
 
 
 def spoiled(rank, real, when, spoil, ending, **arguments):
@@ -36,7 +31,7 @@ def spoiled(rank, real, when, spoil, ending, **arguments):
         act("after")
 
     Round.timed = spoiling
-    real(rank, **arguments)
+    pkgutil.resolve_name(real)(rank, **arguments)
 
 
 def flip_a_byte(location):

@@ -3,18 +3,21 @@ import math
 import pytest
 import torch
 
+from gcsperf.declarations import needs, settings
+from gcsperf.declarations.workload import Case
 from gcsperf.errors import UsageError
-from gcsperf.settings import Assignment, Options
-from gcsperf.workloads import models, requirements
-from gcsperf.workloads.ddp import shard
-from gcsperf.workloads.language_model import LanguageModel, text_loader
-from gcsperf.workloads.settings import resolve
+from gcsperf.options import Assignment, Options
+from gcsperf.workloads import llama
+from gcsperf.workloads.common.language_model import LanguageModel, text_loader
+from gcsperf.workloads.common.transformer import Transformer
+from gcsperf.workloads.ddp.steps import shard
+from gcsperf.workloads.llama.shapes import LLAMAS
 
 
 def test_ten_layers_of_the_demo_transformer():
-    recipe = models.Transformer(10, 33_278)
+    recipe = Transformer(10, 33_278)
     state = LanguageModel(recipe).state_dict()
-    assert sum(tensor.numel() for tensor in state.values()) == 19_797_278 == recipe.parameters
+    assert sum(tensor.numel() for tensor in state.values()) == 19_797_278 == recipe.size / 4
     assert len(state) == 307
 
 
@@ -23,29 +26,30 @@ def test_ten_layers_of_the_demo_transformer():
     [("7b", 6_738_415_616), ("13b", 13_015_864_320), ("70b", 68_976_648_192)],
 )
 def test_llama_parameters(name, parameters):
-    model = models.LLAMAS[name]
+    model = LLAMAS[name]
     assert model.scaled(1) == model
     assert sum(map(math.prod, model.shapes().values())) == parameters
     assert model.size("adamw") == 3 * 4 * parameters
 
 
 def test_llama_layers_go_round_the_ranks_and_shared_tensors_count_once():
-    model = models.LLAMAS["7b"]
+    model = LLAMAS["7b"]
     layers = {name.split(".")[1] for name in model.shapes(rank=1, ranks=8) if "layers" in name}
     assert layers == {"1", "9", "17", "25"}
     shared = 4 * (2 * 32_000 * 4096 + 4096)
     assert sum(model.size("sgd", rank, 8) for rank in range(8)) - 7 * shared == model.size()
 
 
-def test_a_size_that_cannot_fit_names_what_it_needs(monkeypatch):
-    monkeypatch.setattr(requirements, "available_memory", lambda: 24 * 2**30)
+def test_a_size_that_cannot_fit_names_what_it_needs():
     options = Options(size="full", assignments=((Assignment("model", "13b", "test"),),))
-    with pytest.raises(UsageError, match=r"Llama 13b .* needs about 2\d\d\.\d GiB .* 24.0 GiB"):
-        requirements.check("llama", resolve(options, {})[0]["llama"], {"optimizer": "sgd"}, 2)
+    own = settings.resolve([llama.WORKLOAD], options, {})["llama"].values
+    case = Case(own, {"optimizer": "sgd"}, options, ranks=2)
+    with pytest.raises(UsageError, match=r"needs about 2\d\d\.\d GiB .* 24.0 GiB .* llama.scale"):
+        needs.require_memory("test_save", llama.WORKLOAD, case, 24 * 2**30)
 
 
 def test_the_loader_worker_is_not_forked_from_a_rank_with_client_threads():
-    loader = text_loader(models.Transformer(1, 100), workers=1)
+    loader = text_loader(Transformer(1, 100), workers=1)
     assert loader.multiprocessing_context.get_start_method() == "forkserver"
 
 

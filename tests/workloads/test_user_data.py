@@ -9,8 +9,11 @@ from lightning.pytorch.demos.transformer import tokenize
 
 from gcsperf.errors import UsageError
 from gcsperf.parsing import Location
-from gcsperf.workloads import datasets, mnist, user_files
-from gcsperf.workloads.user_parquet import survey
+from gcsperf.workloads.common import user_files
+from gcsperf.workloads.common.transformer import Transformer, read_tokens
+from gcsperf.workloads.ddp import mnist, tensors
+from gcsperf.workloads.ddp.mnist import Mnist
+from gcsperf.workloads.jax_loader.survey import survey
 from tests.cases import counts_of
 
 TEXT = " = Café = \n\n" + " the <unk> sat on a mat , again .\n" * 40
@@ -23,9 +26,7 @@ def write(folder, name, data):
 
 
 def write_mnist(folder, pack=bytes, suffix=""):
-    for split, (images, labels) in zip(
-        ("train", "t10k"), mnist.load(datasets.Mnist(3000)), strict=True
-    ):
+    for split, (images, labels) in zip(("train", "t10k"), tensors.load(Mnist(3000)), strict=True):
         levels = (images.clamp(0, 1) * 255).byte()
         pixels = struct.pack(">4I", 2051, len(labels), 28, 28) + levels.numpy().tobytes()
         write(folder, f"{split}-images-idx3-ubyte{suffix}", pack(pixels))
@@ -39,34 +40,53 @@ def test_text_is_numbered_as_lightning_numbers_it(tmp_path, newline, encoding):
         tmp_path, "mine/wikitext-2/wiki.train.tokens", TEXT.replace("\n", newline).encode(encoding)
     )
     expected = tokenize(write(tmp_path, "clean.txt", TEXT.encode()))[0]
-    assert user_files.read_tokens(tmp_path / "mine").tolist() == expected.tolist()
+    assert read_tokens(tmp_path / "mine").tolist() == expected.tolist()
 
 
 def test_mnist_reads_the_same_gzipped_or_not(tmp_path):
     write_mnist(tmp_path / "plain")
     write_mnist(tmp_path / "packed/MNIST/raw", gzip.compress, ".gz")
-    plain, packed = (user_files.read_mnist(tmp_path / name) for name in ("plain", "packed"))
+    write_mnist(tmp_path / "packed/MNIST/raw")
+    plain, packed = (mnist.read(tmp_path / name) for name in ("plain", "packed"))
     assert plain[0].shape == (3000, 28, 28)
     assert user_files.fingerprint(*plain) == user_files.fingerprint(*packed)
 
 
 def test_damaged_and_absent_files_are_named(tmp_path):
     with pytest.raises(UsageError, match=r"has none of wiki\.train\.tokens"):
-        user_files.read_tokens(tmp_path)
+        read_tokens(tmp_path)
     write_mnist(tmp_path, lambda data: data[:-1])
     with pytest.raises(UsageError, match="train-images-idx3-ubyte is damaged"):
-        user_files.read_mnist(tmp_path)
+        mnist.read(tmp_path)
 
 
-def test_the_users_files_run_and_are_part_of_the_work(project):
-    write(project.path, "data/train.txt", TEXT.encode())
-    write_mnist(project.path / "data")
-    options = ["-k", "local-single or (test_save and dataflux_raw)", "--perf-gate=counts"]
-    options += ["--perf-set=wikitext_dir=data", "--perf-set=mnist_dir=data"]
-    project.suite(*options, "--benchmark-save=mine").assert_outcomes(passed=2)
-    assert "synthetic" not in project.saved()[0].read_text()
-    write(project.path, "data/train.txt", TEXT.replace("again", "the").encode())
-    project.suite(*options, "--benchmark-compare").stdout.fnmatch_lines(["*other work*model.*"])
+def test_two_data_sets_in_one_folder_are_ambiguous(tmp_path):
+    write(tmp_path, "wikitext-2/wiki.train.tokens", TEXT.encode())
+    write(tmp_path, "wikitext-103/wiki.train.tokens", TEXT.encode() * 2)
+    with pytest.raises(UsageError, match=r"wikitext-103/.* and .*wikitext-2/.* differ"):
+        read_tokens(tmp_path)
+    write_mnist(tmp_path / "MNIST")
+    write_mnist(tmp_path / "FashionMNIST", lambda data: data[:-1] + b"\7")
+    with pytest.raises(UsageError, match=r"FashionMNIST/.* and .*/MNIST/.* differ"):
+        mnist.read(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["train.TXT", "Wiki.Train.Tokens", "corpus.TXT"])
+def test_a_name_is_found_in_any_case_and_beside_what_macos_adds(tmp_path, name):
+    write(tmp_path, name, TEXT.encode())
+    write(tmp_path, f"._{name}", b"\0\5")
+    assert len(read_tokens(tmp_path)) == len(TEXT.split()) + TEXT.count("\n")
+
+
+def test_the_users_files_run_and_are_part_of_the_work(tmp_path, run_small):
+    write(tmp_path, "a/train.txt", TEXT.encode())
+    write(tmp_path, "b/train.txt", TEXT.replace("again", "the").encode())
+    write_mnist(tmp_path)
+    model, other = (Transformer.of(1, 9, tmp_path / name) for name in "ab")
+    data = Mnist.of(60, tmp_path)
+    assert len({model.data, other.data, data.data, "synthetic"}) == 4
+    assert run_small("lightning.save", model=model).count == 1
+    assert run_small("ddp.train", data=data).count == 1
 
 
 def parquet_bytes(rows, tag, columns=("outputs", "image_base64_str", "extra")):
@@ -100,6 +120,7 @@ def test_a_cluttered_parquet_prefix_is_read_whole_and_never_written(store, run_s
             0,
         )
     store.admin.write(folder / "día 0/part 0.parquet", parquet_bytes(1, "changed"))
+    survey.cache_clear()
     assert survey(store.admin, folder).data != data.data
 
 

@@ -7,7 +7,7 @@ import torch
 from gcsperf.errors import WorkloadError
 from gcsperf.parsing import Location
 from gcsperf.ranks.group import ProcessGroup
-from gcsperf.workloads import datasets
+from gcsperf.workloads.jax_loader import Parquet
 from tests.cases import LLAMA, counts_of, small
 from tests.workloads.spoilers import drop_a_row, flip_a_byte, lose, spoiled
 
@@ -76,7 +76,7 @@ def test_ddp_leaves_the_model_where_asked_and_touches_nothing_else(project):
 
 @pytest.mark.parametrize("client", ["dataflux", "gcsfs"])
 def test_a_host_with_an_empty_share_does_not_hang(run_small, client):
-    measured = run_small("jax_loader.stream", client=client, data=datasets.Parquet(1, 2**20))
+    measured = run_small("jax_loader.stream", client=client, data=Parquet(1, 2**20))
     assert counts_of(measured)["download"] == 2
 
 
@@ -94,3 +94,9 @@ def test_a_cut_epoch_is_recorded_in_the_metrics_that_stay(run_small, store):
     assert table("per_epoch_time") == [["1", "0"], ["1", "1"]]
     assert table("total_training_time") == [["1"]]
     assert not [item for item in store.admin.objects(store.root) if "trial" in item["name"]]
+
+
+@pytest.mark.parametrize("name", ["lightning.save", "llama.load", "jax_loader.stream"])
+def test_a_client_that_the_workload_has_no_variant_for_is_an_error(run_small, name):
+    with pytest.raises(WorkloadError, match=r"ValueError: .*gcsfuse"):
+        run_small(name, client="gcsfuse")

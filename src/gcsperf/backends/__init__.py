@@ -1,16 +1,21 @@
 """Where the objects go. Each backend is one file behind one Protocol."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from gcsperf.backends.admin import Admin
 from gcsperf.parsing import Location
+
+if TYPE_CHECKING:  # Every rank imports this package, and need not wait for an HTTP library.
+    from gcsperf.backends.admin import Admin
 
 
 class Backend(Protocol):
-    admin: Admin
+    admin: "Admin"
 
     environment: dict[str, str]
     """The variables that point a rank's clients at this backend."""
+
+    port: int
+    """The port that a shared store lent the run, or 0."""
 
     counts_every_client: bool
     """False where only Python's own HTTP requests can be counted, and so not gcsfuse's."""

@@ -1,5 +1,6 @@
 """The calls that gcsperf makes itself, over plain HTTP, with few retries and short deadlines."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from gcsperf.errors import WorkloadError
 from gcsperf.parsing import Location
 from gcsperf.store import ADMIN_HEADER
 from gcsperf.store.kinds import kind_of
+
+log = logging.getLogger(__name__)
 
 TIMEOUT = (4, 12)  # To connect, and to hear an answer.
 PAUSES = (0.1, 0.2, 0.5, 1, 2)
@@ -60,6 +63,7 @@ class Admin:
                     break
             if pause is None or time.monotonic() > give_up:
                 break
+            log.info("trying again after: %s", error)
             time.sleep(pause)
         raise error
 

@@ -1,5 +1,9 @@
 """Our own store, in its own process on a free loopback port, or running at `--perf-endpoint`."""
 
+import contextlib
+import json
+import logging
+import os
 import socket
 import subprocess
 import sys
@@ -11,11 +15,13 @@ from urllib.parse import urlsplit
 
 from gcsperf.backends.admin import Admin, StoreError
 from gcsperf.backends.lease import Guest, Lease
-from gcsperf.clients import environment
+from gcsperf.declarations.client import Client, Target, environment_for
 from gcsperf.errors import UsageError, WorkloadError
+from gcsperf.options import Options
 from gcsperf.parsing import Location
-from gcsperf.settings import Options
-from gcsperf.store import CONTROL
+from gcsperf.store import CONTROL, OWN_ENVIRONMENT
+
+log = logging.getLogger(__name__)
 
 DEFAULT_BUCKET = Location("gcsperf")
 
@@ -45,6 +51,7 @@ class Embedded:
     def __init__(
         self,
         options: Options,
+        clients: Iterable[Client] = (),
         other_buckets: Iterable[str] = (),
         guest: Guest | None = None,
         upstream: str | None = None,
@@ -54,13 +61,17 @@ class Embedded:
         self._options = options
         self._is_lasting = options.endpoint is not None
         self.process = None
+        self._held = contextlib.ExitStack()
+        self.port = 0
         if options.endpoint and not upstream:
             self.admin = Admin(options.endpoint)
+            self._take_port(guest)
         else:
             self.process, endpoint = _start_store(upstream)
             self.admin = Admin(endpoint)
         self._pulses = [Pulse(url) for url in (self.admin.endpoint, upstream) if url]
-        self.environment = environment.for_local_store(self.admin.endpoint)
+        log.info("the store is at %s", self.admin.endpoint)
+        self.environment = environment_for(clients, Target(self.admin.endpoint, True), "gcsperf")
         base = (options.bucket if self._is_lasting else None) or DEFAULT_BUCKET
         # On a store that outlives the run, a bucket that the user named must already be there.
         made = [] if options.bucket and self._is_lasting else [base.bucket]
@@ -72,9 +83,13 @@ class Embedded:
             self._stop()
             raise
 
-    def _prepare(self) -> None:
+    def _take_port(self, guest: Guest | None) -> None:
+        """Each port of a store counts and shapes for itself, so runs that share one never mix."""
         try:
-            self.admin.call("POST", f"{CONTROL}/stop")
+            port = guest.port if guest else 0
+            if not guest:
+                answer = self.admin.call("POST", f"{CONTROL}/port", stream=True)
+                port = int(self._held.enter_context(answer).headers["X-Port"])
         except StoreError as error:
             if error.status is None:
                 raise UsageError(f"{error}; start one with `gcsperf serve`") from None
@@ -82,7 +97,15 @@ class Embedded:
                 f"{self.admin.endpoint} is not a `gcsperf serve` store; "
                 "for fake-gcs-server, add --perf-backend=fake-gcs"
             ) from None
+        if port:
+            url = urlsplit(self.admin.endpoint)
+            host = url.netloc.removesuffix(f":{url.port}")
+            self.admin.endpoint = f"{url.scheme}://{host}:{port}"
+        self.port = port
+
+    def _prepare(self) -> None:
         try:
+            self.admin.call("POST", f"{CONTROL}/stop")
             for bucket in self._buckets:
                 self.admin.call("POST", "/storage/v1/b", allow=(409,), json={"name": bucket})
         except StoreError as error:
@@ -118,7 +141,7 @@ class Embedded:
                 self.stop_counting()
             self._lease.release(self._options.keep)
             if self._is_lasting:
-                return [f"objects kept under {self.root}"] * self._options.keep
+                return [f"objects kept under {self.root}"] if self._options.keep else []
             return self._copy_out()
         except WorkloadError:
             if self._is_lasting:
@@ -147,17 +170,20 @@ class Embedded:
 
     def _stop(self) -> None:
         self.admin.close()
+        self._held.close()
         if self.process:
             self.process.kill()
             self.process.communicate()
 
 
 def _start_store(upstream: str | None) -> tuple["subprocess.Popen[bytes]", str]:
+    variables = os.environ | json.loads(os.environ.get(OWN_ENVIRONMENT, "{}"))
     # Bound here, so that the port is known at once and nobody else can take it.
     with socket.create_server(("127.0.0.1", 0)) as listener:
         arguments = [str(listener.fileno()), *filter(None, [upstream])]
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "gcsperf.store.server", *arguments],
+            env={name: value for name, value in variables.items() if value is not None},
             stdin=subprocess.PIPE,
             pass_fds=[listener.fileno()],
             start_new_session=True,  # Ctrl-C must leave it up for the clean-up.

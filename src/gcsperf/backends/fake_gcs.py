@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from gcsperf.backends.admin import Admin, StoreError
 from gcsperf.backends.embedded import Embedded
 from gcsperf.backends.lease import Guest
+from gcsperf.declarations.client import Client
 from gcsperf.errors import UsageError
-from gcsperf.settings import Options
+from gcsperf.options import Options
 
 IMAGE = "fsouza/fake-gcs-server:1.54.0"
 PORT = 4443
@@ -15,11 +16,17 @@ _ELSE = "or use --perf-backend=embedded, which needs none"
 
 
 class FakeGcs(Embedded):
-    def __init__(self, options: Options, other_buckets: Iterable[str], guest: Guest | None) -> None:
+    def __init__(
+        self,
+        options: Options,
+        clients: Iterable[Client],
+        other_buckets: Iterable[str],
+        guest: Guest | None,
+    ) -> None:
         with contextlib.ExitStack() as stack:
             upstream = options.endpoint or stack.enter_context(container())
             wait_until_up(upstream)
-            super().__init__(options, other_buckets, guest, upstream)
+            super().__init__(options, clients, other_buckets, guest, upstream)
             self._container = stack.pop_all()
 
     def close(self) -> list[str]:

@@ -2,16 +2,17 @@
 
 import os
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from gcsperf.backends.admin import Admin
 from gcsperf.backends.embedded import Pulse
 from gcsperf.backends.lease import Guest, Lease
-from gcsperf.clients import environment
-from gcsperf.clients.ledger import Ledger
+from gcsperf.backends.ledger import Ledger
+from gcsperf.declarations.client import Client, Target, environment_for
 from gcsperf.errors import UsageError, redact
+from gcsperf.options import Options
 from gcsperf.parsing import Location
-from gcsperf.settings import Options
 
 PUBLIC_ENDPOINT = "https://storage.googleapis.com"
 OVERRIDE = "API_ENDPOINT_OVERRIDE"  # google-cloud-storage's own, for a private endpoint.
@@ -22,15 +23,17 @@ CLASS_A, CLASS_B = 0.005, 0.0004
 
 class Gcs:
     counts_every_client = False
+    port = 0
 
-    def __init__(self, options: Options, guest: Guest | None) -> None:
+    def __init__(self, options: Options, clients: Iterable[Client], guest: Guest | None) -> None:
         if options.bucket is None:
             raise UsageError(
                 "--perf-backend=gcs needs a bucket; add --perf-bucket=gs://NAME/PREFIX"
             )
         self._keep = options.keep
         self._pulse = Pulse(options.endpoint) if options.endpoint else None
-        self.admin, self.environment = connect(options)
+        self.admin, target, project = connect(options)
+        self.environment = environment_for(clients, target, project)
         self._scratch = tempfile.TemporaryDirectory(prefix="gcsperf-")
         self._ledger = Ledger(Path(self._scratch.name, "ledger"), self.admin.endpoint)
         self.environment |= self._ledger.environment
@@ -69,13 +72,13 @@ class Gcs:
             f"{total['bytes_up'] / 1e9:.2f} GB was written, which soft delete bills for 7 days"
         ]
         kept = f"objects kept under {self.root}; `gcsperf clean {self._lease.base}` removes them"
-        return notes + [kept] * self._keep
+        return [*notes, kept] if self._keep else notes
 
 
-def connect(options: Options) -> tuple[Admin, dict[str, str]]:
-    """Our own connection, and the variables that give the ranks' clients theirs."""
+def connect(options: Options) -> tuple[Admin, Target, str]:
+    """Our own connection, and the store and the project for the ranks' clients."""
     if options.endpoint:  # A token is never sent to a local store.
-        return Admin(options.endpoint), environment.for_local_store(options.endpoint)
+        return Admin(options.endpoint), Target(options.endpoint, is_local=True), "gcsperf"
     if os.environ.get("STORAGE_EMULATOR_HOST"):
         raise UsageError(
             "STORAGE_EMULATOR_HOST would send the clients to an emulator; "
@@ -85,18 +88,18 @@ def connect(options: Options) -> tuple[Admin, dict[str, str]]:
     from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError
     from google.auth.transport.requests import AuthorizedSession, Request
 
-    mend = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS"
+    fix = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS"
     try:
         credentials, project = google.auth.default(
             ["https://www.googleapis.com/auth/cloud-platform"]
         )
         credentials.refresh(lambda *args, **kwargs: Request()(*args, **kwargs | {"timeout": 5}))
     except DefaultCredentialsError:
-        raise UsageError(f"no usable Google credentials were found; {mend}") from None
+        raise UsageError(f"no usable Google credentials were found; {fix}") from None
     except GoogleAuthError as error:
         cause = redact(" ".join(str(error).split()))[:160]
-        raise UsageError(f"the Google credentials gave no token ({cause}); {mend}") from None
+        raise UsageError(f"the Google credentials gave no token ({cause}); {fix}") from None
     override = os.environ.get(OVERRIDE, "").rstrip("/") or None
     admin = Admin(override or PUBLIC_ENDPOINT, AuthorizedSession(credentials))
     # The clients insist on a project, though no call on an object uses it.
-    return admin, environment.for_cloud_storage(options.project or project or "none", override)
+    return admin, Target(override, is_local=False), options.project or project or "none"

@@ -34,6 +34,8 @@ class Guest:
 
     run_id: str
     is_abandoned: Callable[[], bool]
+    port: int = 0
+    """The port that a shared store gave the run, if not its usual one."""
 
 
 class Lease:

@@ -7,13 +7,18 @@ from gcsperf.backends.embedded import Embedded
 from gcsperf.backends.fake_gcs import FakeGcs
 from gcsperf.backends.gcs import Gcs
 from gcsperf.backends.lease import Guest
-from gcsperf.settings import Options
+from gcsperf.declarations.client import Client
+from gcsperf.options import Options
 
 
 def open_backend(
-    options: Options, other_buckets: Iterable[str] = (), guest: Guest | None = None
+    options: Options,
+    clients: Iterable[Client],
+    other_buckets: Iterable[str] = (),
+    guest: Guest | None = None,
 ) -> Backend:
     """`other_buckets` are those that settings name, which a store that we start must have."""
     if options.backend == "gcs":
-        return Gcs(options, guest)
-    return (FakeGcs if options.backend == "fake-gcs" else Embedded)(options, other_buckets, guest)
+        return Gcs(options, clients, guest)
+    kind = FakeGcs if options.backend == "fake-gcs" else Embedded
+    return kind(options, clients, other_buckets, guest)

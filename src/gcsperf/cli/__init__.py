@@ -1,16 +1,15 @@
 """The `gcsperf` command. One file for each subcommand."""
 
 import argparse
+import contextlib
 import sys
 from collections.abc import Sequence
 from importlib import metadata
 from typing import NoReturn
 
-from gcsperf.cli import ab, accept, bisect, clean, compare, report, run, serve, settings
-from gcsperf.errors import UsageError, WorkloadError
-from gcsperf.gate.outcome import COULD_NOT_JUDGE, FAILED
-
-INTERRUPTED = 2  # As pytest has it.
+from gcsperf import logs
+from gcsperf.cli import ab, accept, bisect, clean, compare, output, report, run, serve, settings
+from gcsperf.errors import COULD_NOT_JUDGE, FAILED, INTERRUPTED, UsageError, WorkloadError
 
 
 class _Parser(argparse.ArgumentParser):
@@ -19,7 +18,11 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if arguments is None else arguments)
+    with output.outliving_readers():
+        return _run(list(sys.argv[1:] if arguments is None else arguments))
+
+
+def _run(words: list[str]) -> int:
     parser = _Parser(prog="gcsperf", description="Gate machine-learning I/O on Cloud Storage.")
     parser.add_argument("--version", action="version", version=metadata.version("gcsperf"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -29,6 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         subparser = commands.add_parser(
             name, help=command.__doc__, description=command.__doc__, allow_abbrev=False
         )
+        subparser.add_argument("-v", "--verbose", action="store_true", help="log each step")
         subparser.set_defaults(main=command.main)
         command.add_arguments(subparser)
     try:
@@ -38,7 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if rest and "for_pytest" not in parsed:
             parser.parse_args(words)
         parsed.for_pytest = [word for word in rest if word != "--"]
-        return int(parsed.main(parsed))
+        with logs.shown() if parsed.verbose else contextlib.nullcontext():
+            return int(parsed.main(parsed))
     except (UsageError, OSError) as error:
         print(f"ERROR: {error}", file=sys.stderr)
         return COULD_NOT_JUDGE

@@ -3,13 +3,10 @@
 import argparse
 import os
 
-from gcsperf.cli.compare import project_root
-from gcsperf.cli.output import show
+from gcsperf.cli.common import project_root, show
 from gcsperf.experiments import alternation
 from gcsperf.experiments.sides import Side
-from gcsperf.gate.outcome import FAILED
-from gcsperf.report import markdown, terminal
-from gcsperf.settings import load_options
+from gcsperf.options import load_options
 
 SPEC = (
     "requirements, wheels or checkouts, VARIABLE=VALUE, setting=VALUE or --perf-NAME=VALUE, "
@@ -28,14 +25,5 @@ def main(arguments: argparse.Namespace) -> int:
     options = load_options(vars(arguments), os.environ, project_root())
     a, b = Side.parse("A", arguments.a), Side.parse("B", arguments.b)
     result = alternation.compare(a, b, arguments.for_pytest)
-    outcome, changed = result.outcome, ", ".join(result.differences)
-    context = [
-        *result.imported,
-        f"from A to B: {changed or 'no recorded version or setting differs'}",
-    ]
-    lines = terminal.evidence(outcome, context) if outcome.judgements or not result.broken else []
-    lines += [line for cause in result.broken for line in terminal.wrap(f"BROKEN  {cause}")]
-    code = FAILED if result.broken else outcome.exit_code
-    show(*terminal.table(outcome.judgements), "", *lines)
-    markdown.publish(markdown.summary(outcome, lines, code), options.summary)
-    return code
+    changed = ", ".join(result.differences) or "no recorded version or setting differs"
+    return show(result.conclusion, options.summary, [*result.imported, f"from A to B: {changed}"])

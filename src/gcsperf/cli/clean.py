@@ -3,11 +3,10 @@
 import argparse
 import os
 
-from gcsperf.cli.compare import project_root
-from gcsperf.cli.output import show
+from gcsperf.cli.common import project_root
 from gcsperf.errors import UsageError, WorkloadError
+from gcsperf.options import load_options
 from gcsperf.report import units
-from gcsperf.settings import load_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,17 +25,17 @@ def main(arguments: argparse.Namespace) -> int:
     base = options.bucket or (embedded.DEFAULT_BUCKET if options.endpoint else None)
     if base is None:
         raise UsageError("name the bucket: gcsperf clean gs://BUCKET/PREFIX")
-    admin, _ = gcs.connect(options)
+    admin, *_ = gcs.connect(options)
     ended = 0
     try:
         for run in list(lease.find_runs(admin, base)):
             if run.still_going:
-                show(f"left alone  {run.root}: {run.still_going}")
+                print(f"left alone  {run.root}: {run.still_going}")
                 continue
             ended += 1
             for folder in (run.root, *run.claims):
                 sizes = [int(item["size"]) for item in admin.objects(folder)]
-                show(
+                print(
                     f"left over   {folder}: {len(sizes)} objects, {units.size(sum(sizes))}, "
                     f"{len(admin.uploads(folder))} unfinished uploads"
                 )
@@ -45,7 +44,7 @@ def main(arguments: argparse.Namespace) -> int:
     except WorkloadError as error:
         raise UsageError(f"{error}; run this again to finish") from None
     if not ended:
-        show(f"nothing to remove under {base / lease.RUNS}")
+        print(f"nothing to remove under {base / lease.RUNS}")
     else:
-        show(f"removed {ended} run(s)" if arguments.yes else "add --yes to remove them")
+        print(f"removed {ended} run(s)" if arguments.yes else "add --yes to remove them")
     return 0

@@ -1,13 +1,33 @@
-"""Printing for commands that have more to do than print."""
+"""A reader that leaves early, as `head` does, changes neither the work nor the exit code."""
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterator
+from typing import Any, TextIO
 
 
-def show(*lines: str) -> None:
-    """A reader that leaves early, as `head` does, changes neither the work nor the exit code."""
-    try:
-        print(*lines, sep="\n", flush=True)
-    except BrokenPipeError:
-        with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+class _Patient:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except BrokenPipeError:
+            with open(os.devnull, "w") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextlib.contextmanager
+def outliving_readers() -> Iterator[None]:
+    with (
+        contextlib.redirect_stdout(_Patient(sys.stdout)),
+        contextlib.redirect_stderr(_Patient(sys.stderr)),
+    ):
+        yield

@@ -4,8 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from gcsperf.cli.compare import project_root
-from gcsperf.cli.output import show
+from gcsperf.cli.common import project_root
+from gcsperf.declarations import catalog
 from gcsperf.results.storage import DEFAULT_FOLDER
 
 
@@ -22,6 +22,7 @@ def main(arguments: argparse.Namespace) -> int:
     for problem in found.unreadable:
         print(f"left out: {problem}", file=sys.stderr)
     arguments.output.parent.mkdir(parents=True, exist_ok=True)
-    arguments.output.write_text(page.render(found), encoding="utf-8", errors="replace")
-    show(f"wrote {arguments.output}, from {len(found.entries)} run(s)")
+    text = page.render(found, catalog.load().workloads)
+    arguments.output.write_text(text, encoding="utf-8", errors="replace")
+    print(f"wrote {arguments.output}, from {len(found.entries)} run(s)")
     return 0

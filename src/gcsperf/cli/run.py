@@ -1,4 +1,4 @@
-"""Run the five workloads from any directory. Takes pytest's arguments."""
+"""Run the suite from any directory. Takes pytest's arguments."""
 
 import importlib.util
 import os

@@ -5,7 +5,8 @@ import socket
 
 from gcsperf import parsing
 from gcsperf.errors import UsageError
-from gcsperf.settings import parse_network, parse_value
+from gcsperf.network import parse_network
+from gcsperf.parsing import parse_value
 from gcsperf.store import faults
 
 
@@ -23,6 +24,7 @@ def main(arguments: argparse.Namespace) -> int:
     # Here, so that the offline commands do not wait for a web server to load.
     from aiohttp import web
 
+    from gcsperf.store.objects import Buckets
     from gcsperf.store.server import make_app
     from gcsperf.store.wire import punctual_loop
 
@@ -31,10 +33,9 @@ def main(arguments: argparse.Namespace) -> int:
         rate = parse_value(parsing.threshold, arguments.faults, "--faults")
     valid = parsing.choice(*faults.KINDS, "401", "403", "408", "500", "502", "504")
     kinds = [parse_value(valid, kind, "--fault-kinds") for kind in arguments.fault_kinds.split(",")]
+    names = (parse_value(parsing.location, text, "--bucket").bucket for text in arguments.bucket)
     app = make_app(
-        bucket_names=[
-            parse_value(parsing.location, b, "--bucket").bucket for b in arguments.bucket
-        ],
+        buckets=Buckets({name: {} for name in names}),
         network=parse_value(parse_network, arguments.network, "--network"),
         faults=faults.Faults(rate, arguments.seed, tuple(kinds)),
     )

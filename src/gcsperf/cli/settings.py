@@ -1,11 +1,10 @@
 """List the options, and each workload's settings at each size."""
 
 import argparse
-from dataclasses import fields
 
-from gcsperf.cli.output import show
-from gcsperf.settings import DECLARED
-from gcsperf.workloads.settings import WORKLOADS
+from gcsperf.declarations import catalog, settings
+from gcsperf.options import DECLARED
+from gcsperf.report.table import layout
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,18 +17,21 @@ def option_table() -> list[list[str]]:
 
 
 def setting_table() -> list[list[str]]:
-    rows = [
-        [f"{workload}.{s.name}", *map(_text, s.metadata["sizes"].values()), s.metadata["help"]]
-        for workload, kind in WORKLOADS.items()
-        for s in fields(kind)
-    ]
-    return [["--perf-set", "smoke", "quick", "full", "meaning"], *rows]
+    sizes = ("smoke", "quick", "full")
+    rows = [["--perf-set", *sizes, "meaning"]]
+    for workload in catalog.load().workloads.values():
+        for setting in settings.declared(workload):
+            defaults = (_text(settings.default_of(setting.field, size)) for size in sizes)
+            rows.append([setting.key, *defaults, setting.mark("help") or ""])
+    return rows
 
 
 def _text(value: object) -> str:
     if isinstance(value, tuple):
         return ",".join(map(str, value))
-    return "-" if value is None else str(value).lower()
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "-" if value is None else str(value)
 
 
 def markdown(table: list[list[str]]) -> str:
@@ -38,12 +40,9 @@ def markdown(table: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _columns(table: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
-
-
 def main(arguments: argparse.Namespace) -> int:
-    layout = markdown if arguments.markdown else _columns
-    show(layout(option_table()), "", layout(setting_table()))
+    tables = (option_table(), setting_table())
+    print(
+        *(markdown(t) if arguments.markdown else "\n".join(layout(t)) for t in tables), sep="\n\n"
+    )
     return 0

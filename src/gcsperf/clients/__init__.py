@@ -1,1 +1,1 @@
-"""Set-up of gcsfs and Dataflux, and every workaround for them."""
+"""One file for each client, which declares it as CLIENT."""

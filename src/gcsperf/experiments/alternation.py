@@ -3,38 +3,33 @@
 import contextlib
 import sys
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from gcsperf.errors import UsageError
 from gcsperf.experiments import overlays
-from gcsperf.experiments.sides import Player, Side, playing
+from gcsperf.experiments.messages import Message, Planned, TestEnded, Waiting
+from gcsperf.experiments.sides import Side, SideProcess, running
 from gcsperf.gate import verdicts
-from gcsperf.gate.outcome import Outcome
+from gcsperf.gate.conclusion import Conclusion, Events, conclude
 from gcsperf.gate.references import Reference, Stored
-from gcsperf.results import identity, reading
-from gcsperf.results.record import Run
+from gcsperf.results.record import Row
+from gcsperf.results.work import differences
 
 FIRST_TRIALS = 4  # On each side: A B B A, twice.
 
+Pair = tuple[Row, Row]
 
-@dataclass
+
+@dataclass(frozen=True)
 class Comparison:
     """B, judged against A."""
 
-    runs: list[Run]
-    judgements: list[verdicts.Judgement] = field(default_factory=list)
-    broken: list[str] = field(default_factory=list)
-    imported: list[str] = field(default_factory=list)
-
-    @property
-    def outcome(self) -> Outcome:
-        return Outcome(self.judgements)
-
-    @property
-    def differences(self) -> list[str]:
-        a, b = ({**run.versions, **run.variables, **run.profile} for run in self.runs)
-        return identity.differences(a, b)
+    conclusion: Conclusion
+    imported: list[str]
+    differences: list[str]
 
 
 def compare(
@@ -42,38 +37,44 @@ def compare(
 ) -> Comparison:
     """`only` names the tests to run, of those that `arguments` select."""
     packages = list(dict.fromkeys((*a.overlay.named, *b.overlay.named)))
+    pairs: list[Pair] = []
+    errors: list[str] = []
+    imported: list[dict[str, str]] = [{}, {}]
     with contextlib.ExitStack() as stack:
-        players = [
-            stack.enter_context(playing(side, arguments, _modules(side, packages)))
-            for side in (a, b)
-        ]
-        for player in players:
-            player.listen()
-        plans = [player.event for player in players]
-        tests = _paired(plans[0]["tests"], plans[1]["tests"])
-        result = Comparison([reading.decode(plan["run"], Path()) for plan in plans])
-        imported: list[dict[str, str]] = [{}, {}]
-        for test in tests:
-            for player in players:
-                player.listen()
-            judged = []
+        sides = [stack.enter_context(running(s, arguments, _modules(s, packages))) for s in (a, b)]
+        plans = [plan for side in sides if isinstance(plan := side.listen(), Planned)]
+        for test in _paired(plans[0].tests, plans[1].tests):
+            states, found = [side.listen() for side in sides], []
             if only is None or test in only:
-                judged = _take_turns(players, result.runs, test, len(tests), plans[1]["trials"])
-            for player, files in zip(players, imported, strict=True):
-                if player.is_waiting:
-                    files |= player.event["imported"]
-                    player.tell(is_enough=True)
-            failures = [
-                f"{p.side.name}: {test}: {why}" for p in players if (why := p.event["failure"])
-            ]
-            result.broken += failures
-            result.judgements += [] if failures else judged
-        for player in players:
-            player.finish()
-    if result.judgements:
-        for side, files in zip((a, b), imported, strict=True):
-            result.imported += [_prove_import(side, package, files) for package in packages]
-    return result
+                found = _take_turns(sides, states, plans, test)
+            for side, state, files in zip(sides, states, imported, strict=True):
+                if isinstance(state, Waiting):
+                    files |= state.imported
+                    state = side.tell(is_enough=True)
+                if isinstance(state, TestEnded) and state.failure:
+                    errors.append(f"{side.side.name}: {test}: {state.failure}")
+                    found = []
+            pairs += found
+        for side in sides:
+            side.finish()
+    proofs = [
+        _prove_import(side, package, files)
+        for side, files in zip((a, b), imported, strict=True)
+        for package in (packages if pairs else ())
+    ]
+    under_test = ({**p.run.versions, **p.run.variables, **p.run.profile} for p in plans)
+    return Comparison(_conclude(plans, pairs, errors), proofs, differences(*under_test))
+
+
+def _conclude(plans: Sequence[Planned], pairs: Sequence[Pair], errors: list[str]) -> Conclusion:
+    old, new = (plan.run for plan in plans)
+    references = {}
+    for before, after in pairs:
+        stored = Stored(before, old)
+        timed = stored if old.timings and new.timings else None
+        references[after.name] = Reference(stored, timed, history=None)
+    run = replace(new, rows=tuple(after for _, after in pairs))
+    return conclude(run, references, Events(errors=errors))
 
 
 def _paired(first: list[str], second: list[str]) -> list[str]:
@@ -86,29 +87,27 @@ def _paired(first: list[str], second: list[str]) -> list[str]:
 
 
 def _take_turns(
-    players: Sequence[Player], runs: Sequence[Run], test: str, tests: int, most: int | None
-) -> list[verdicts.Judgement]:
-    is_timing = all(run.has_timings for run in runs)
+    sides: Sequence[SideProcess], states: list[Message], plans: Sequence[Planned], test: str
+) -> list[Pair]:
+    """Keeps each side's last message in `states`."""
+    is_timing, most = all(plan.run.timings for plan in plans), plans[1].most_trials
     fewest, taken = FIRST_TRIALS if is_timing else 1, 0
     print(f"  {test.rpartition('::')[2]}, trial", end="", file=sys.stderr)
     try:
         while True:
             print(f" {(taken := taken + 1)}", end="", file=sys.stderr, flush=True)
-            for player in players if taken % 2 else reversed(players):
-                if all(each.is_waiting for each in players):
-                    player.tell(is_enough=False)
-            if not all(player.is_waiting for player in players):
+            for index in (0, 1) if taken % 2 else (1, 0):
+                if all(isinstance(state, Waiting) for state in states):
+                    states[index] = sides[index].tell(is_enough=False)
+            old, new = states
+            if not (isinstance(old, Waiting) and isinstance(new, Waiting)):
                 return []
-            old, new = (list(map(reading.decode_row, p.event["rows"])) for p in players)
-            if len(old) != len(new):
+            if len(old.rows) != len(new.rows):
                 raise UsageError(f"the sides record different rows in {test}; leave it out with -k")
-            judged = []
-            for before, after in zip(old, new, strict=True):
-                stored = Stored(before, runs[0])
-                reference = Reference(stored, stored if is_timing else None, history=None)
-                judged.append(verdicts.judge(after, reference, tests * len(new)))
+            pairs = list(zip(old.rows, new.rows, strict=True))
+            judged = _conclude(plans, pairs, []).judgements
             if taken >= min(fewest, most or fewest) and verdicts.enough_to_compare(judged, most):
-                return judged
+                return pairs
     finally:
         print(file=sys.stderr)
 

@@ -1,11 +1,11 @@
 """Finds the release of a package at which rows regress."""
 
-import json
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
 
+import msgspec
 from packaging.version import InvalidVersion, Version
 
 from gcsperf.errors import UsageError, WorkloadError
@@ -15,16 +15,16 @@ from gcsperf.experiments.sides import Side
 from gcsperf.gate.findings import Verdict
 
 COUNTS = "--perf-gate=counts"
+DOUBTS = {Verdict.INCONCLUSIVE, Verdict.UNJUDGED}
 
 
-@dataclass
-class Progress:
+class Progress(msgspec.Struct):
     """What is known so far, kept on disk so that an interrupted search goes on."""
 
-    rows: dict[str, str] = field(default_factory=dict)
+    rows: dict[str, str] = {}
     """Those that regress between the ends, each with its test."""
     on_counts: bool = False
-    is_bad: dict[str, bool] = field(default_factory=dict)
+    is_bad: dict[str, bool] = {}
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Bisection:
 
     def run(self) -> Found:
         if self._file.exists():
-            self._progress = Progress(**json.loads(self._file.read_text()))
+            self._progress = msgspec.json.decode(self._file.read_bytes(), type=Progress)
             _say(f"going on from {len(self._progress.is_bad)} releases already judged")
         else:
             self._confirm_ends()
@@ -93,12 +93,12 @@ class Bisection:
         # Counts take one trial, and are the surer guide where they show it.
         for progress.on_counts in (True, False):
             ends = self._compare(good, bad, progress.on_counts)
-            worse = (j.row for j in ends.judgements if j.verdict is Verdict.REGRESSED)
+            worse = (judgement.row for judgement in ends.conclusion.having(Verdict.REGRESSED))
             progress.rows = {row.name: row.test for row in worse}
             if progress.rows:
                 progress.is_bad = {good: False, bad: True}
                 return self._save()
-        hint = "swap them" if ends.outcome.tally[Verdict.IMPROVED] else "check the ends and -k"
+        hint = "swap them" if ends.conclusion.tally[Verdict.IMPROVED] else "check the ends and -k"
         raise UsageError(f"{self._package} {bad} is no worse than {good} in these tests; {hint}")
 
     def _try(self, version: str) -> None:
@@ -106,7 +106,7 @@ class Bisection:
             found = self._verdicts(
                 self._compare(self._versions[0], version, self._progress.on_counts)
             )
-            if Verdict.REGRESSED not in found and (not found or Verdict.INCONCLUSIVE in found):
+            if Verdict.REGRESSED not in found and (not found or found & DOUBTS):
                 raise UsageError("the result was inconclusive")
         except (UsageError, WorkloadError) as error:
             self._skipped.append(version)
@@ -118,18 +118,19 @@ class Bisection:
     def _compare(self, good: str, bad: str, on_counts: bool) -> Comparison:
         pins = (f"{self._package}=={version}" for version in (good, bad))
         a, b = (Side(pin, overlays.prepare([pin])) for pin in pins)
-        arguments = self._arguments + [COUNTS] * on_counts
+        arguments = [*self._arguments, COUNTS] if on_counts else self._arguments
         result = alternation.compare(a, b, arguments, set(self._progress.rows.values()) or None)
-        if result.broken:
-            raise WorkloadError(result.broken[0])
+        if errors := result.conclusion.errors:
+            raise WorkloadError(errors[0])
         return result
 
     def _verdicts(self, result: Comparison) -> set[Verdict]:
-        return {j.verdict for j in result.judgements if j.row.name in self._progress.rows}
+        judgements = result.conclusion.judgements
+        return {j.verdict for j in judgements if j.row.name in self._progress.rows}
 
     def _save(self) -> None:
-        (partial := self._file.with_suffix(".partial")).write_text(
-            json.dumps(asdict(self._progress))
+        (partial := self._file.with_suffix(".partial")).write_bytes(
+            msgspec.json.encode(self._progress)
         )
         partial.replace(self._file)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
 import subprocess
@@ -19,6 +20,8 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from gcsperf.errors import UsageError
+
+log = logging.getLogger(__name__)
 
 PIP_DEADLINE = 1800
 
@@ -141,6 +144,7 @@ def _install(source: str, name: str) -> Path:
 
 def _pip(failure: str, *arguments: str) -> str:
     command = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input", *arguments]
+    log.info("pip %s", arguments[0])
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=PIP_DEADLINE)
     except subprocess.TimeoutExpired:

@@ -1,6 +1,7 @@
 """One side of a comparison: what it is made of, and the pytest process that measures it."""
 
 import contextlib
+import json
 import os
 import re
 import shlex
@@ -13,16 +14,16 @@ from importlib import metadata
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
-from gcsperf.errors import UsageError, WorkloadError, redact
-from gcsperf.experiments import TURNS, overlays
+from gcsperf.errors import COULD_NOT_JUDGE, PASSED, UsageError, WorkloadError, redact
+from gcsperf.experiments import TURNS, messages, overlays
 from gcsperf.experiments.overlays import Overlay
-from gcsperf.gate.outcome import COULD_NOT_JUDGE
+from gcsperf.parsing import parse_value
 from gcsperf.runner import WATCHED
-from gcsperf.settings import parse_value
+from gcsperf.store import OWN_ENVIRONMENT
 
 CLEAN_UP_DEADLINE = 120
+NO_TESTS = 5  # pytest's exit code.
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Side:
         return next(iter(metadata.distributions(name=name, path=[*self.path, *sys.path])), None)
 
 
-class Player:
+class SideProcess:
     """A side's pytest, which runs a trial only when it is told to."""
 
     def __init__(
@@ -66,46 +67,54 @@ class Player:
     ) -> None:
         self.side = side
         self._process, self._link, self._log = process, link, log
-        self.event: dict[str, Any] = {}
 
-    def listen(self) -> None:
-        """Its ranks have deadlines, so an event or its end is sure to come."""
-        try:
-            self.event = self._link.recv()
-        except (EOFError, ConnectionError):
-            raise self._failure() from None
+    def listen(self) -> messages.Message:
+        """Its ranks have deadlines, so a message or its end is sure to come."""
+        if message := self._receive():
+            return message
+        # It ended before our plugin could speak, so only its output can tell why.
+        code, said = self._process.wait(), redact(self._log.read_text(errors="replace")[-4000:])
+        lines = [line for line in said.splitlines() if line.strip() and line[:2] != "  "]
+        cause = (lines or ["no output"])[-1]
+        if code in (PASSED, NO_TESTS) or "fixture 'measure' not found" in said:
+            cause = 'it ran no gcsperf test; is pytest_plugins = ["gcsperf.fixtures"] set?'
+        is_usage = code in (PASSED, COULD_NOT_JUDGE, NO_TESTS)
+        raise (UsageError if is_usage else WorkloadError)(f"{self.side.name}: {cause}")
 
-    def tell(self, is_enough: bool) -> None:
+    def tell(self, is_enough: bool) -> messages.Message:
         with contextlib.suppress(ConnectionError):
             self._link.send(is_enough)
-        self.listen()
-
-    @property
-    def is_waiting(self) -> bool:
-        return "rows" in self.event
+        return self.listen()
 
     def finish(self) -> None:
         """A side that could not remove its objects must not pass in silence."""
-        if self._process.wait() and "ERROR: " in self._log.read_text(errors="replace"):
-            raise self._failure()
+        self._receive()
+        self._process.wait()
 
-    def _failure(self) -> Exception:
-        code, said = self._process.wait(), redact(self._log.read_text(errors="replace"))
-        causes = re.findall(r"^(?:ERROR: |E   |\w+Error: |.*: error: )(?!usage:)(.+)", said, re.M)
-        cause = causes[-1] if causes else (said.strip().splitlines() or ["no output"])[-1]
-        if code in (0, 5):
-            cause = 'it ran no gcsperf test; is pytest_plugins = ["gcsperf.fixtures"] set?'
-        is_usage = code in (0, COULD_NOT_JUDGE, 5)
-        return (UsageError if is_usage else WorkloadError)(f"{self.side.name}: {cause}")
+    def _receive(self) -> messages.Message | None:
+        try:
+            message: messages.Message = self._link.recv()
+        except (EOFError, ConnectionError):
+            return None
+        if isinstance(message, messages.Refused | messages.Failed):
+            error = UsageError if isinstance(message, messages.Refused) else WorkloadError
+            raise error(f"{self.side.name}: {message.reason}")
+        return message
+
+
+def store_environment(side: Side) -> dict[str, str | None]:
+    """Undoes what the side sets: the store is the instrument, and must be the same for both."""
+    return {name: os.environ.get(name) for name in ("PYTHONPATH", *side.variables)}
 
 
 @contextlib.contextmanager
-def playing(side: Side, arguments: Sequence[str], watched: Sequence[str]) -> Iterator[Player]:
+def running(side: Side, arguments: Sequence[str], watched: Sequence[str]) -> Iterator[SideProcess]:
     program = ["pytest"] if _names_tests(arguments) else ["gcsperf", "run"]
     command = [sys.executable, "-P", "-m", *program, "-p", "no:cacheprovider"]
     link, theirs = Pipe()
     ours = {TURNS: str(theirs.fileno()), WATCHED: " ".join(watched)}
     ours |= {"PYTHONPATH": os.pathsep.join(side.path), "GITHUB_STEP_SUMMARY": ""}
+    ours[OWN_ENVIRONMENT] = json.dumps(store_environment(side))
     with tempfile.NamedTemporaryFile(prefix="gcsperf-") as log:
         with theirs:
             process = subprocess.Popen(
@@ -117,7 +126,7 @@ def playing(side: Side, arguments: Sequence[str], watched: Sequence[str]) -> Ite
                 pass_fds=[theirs.fileno()],
             )
         try:
-            yield Player(side, process, link, Path(log.name))
+            yield SideProcess(side, process, link, Path(log.name))
         finally:
             process.terminate()  # If it is still going, it cleans up as after Ctrl-C.
             link.close()
@@ -127,7 +136,7 @@ def playing(side: Side, arguments: Sequence[str], watched: Sequence[str]) -> Ite
 
 
 def _names_tests(arguments: Sequence[str]) -> bool:
-    """With no file or folder of tests among the arguments, the five workloads are meant."""
+    """With no file or folder of tests among the arguments, the suite is meant."""
     for before, word in zip(("", *arguments), arguments, strict=False):
         path = Path(word.partition("::")[0])
         is_value = before in ("-k", "-m", "--ignore", "--deselect", "--perf-set")

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
 from gcsperf.results.record import Trial
 
@@ -35,6 +34,8 @@ class Estimate:
 
     def margin(self, risk: float) -> float:
         """One-sided: chance alone exceeds it with probability `risk`."""
+        from scipy.special import stdtrit  # Slow to import, and exact figures do without.
+
         return float(stdtrit(self.freedom, 1 - risk)) * self.error
 
 
@@ -86,11 +87,11 @@ def slowdown(
     return Estimate(time_shift - slope * probe_shift, error, freedom)
 
 
-def memory_growth(old: Sequence[Sequence[int]], new: Sequence[Sequence[int]]) -> Estimate | None:
-    """Each side has the peaks of each of its trials."""
+def growth(old: Sequence[Sequence[float]], new: Sequence[Sequence[float]]) -> Estimate | None:
+    """Each side has the values of each of its trials."""
     # A leak adds up from round to round, so both sides are cut to the same rounds.
     rounds = min(map(len, (*old, *new)), default=0)
-    sides = [[float(np.mean(peaks[:rounds])) for peaks in side] for side in (old, new)]
+    sides = [[float(np.mean(values[:rounds])) for values in side] for side in (old, new)]
     freedom = len(sides[0]) + len(sides[1]) - 2
     if not all(sides) or freedom < 1:
         return None

@@ -3,30 +3,27 @@
 import enum
 from dataclasses import dataclass
 
+from gcsperf.declarations.figure import Figure
+
 
 class Verdict(enum.StrEnum):
+    """Worst first."""
+
     REGRESSED = "regressed"
-    IMPROVED = "improved"
-    UNCHANGED = "unchanged"
-    INCONCLUSIVE = "inconclusive"
-    NEW = "new"
+    UNJUDGED = "unjudged"
     MISSING = "missing"
+    INCONCLUSIVE = "inconclusive"
+    IMPROVED = "improved"
+    NEW = "new"
+    UNCHANGED = "unchanged"
 
 
-WORST_FIRST = (
-    Verdict.REGRESSED,
-    Verdict.MISSING,
-    Verdict.INCONCLUSIVE,
-    Verdict.IMPROVED,
-    Verdict.NEW,
-    Verdict.UNCHANGED,
-)
+WORST_FIRST = tuple(Verdict)
 
 
 @dataclass(frozen=True)
 class Finding:
-    figure: str
-    """`time`, `memory`, `device_memory`, or the name of a count."""
+    figure: Figure
     verdict: Verdict
     old: float
     new: float
@@ -36,3 +33,13 @@ class Finding:
     caveat: str = ""
     wants_more: bool = False
     """Another trial could change the verdict."""
+
+
+def worsening(figure: Figure, growth: float) -> float:
+    return growth if figure.worse == "higher" else -growth
+
+
+def beyond(worse_by: float, tolerance: float) -> Verdict:
+    if abs(worse_by) <= tolerance:
+        return Verdict.UNCHANGED
+    return Verdict.REGRESSED if worse_by > 0 else Verdict.IMPROVED

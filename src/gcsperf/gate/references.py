@@ -1,11 +1,11 @@
 """Which stored row a new row is compared with."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gcsperf.results import identity
+from gcsperf.results import work
 from gcsperf.results.record import Row, Run
 
 HISTORY_KEPT = 30
@@ -16,93 +16,130 @@ class Stored:
     row: Row
     run: Run
 
+    @property
+    def has_timings(self) -> bool:
+        return self.run.timings and len(self.row.trials) != 1
+
 
 @dataclass(frozen=True)
 class Reference:
-    counts: Stored | None = None
-    timings: Stored | None = None
+    portable: Stored | None = None
+    """For the figures that hold on any machine."""
+    timed: Stored | None = None
+    """For the others."""
     history: tuple[Row, ...] | None = ()
     """None where the reference's trials took turns with the row's."""
-    why_not: str = ""
-    """Why a stored row of this name gave no timings to compare with."""
+    why_untimed: str = ""
+    other_work: tuple[str, ...] = ()
+    """Baselines have this row's name, and none its work. This is how the nearest differs."""
+
+
+def oldest_first(runs: Iterable[Run]) -> list[Run]:
+    """By number where numbers tell, since clocks disagree; by date where branches took the same.
+
+    A run was saved after some run of each lower number, whatever its own date says.
+    """
+    by_number: dict[int, list[Run]] = defaultdict(list)
+    for run in runs:
+        by_number[run.number].append(run)
+    dated, earliest = [], ""
+    for number in sorted(by_number):
+        dated += [(max(run.date, earliest), run) for run in by_number[number]]
+        earliest = max(earliest, min(run.date for run in by_number[number]))
+    return [run for _, run in sorted(dated, key=lambda pair: pair[0])]
 
 
 class Baselines:
-    def __init__(
-        self,
-        runs: Sequence[Run],
-        machine: Mapping[str, Any],
-        picked: bool = False,
-        use_timings: bool = True,
-    ) -> None:
-        """`runs` is oldest first. Runs that the user `picked` serve whatever their kind."""
-        self.runs = [run for run in runs if picked or run.is_baseline]
-        self._machine = machine
-        self._picked = picked
-        self._use_timings = use_timings
+    """The stored runs, as seen from one new run, whose rows need not be known yet."""
+
+    def __init__(self, runs: Sequence[Run], new: Run, picked: bool = False) -> None:
+        """Runs that the user `picked` serve whatever their kind."""
+        self.runs = oldest_first(run for run in runs if picked or run.is_baseline)
+        self._new, self._picked = new, picked
         self._stored: dict[str, list[Stored]] = defaultdict(list)
-        self._history: dict[str, list[Row]] = defaultdict(list)
+        self._history: dict[str, list[Stored]] = defaultdict(list)
         for run in self.runs:
             for row in run.rows:
                 self._stored[row.name].insert(0, Stored(row, run))
-        for run in runs:
-            if not (picked or run.is_baseline or run.is_red) and self.is_this_machine(run):
+        for run in sorted(runs, key=lambda run: run.date):
+            is_green = not (picked or run.is_baseline or run.red)
+            if is_green and run.probe == new.probe and self.is_this_machine(run):
                 for row in run.rows:
-                    self._history[row.name].append(row)
+                    self._history[row.name].append(Stored(row, run))
+
+    def machine_changes(self, run: Run) -> list[str]:
+        machines = [dict(run.machine), dict(self._new.machine)]
+        if 1 in (run.format, self._new.format):  # It did not record this.
+            for machine in machines:
+                machine.pop("cpu_quota", None)
+        return work.differences(*machines)
 
     def is_this_machine(self, run: Run) -> bool:
-        if not run.is_plain and "workers" in self._machine:
-            return run.machine == self._machine
+        machine = self._new.machine
+        if not (run.plain or self._new.plain):
+            return not self.machine_changes(run)
         # A plain file says little of its machine. One that the user picked is taken on trust.
-        cpu = str(self._machine.get("cpu", ""))
-        is_alike = cpu.startswith(str(run.machine.get("cpu", "")))
-        return self._picked or (is_alike and self._machine.get("workers") == 1)
+        is_alike = str(machine.get("cpu", "")).startswith(str(run.machine.get("cpu", "")))
+        return self._picked or (is_alike and machine.get("workers", 1) == 1)
+
+    def gates_timings(self, stored: Stored) -> bool:
+        return stored.has_timings and self.is_this_machine(stored.run)
 
     def reference(self, row: Row) -> Reference:
         named = self._stored.get(row.name, [])
-        same = [s for s in named if s.row.work == row.work or not (s.row.trials and row.trials)]
-        counts = next((s for s in same if s.row.counts and row.counts), None)
-        timed = [s for s in same if self._use_timings and has_timings(s)]
-        timings = next((s for s in timed if self.is_this_machine(s.run)), None)
-        why_not = ""
-        if timed and not timings:
-            changed = identity.differences(timed[0].run.machine, self._machine)
-            why_not = f"its timing baseline is of another machine ({', '.join(changed)})"
-        elif named and not same:
-            changed = identity.differences(named[0].row.work, row.work)
-            why_not = f"its baseline did other work ({', '.join(changed[:4])})"
-        history = [
-            earlier for earlier in self._history.get(row.name, []) if earlier.work == row.work
-        ]
-        return Reference(counts, timings, tuple(history[-HISTORY_KEPT:]), why_not)
+        same = [stored for stored in named if not _changes(stored, row)]
+        if named and not same:
+            nearest = min((_changes(stored, row) for stored in named), key=len)
+            return Reference(other_work=tuple(nearest))
+        candidates = [stored for stored in named if self._new.timings and stored.has_timings]
+        timed = next((s for s in same if self._new.timings and self.gates_timings(s)), None)
+        why = ""
+        if candidates and not timed:
+            stored = min(candidates, key=lambda stored: len(_changes(stored, row)))
+            changed, what = _changes(stored, row), "did other work"
+            if not changed:
+                changed, what = self.machine_changes(stored.run), "is of another machine"
+            why = f"its timing baseline {what} ({', '.join(changed[:4])})"
+        history = [s.row for s in self._history.get(row.name, []) if not _changes(s, row)]
+        portable = next((s for s in same if s.row.trials or not s.run.plain), None)
+        return Reference(portable, timed, tuple(history[-HISTORY_KEPT:]), why)
 
-    def of_tests(self, work: Mapping[str, Mapping[str, Any]]) -> list[Stored]:
-        """The rows that these tests could be compared with, given what is known of their work."""
-        return [
-            stored
-            for named in self._stored.values()
-            for stored in named
-            if stored.row.test in work
-            and all(stored.row.work.get(k, v) == v for k, v in work[stored.row.test].items())
-        ]
+    def references(self, rows: Iterable[Row]) -> dict[str, Reference]:
+        return {row.name: self.reference(row) for row in rows}
+
+    def of_tests(self, tests: Iterable[str]) -> list[Stored]:
+        wanted = set(tests)
+        return [s for named in self._stored.values() for s in named if s.row.test in wanted]
 
     def expected(self, profile: Mapping[str, Any]) -> list[Stored]:
         """The rows that a whole run with these options should have."""
         rows: dict[str, Stored] = {}
+
+        def is_for(run: Run, row: Row) -> bool:
+            own, other = (_relevant(each, row) for each in (profile, run.profile))
+            return self._picked or run.plain or own == other
+
         for run in self.runs:
-            if self._picked or run.is_plain or run.profile == profile:
-                for name in run.retired:
-                    rows.pop(name, None)
-                for row in run.rows:
-                    # Of two machines' baselines, this one's says what applies here.
-                    known = rows.get(row.name)
-                    if not (known and self.gates_timings(known)):
-                        rows[row.name] = Stored(row, run)
+            for name in run.retired:
+                if name in rows and is_for(run, rows[name].row):
+                    del rows[name]
+            for row in run.rows:
+                # Of two machines' baselines, this one's says what applies here.
+                known = rows.get(row.name)
+                if is_for(run, row) and not (known and self.gates_timings(known)):
+                    rows[row.name] = Stored(row, run)
         return list(rows.values())
 
-    def gates_timings(self, stored: Stored) -> bool:
-        return has_timings(stored) and self.is_this_machine(stored.run)
+
+def _changes(stored: Stored, row: Row) -> list[str]:
+    if not (stored.row.trials and row.trials):  # A plain row has no work identity.
+        return []
+    return work.changes(stored.row, stored.run, row.work, row.identity)
 
 
-def has_timings(stored: Stored) -> bool:
-    return stored.run.has_timings and len(stored.row.trials) != 1
+def _relevant(profile: Mapping[str, Any], row: Row) -> dict[str, Any]:
+    """The options, and the settings of the row's own workload."""
+    prefix = f"{row.identity.workload}."
+    return {
+        key: value for key, value in profile.items() if "." not in key or key.startswith(prefix)
+    }

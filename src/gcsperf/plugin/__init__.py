@@ -9,18 +9,16 @@ from typing import Any
 
 import pytest
 
+from gcsperf import logs
 from gcsperf.errors import UsageError
-from gcsperf.experiments import TURNS
-from gcsperf.gate.outcome import COULD_NOT_JUDGE
-from gcsperf.plugin import hosts, signals, stock
+from gcsperf.experiments import TURNS, messages
+from gcsperf.options import DECLARED, load_options
+from gcsperf.plugin import configuration, hosts, judging, measuring, planning, signals, stock
 from gcsperf.plugin.closing import Closing
-from gcsperf.plugin.context import CONTEXT, ERROR, Context
-from gcsperf.plugin.planning import Planning
+from gcsperf.plugin.configuration import CONFIGURATION
+from gcsperf.plugin.resources import RESOURCES, Resources
 from gcsperf.plugin.turns import Turns
 from gcsperf.report import markdown
-from gcsperf.settings import DECLARED, load_options
-
-pytest_plugins = ["gcsperf.plugin.measuring"]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -45,39 +43,44 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "perf_threshold(value): the slowdown that fails this test")
     config.addinivalue_line("markers", "workload(name): whose settings this test runs with")
     flags = {name: config.getoption(f"perf_{name}") for name in (*DECLARED, "set")}
-    options = None
+    config.add_cleanup((cleanups := contextlib.ExitStack()).close)
+    if config.get_verbosity() > 0:
+        cleanups.enter_context(logs.shown())
+    turns = Turns(int(os.environ.pop(TURNS))) if TURNS in os.environ else None
+    summary = flags["summary"]
     try:
         options = load_options(flags, os.environ, config.rootpath)
-        asked, cluster = stock.take_over(config), hosts.join(config, options)
-        with cluster.agreeing():
-            context = config.stash[CONTEXT] = Context.load(config, asked, options, cluster)
+        summary, benchmark = options.summary, stock.take_over(config)
+        with (cluster := hosts.join(config, options)).agreeing():
+            known = configuration.load(config, options, benchmark, cluster.place)
+        resources = config.stash[RESOURCES] = Resources(known, cluster)
+        config.stash[CONFIGURATION] = known
+        if turns:
+            turns.begin(config)
     except UsageError as error:
+        if turns:
+            turns.send(messages.Refused(str(error)))
         with contextlib.suppress(OSError):  # Or an earlier run's summary would stand.
-            summary = options.summary if options else flags["summary"]
-            markdown.publish(markdown.summary(None, [f"{ERROR}{error}"], COULD_NOT_JUDGE), summary)
+            markdown.publish(markdown.refusal(error), summary)
         raise pytest.UsageError(str(error)) from None
     # Also on an xdist controller, whose workers clean up when it ends in order.
-    (handlers := contextlib.ExitStack()).enter_context(signals.ending_like_ctrl_c())
-    config.add_cleanup(handlers.close)
-    config.add_cleanup(context.close)
-    config.pluginmanager.register(Planning(context))
-    in_step = hosts.InStep(context)
+    cleanups.enter_context(signals.ending_like_ctrl_c())
+    config.add_cleanup(resources.close)
+    for plugin in (planning, measuring, judging, Closing(config)):
+        config.pluginmanager.register(plugin)
     if cluster.place.size > 1:
-        config.pluginmanager.register(in_step)
-    config.pluginmanager.register(Closing(context, in_step))
-    if descriptor := os.environ.pop(TURNS, None):
-        config.pluginmanager.register(Turns(context, int(descriptor)))
+        config.pluginmanager.register(hosts.InStep(resources))
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
-    node.workerinput["gcsperf_machine"] = node.config.stash[CONTEXT].machine
+    node.workerinput["gcsperf_machine"] = node.config.stash[CONFIGURATION].run.machine
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
-    stock.resume(session.config, session.config.stash[CONTEXT].asked)
+    stock.resume(session.config, session.config.stash[CONFIGURATION].benchmark)
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:
-    return config.stash[CONTEXT].header()
+    return config.stash[CONFIGURATION].header()

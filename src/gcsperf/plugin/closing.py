@@ -1,231 +1,194 @@
-"""At the end of the session: one verdict, one file, one table."""
+"""At the end of the session: one conclusion, one file, one table."""
 
 import dataclasses
+import os
 import shlex
 from collections.abc import Generator
+from pathlib import Path
 from typing import Any
 
+import msgspec
 import pytest
+from msgspec.structs import replace
 
-from gcsperf.gate import timings, verdicts
+from gcsperf.errors import FAILED, PASSED
+from gcsperf.gate.conclusion import Conclusion, Events
 from gcsperf.gate.findings import Verdict
-from gcsperf.gate.outcome import COULD_NOT_JUDGE, FAILED, Outcome, likely_renamed
-from gcsperf.gate.references import Reference
-from gcsperf.plugin import stock
-from gcsperf.plugin.context import ERROR, Context, Plan, is_dry
-from gcsperf.plugin.hosts import InStep
-from gcsperf.report import markdown, terminal
+from gcsperf.plugin import hosts, stock
+from gcsperf.plugin.configuration import CONFIGURATION, is_dry, is_worker
+from gcsperf.plugin.judging import Result, conclude_on
+from gcsperf.plugin.planning import PLAN, Plan, planned_run
+from gcsperf.plugin.resources import RESOURCES
+from gcsperf.report import markdown, table, terminal
 from gcsperf.results import reading, writing
 from gcsperf.results.record import Row, Run
 from gcsperf.results.storage import Storage
 
-_COLOURS = {
-    "REGRESSED": "red",
-    "CANNOT JUDGE": "red",
-    "inconclusive": "yellow",
-    "missing": "yellow",
-}
+_COLOURS = {"red": ("REGRESSED", "UNJUDGED", "CANNOT JUDGE"), "yellow": ("inconclusive", "missing")}
+
+
+class WorkerOutput(msgspec.Struct, frozen=True):
+    plan: Plan
+    notes: list[str]
+    errors: list[str]
 
 
 class Closing:
-    def __init__(self, context: Context, in_step: InStep) -> None:
-        self._context = context
-        self._in_step = in_step
-        self._outcome: Outcome | None = None
-        self._table: list[str] = []
-        self._rows: dict[str, list[Row]] = {}
-        self._broken: set[str] = set()
-        self._node_ids: dict[str, Any] = {}
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._known, self._resources = config.stash[CONFIGURATION], config.stash[RESOURCES]
+        self._results: dict[str, Result] = {}
+        self._node_ids: dict[str, str] = {}
+        self._failed_verdicts = 0
         self._lines: list[str] = []
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if sent := getattr(report, "gcsperf", None):
-            self._node_ids[sent["test"]] = report.nodeid
-            rows = self._rows.setdefault(sent["test"], [])
-            if report.when == "call":
-                rows[:] = map(reading.decode_row, sent["rows"])
-            if sent["is_broken"]:
-                self._broken.add(sent["test"])
+            result = msgspec.convert(sent, Result)
+            self._node_ids[result.test] = str(report.nodeid)
+            if report.when != "teardown" or result.failure:  # Of a rerun, the last attempt stands.
+                self._results[result.test] = result
+            if report.failed and result.failure != "broken":
+                self._failed_verdicts += 1
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         if sent := getattr(node, "workeroutput", {}).pop("gcsperf", None):
-            self._context.plan = Plan(**sent["plan"])
-            self._context.notes += sent["notes"]
+            output = msgspec.convert(sent, WorkerOutput)
+            if not self._config.stash.get(PLAN, Plan()).refusal:
+                self._config.stash[PLAN] = output.plan
+            self._resources.notes += output.notes
+            self._resources.errors += output.errors
 
     # Outermost, so that it comes before pytest-benchmark makes its own table.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
-        context = self._context
-        self._in_step.hand_in_notes(session)
-        context.close()
-        if context.is_worker:
-            output = context.config.workeroutput  # type: ignore[attr-defined]
-            output["gcsperf"] = {"plan": dataclasses.asdict(context.plan), "notes": context.notes}
-        elif context.cluster.is_first and not is_dry(context.config):
-            self._report(session)
+        config, resources = self._config, self._resources
+        hosts.hand_in_notes(session, resources)
+        resources.close()
+        plan = config.stash.get(PLAN, Plan())
+        if is_worker(config):
+            output = WorkerOutput(plan, resources.notes, resources.errors)
+            config.workeroutput["gcsperf"] = msgspec.to_builtins(output)  # type: ignore[attr-defined]
+        elif resources.cluster.is_first and not is_dry(config):
+            session.exitstatus = self._finish(session, plan).exit_code
         return (yield)
 
-    def _report(self, session: pytest.Session) -> None:
-        context = self._context
-        is_said = session.exitstatus == pytest.ExitCode.USAGE_ERROR
-        if any(note.startswith(ERROR) for note in context.notes):
-            session.exitstatus = session.exitstatus or FAILED
-        if context.plan.refusal:
-            self._lines = [f"{ERROR}{context.plan.refusal}"]
-            session.exitstatus = COULD_NOT_JUDGE
-        elif self._rows and not context.asked.disabled:
-            self._conclude(session)
-        self._lines += [line for note in context.notes for line in terminal.wrap(note)]
-        text = markdown.summary(self._outcome, self._lines, int(session.exitstatus))
-        if context.plan.refusal and is_said:
-            del self._lines[0]
+    def _finish(self, session: pytest.Session, plan: Plan) -> Conclusion:
+        config, benchmark, summary = (
+            self._config,
+            self._known.benchmark,
+            self._known.options.summary,
+        )
+        order = {test: place for place, test in enumerate(plan.tests)}
+        results = sorted(self._results.values(), key=lambda result: order.get(result.test, 0))
+        rows = [reading.decode_row(entry) for result in results for entry in result.entries]
+        events = self._events(session, plan, rows)
+        described = stock.describe_run(config, benchmark.keeps_result) if rows else {}
+
+        def with_refusal(text: str) -> Conclusion:
+            refused = dataclasses.replace(events, refusals=[*events.refusals, text])
+            return conclude_on(config, rows, refused, stock=described)
+
+        conclusion, kept = conclude_on(config, rows, events, stock=described), []
         try:
-            if context.plan.tests or context.plan.refusal or context.options.summary:
-                markdown.publish(text, context.options.summary)
+            if rows:
+                kept = self._keep(conclusion, events)
+            elif benchmark.keeps_result and results and not benchmark.disabled:
+                kept = ["nothing was measured, so nothing was saved"]
+                conclusion = with_refusal(kept.pop()) if benchmark.save else conclusion
         except OSError as error:
-            self._lines.append(f"{ERROR}the summary was not written: {error}")
-            session.exitstatus = session.exitstatus or COULD_NOT_JUDGE
+            conclusion = with_refusal(f"the result was not saved: {error}")
+        lines = [*terminal.evidence(conclusion), *self._advice(conclusion), *kept]
+        try:
+            if plan.tests or plan.refusal or summary:
+                markdown.publish(markdown.summary(conclusion, lines), summary)
+        except OSError as error:
+            conclusion = with_refusal(f"the summary was not written: {error}")
+            lines = [*terminal.evidence(conclusion), *kept]
+        is_plain = not (conclusion.is_compared or any(row.trials for row in rows))
+        if session.exitstatus != pytest.ExitCode.USAGE_ERROR:  # Which pytest says itself.
+            self._lines = lines if is_plain else [*table.lines(conclusion), "", *lines]
+        timed = {j.row.name: j.reference.timed for j in conclusion.judgements if j.reference.timed}
+        stock.show(config, benchmark, rows, timed)
+        return conclusion
 
-    def _conclude(self, session: pytest.Session) -> None:
-        context, asked = self._context, self._context.asked
-        order = {test: place for place, test in enumerate(context.plan.tests)}
-        sound = sorted(self._rows.keys() - self._broken, key=lambda test: order.get(test, 0))
-        rows = [row for test in sound for row in self._rows[test]]
-        described = stock.describe_run(context.config, with_machine=asked.keeps_result)
-        run = dataclasses.replace(context.run(), rows=tuple(rows), stock=described)
-        compared, hosts = {}, context.cluster.place.hosts
-        if asked.compare:
-            outcome = self._judge(rows)
-            session.exitstatus = session.exitstatus or outcome.exit_code
-            # A broken test explains itself, and better than "nothing was compared" would.
-            if rows or not self._broken:
-                self._outcome = outcome
-                self._table = [*terminal.table(outcome.judgements, hosts=hosts), ""]
-                changes = terminal.changed_since(outcome.judgements, run)
-                self._lines += terminal.evidence(outcome, changes) + self._advice(outcome)
-            compared = {j.row.name: s for j in outcome.judgements if (s := j.reference.timings)}
-        elif any(row.trials for row in rows):
-            unjudged = [verdicts.Judgement(row, Reference()) for row in rows]
-            self._lines += terminal.table(unjudged, is_compared=False, hosts=hosts)
-            self._lines.append("not compared: add --benchmark-compare to judge these rows")
-        self._lines += self._notes(rows)
-        if asked.keeps_result:
-            self._keep(session, run)
-        stock.show(context.config, asked, rows, compared)
+    def _events(self, session: pytest.Session, plan: Plan, rows: list[Row]) -> Events:
+        baselines, measured = self._known.baselines, {row.name for row in rows}
+        gone, skipped = [], []
+        for stored in baselines.expected(planned_run(self._config).profile):
+            row, result = stored.row, self._results.get(stored.row.test)
+            if row.name in measured or (result and result.failure == "broken"):
+                continue
+            if row.name in plan.gone or (result and result.entries):
+                gone.append(row)
+            elif result or (row.test in plan.inapplicable and baselines.gates_timings(stored)):
+                skipped.append(row)
+        status = int(session.exitstatus)
+        if plan.refusal or (status == FAILED and 0 < session.testsfailed == self._failed_verdicts):
+            status = PASSED
+        return Events(
+            gone=gone,
+            skipped=skipped,
+            broken=sorted(r.test for r in self._results.values() if r.failure == "broken"),
+            errors=self._resources.errors,
+            refusals=[plan.refusal] if plan.refusal else [],
+            notes=[*plan.notes, *self._resources.notes],
+            status=status,
+        )
 
-    def _judge(self, rows: list[Row]) -> Outcome:
-        baselines, plan = self._context.baselines, self._context.plan
-        judged = [verdicts.judge(row, baselines.reference(row), plan.rows) for row in rows]
-        measured = {row.name for row in rows}
-        absent = [
-            verdicts.missing(stored.row)
-            for stored in baselines.expected(self._context.profile)
-            if stored.row.name not in measured
-            and (
-                stored.row.name in plan.gone
-                or stored.row.test in self._rows.keys() - self._broken
-                or (stored.row.test in plan.inapplicable and baselines.gates_timings(stored))
-            )
-        ]
-        gone = [j for j in absent if j.row.name in plan.gone or self._rows.get(j.row.test)]
-        is_strict = self._context.options.gate == "strict"
-        return Outcome([*judged, *absent], is_strict, likely_renamed(gone, judged))
-
-    def _advice(self, outcome: Outcome) -> list[str]:
-        lines = []
-        if outcome.on_counts_alone and self._context.options.gate != "counts":
-            lines.append("to gate timings on this machine, run once with --benchmark-save=NAME")
-        failed = [j.row.test for j in outcome.judgements if j.verdict is Verdict.REGRESSED]
-        if failed:
-            lines.append(f"rerun:   {shlex.join(self._rerun(failed[0]))}")
-            lines.append(
-                "accept:  the same with --benchmark-save=REASON in place of --benchmark-compare"
-            )
-        return lines
-
-    def _rerun(self, test: str) -> list[str]:
-        config, asked = self._context.config, self._context.asked
-        node_id = self._node_ids[test]
-        command = ["pytest", str(config.cwd_relative_nodeid(node_id))]
-        if str(node_id) != test:  # The installed suite.
-            command = ["gcsperf", "run", "-k", f"{test[5:].replace('::', ' and ')}"]
+    def _advice(self, conclusion: Conclusion) -> list[str]:
+        failed = conclusion.having(Verdict.REGRESSED) + conclusion.having(Verdict.UNJUDGED)
+        if not failed:
+            return []
+        config, benchmark, test = self._config, self._known.benchmark, failed[0].row.test
+        file, _, name = test.partition("::")
+        file = os.path.relpath(config.rootpath / file, config.invocation_params.dir)
+        command = ["pytest", f"{file}::{name}"]
+        if self._node_ids[test] != test:  # The installed suite.
+            command = ["gcsperf", "run", "-k", test.partition("/")[2].replace("::", " and ")]
         for name, value in vars(config.option).items():
             if name.startswith("perf_") and name != "perf_keep" and value:
                 for each in value if isinstance(value, list) else [value]:
                     command.append(f"--perf-{name.removeprefix('perf_')}={each}")
-        if "storage" in asked.given:
-            command.append(f"--benchmark-storage={asked.storage}")
-        picked = f"={asked.compare}" if isinstance(asked.compare, str) else ""
-        return [*command, f"--benchmark-compare{picked}"]
-
-    def _notes(self, rows: list[Row]) -> list[str]:
-        notes = []
-        reasons = list(self._context.plan.inapplicable.values())
-        for reason in dict.fromkeys(reasons):
-            notes.append(f"{reasons.count(reason)} test(s) do not apply here: {reason}")
-        if any("synthetic" in row.work.values() for row in rows):
-            notes.append("data is synthetic, with the real set's shape, where none was given")
-        busy = [r for r in rows if 2 * len(timings.undisturbed(r.trials)) < len(r.trials)]
-        if busy and self._context.options.gate != "counts":
-            notes.append(f"something else was using this machine during {len(busy)} row(s)")
-            notes += ["save again when it is idle: this baseline is slow"] * bool(
-                self._context.asked.save
-            )
-        if self._broken:
-            first = min(self._broken)
-            notes.append(f"{len(self._broken)} test(s) broke and have no row, such as {first}")
-        return [line for note in notes for line in terminal.wrap(note)]
-
-    def _keep(self, session: pytest.Session, run: Run) -> None:
-        context, asked = self._context, self._context.asked
-        if not run.rows:
-            self._lines.append("nothing was measured, so nothing was saved")
-            session.exitstatus = session.exitstatus or (COULD_NOT_JUDGE if asked.save else 0)
-            return
-        is_red = session.exitstatus != 0
-        is_baseline = bool(asked.save) and not is_red
-        measured = {row.name for row in run.rows}
-        dropped = [
-            stored.row.name
-            for stored in context.baselines.expected(context.profile)
-            if self._rows.get(stored.row.test) and stored.row.name not in measured
+        if "storage" in benchmark.given:
+            command.append(f"--benchmark-storage={benchmark.storage}")
+        picked = f"={benchmark.compare}" if isinstance(benchmark.compare, str) else ""
+        return [
+            f"rerun:   {shlex.join([*command, f'--benchmark-compare{picked}'])}",
+            "accept:  the same with --benchmark-save=REASON in place of --benchmark-compare",
         ]
-        run = dataclasses.replace(
-            run,
-            is_baseline=is_baseline,
-            is_red=is_red,
-            reason=asked.save or "",
-            retired=(*context.plan.gone, *dropped) if is_baseline else (),
-        )
-        try:
-            if name := asked.save or asked.autosave:
-                path = Storage(asked.storage).save(name, self._document(run, asked.save_data))
-                kind = "the baseline" if is_baseline else "history, not as a baseline"
-                why = ", since the run went red" * (is_red and bool(asked.save))
-                self._lines.append(f"saved as {kind}{why}: {self._shown(path)}")
-            if asked.json:
-                asked.json.parent.mkdir(parents=True, exist_ok=True)
-                writing.write(asked.json, self._document(run, with_data=True))
-                self._lines.append(f"wrote {self._shown(asked.json)}")
-        except OSError as error:
-            self._lines.append(f"{ERROR}the result was not saved: {error}")
-            session.exitstatus = session.exitstatus or COULD_NOT_JUDGE
+
+    def _keep(self, conclusion: Conclusion, events: Events) -> list[str]:
+        benchmark, lines, is_red = self._known.benchmark, [], conclusion.exit_code != PASSED
+        run = replace(conclusion.run, red=is_red)
+        if benchmark.save and not is_red:
+            run = replace(run, kind="baseline", retired=tuple(row.name for row in events.gone))
+        if name := benchmark.save or benchmark.autosave:
+            path = Storage(benchmark.storage).save(name, self._document(run, benchmark.save_data))
+            kind = "the baseline" if run.is_baseline else "history, not as a baseline"
+            why = ", since the run went red" if is_red and benchmark.save else ""
+            lines.append(f"saved as {kind}{why}: {self._shown(path)}")
+        if benchmark.json:
+            benchmark.json.parent.mkdir(parents=True, exist_ok=True)
+            writing.write(benchmark.json, self._document(run, with_data=True))
+            lines.append(f"wrote {self._shown(benchmark.json)}")
+        return lines
 
     def _document(self, run: Run, with_data: bool) -> dict[str, Any]:
         document = writing.jsonable(writing.encode(run))
         for entry in () if with_data else document["benchmarks"]:
             del entry["stats"]["data"]
-        stock.let_hooks_update(self._context.config, run.rows, document)
+        stock.let_hooks_update(self._config, run.rows, document)
         return dict(document)
 
-    def _shown(self, path: Any) -> str:
-        return str(path).removeprefix(f"{self._context.config.invocation_params.dir}/")
+    def _shown(self, path: Path) -> str:
+        return str(path).removeprefix(f"{self._config.invocation_params.dir}/")
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self._lines:
+        if any(self._lines):
             terminalreporter.section("gcsperf")
-        for line in (*self._table, *self._lines):
-            marks = {c: True for w, c in _COLOURS.items() if line.startswith(w) or line.endswith(w)}
-            terminalreporter.write_line(line, **marks)
+            for line in self._lines:
+                marks = {c: line.startswith(w) or line.endswith(w) for c, w in _COLOURS.items()}
+                terminalreporter.write_line(line, **marks)

@@ -7,13 +7,15 @@ from collections.abc import Generator
 
 import pytest
 
-from gcsperf.errors import UsageError, WorkloadError
-from gcsperf.gate.outcome import FAILED
-from gcsperf.plugin.context import ERROR, Context, is_dry, name_of
+from gcsperf.errors import FAILED, UsageError, WorkloadError
+from gcsperf.options import Options
+from gcsperf.plugin.configuration import CONFIGURATION, is_dry
+from gcsperf.plugin.items import name_of
+from gcsperf.plugin.resources import RESOURCES, Resources
 from gcsperf.ranks.cluster import Cluster
 from gcsperf.ranks.placement import locate
-from gcsperf.results import identity
-from gcsperf.settings import Options
+from gcsperf.results.record import Run
+from gcsperf.results.work import differences
 
 
 def join(config: pytest.Config, options: Options) -> Cluster:
@@ -33,42 +35,59 @@ def join(config: pytest.Config, options: Options) -> Cluster:
     return cluster
 
 
-def require_agreement(context: Context, items: list[pytest.Item]) -> None:
-    if (cluster := context.cluster).place.size == 1:
-        return
-    run = context.run()
+def require_agreement(config: pytest.Config, run: Run, items: list[pytest.Item]) -> None:
+    cluster = config.stash[RESOURCES].cluster
     settings = {
         f"{workload}.{name}": str(value)
-        for workload, values in context.settings.items()
-        for name, value in vars(values).items()
+        for workload, own in config.stash[CONFIGURATION].settings.items()
+        for name, value in vars(own.values).items()
     }
     own = {
         "tests": {"number": len(items)} | {f"test {n}": name_of(i) for n, i in enumerate(items, 1)},
         "settings": {**run.profile, **settings},
         "library versions": {**run.versions, **run.variables},
-        "devices": {name: context.machine[name] for name in ("accelerator", "accelerators")},
+        "devices": {name: run.machine[name] for name in ("accelerator", "accelerators")},
     }
-    first, *others = cluster.exchange(own)
+    first, *others = cluster.exchange(own, dict[str, dict[str, str | int]])
     for index, other in enumerate(others, 1):
         for what in reversed(own):  # A version or a setting may be why the tests differ.
-            if found := identity.differences(first[what], other[what]):
+            if found := differences(first[what], other[what]):
                 raise UsageError(
                     f"{cluster.place.name(index)} has other {what} than host 0 "
                     f"({', '.join(found[:3])}); run the same command and image on every host"
                 )
 
 
+def hand_in_notes(session: pytest.Session, resources: Resources) -> None:
+    """Before the first pytest closes the store and reports."""
+    if (cluster := resources.cluster).place.size == 1:
+        return
+    if session.exitstatus == pytest.ExitCode.INTERRUPTED:
+        cluster.leave("was interrupted")
+    if not cluster.is_first:
+        resources.close()
+    with contextlib.suppress(WorkloadError):
+        for own in (resources.notes, resources.errors):
+            for index, texts in enumerate(cluster.rejoin(own, list[str])[1:], 1):
+                own.extend(f"{text} (on {cluster.place.name(index)})" for text in texts)
+    if cluster.lost:
+        resources.errors.append(cluster.lost)
+
+
 def cause_of(report: pytest.TestReport) -> str:
     crash = getattr(report.longrepr, "reprcrash", None)
-    return str(crash.message if crash else report.longreprtext).removeprefix("Failed: ")
+    cause = str(crash.message if crash else report.longreprtext).removeprefix("Failed: ")
+    return cause.encode(errors="backslashreplace").decode()
 
 
 class InStep:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._cluster = context.cluster
+    def __init__(self, resources: Resources) -> None:
+        self._errors, self._cluster = resources.errors, resources.cluster
         self._failure = ""
         self._session: pytest.Session | None = None
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self._session = session
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed and not self._failure:
@@ -79,10 +98,9 @@ class InStep:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         self._failure, session = "", item.session
         result = yield
+        own = (self._failure, str(session.shouldfail or session.shouldstop or ""))
         try:
-            endings = self._cluster.rejoin(
-                (self._failure, session.shouldfail or session.shouldstop)
-            )
+            endings = self._cluster.rejoin(own, tuple[str, str])
         except WorkloadError as error:
             session.shouldfail = str(error)
             return result
@@ -91,34 +109,18 @@ class InStep:
                 session.shouldfail = session.shouldfail or stop
             if failure and self._cluster.is_first and not self._failure:
                 where, cause = self._cluster.place.name(index), failure.partition("\n")[0]
-                self._context.notes.append(f"{ERROR}{item.name} failed on {where}: {cause}")
+                self._errors.append(f"{item.name} failed on {where}: {cause}")
         return result
-
-    # Before the first pytest closes the store and reports, the others hand in their notes.
-    def hand_in_notes(self, session: pytest.Session) -> None:
-        self._session, context, cluster = session, self._context, self._cluster
-        if cluster.place.size == 1:
-            return
-        if session.exitstatus == pytest.ExitCode.INTERRUPTED:
-            cluster.leave("was interrupted")
-        if not cluster.is_first:
-            context.close()
-        with contextlib.suppress(WorkloadError):
-            for index, notes in enumerate(cluster.rejoin(context.notes)):
-                if index and cluster.is_first:
-                    context.notes += [f"{note} (on {cluster.place.name(index)})" for note in notes]
-        if cluster.lost:
-            context.notes.append(f"{ERROR}{cluster.lost}")
 
     # Last of all: torchrun ends the others as soon as one exits with an error.
     @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self) -> None:
         if session := self._session:
             sys.stdout.flush()
-            try:
-                session.exitstatus = self._cluster.rejoin(int(session.exitstatus))[0]
-            except WorkloadError:
-                session.exitstatus = session.exitstatus or FAILED
+            codes = [int(session.exitstatus) or FAILED]  # If the first has gone.
+            with contextlib.suppress(WorkloadError):
+                codes = self._cluster.rejoin(int(session.exitstatus), int)
+            session.exitstatus = codes[0]
             if session.exitstatus and not self._cluster.is_first:
                 why = self._cluster.lost or "host 0 has the report"
                 print(f"gcsperf: exit code {int(session.exitstatus)}; {why}")

@@ -1,44 +1,43 @@
-"""The `measure` fixture, and the verdict at the end of each test."""
+"""The `measure` and `settings` fixtures."""
 
 import contextlib
-import dataclasses
-import os
 import statistics
-import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pytest
 from filelock import FileLock
 
+from gcsperf import figures
 from gcsperf.backends import Backend
 from gcsperf.errors import WorkloadError
-from gcsperf.gate import timings, verdicts
-from gcsperf.gate.findings import Verdict
-from gcsperf.plugin import stock
-from gcsperf.plugin.context import CONTEXT, Context, name_of
+from gcsperf.gate import verdicts
+from gcsperf.gate.rules import timed
+from gcsperf.plugin import items, judging, stock
+from gcsperf.plugin.configuration import CONFIGURATION, is_worker
+from gcsperf.plugin.planning import PLAN
+from gcsperf.plugin.resources import RESOURCES
 from gcsperf.ranks.group import ProcessGroup
-from gcsperf.report import terminal
-from gcsperf.results import identity, reading, writing
-from gcsperf.results.record import Row
+from gcsperf.results import work, writing
+from gcsperf.results.record import Identity, Row
 from gcsperf.runner import trials
 from gcsperf.runner.measured import Measured
+from gcsperf.runner.stopwatch import Task
 
-ROWS = pytest.StashKey[list[Row]]()
-_SOUND = pytest.StashKey[list[Row]]()
+STOP_RULE = pytest.StashKey[Callable[[Sequence[Row], dict[str, str]], bool]]()
+"""Under `gcsperf ab`, it says in the gate's place whether a test has had enough trials."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Measure:
-    _context: Context
     _item: pytest.Item
     _benchmark: Any
     _folders: pytest.TempPathFactory
 
     def __call__(
         self,
-        workload: Callable[..., None],
+        workload: Callable[..., None] | str,
         /,
         *,
         on: ProcessGroup,
@@ -51,22 +50,31 @@ class Measure:
 
         Pass `counts=False` where the requests made are a race, so that none are recorded.
         """
-        context, item = self._context, self._item
-        if ROWS in item.stash:
+        item, stash = self._item, self._item.config.stash
+        if judging.ROWS in item.stash:
             raise RuntimeError("measure() runs once in a test; parametrize the test instead")
         if rounds < 1:
             raise ValueError(f"rounds={rounds}: must be at least 1")
-        work = {"ranks": on.size, "device": on.device} | context.known_work(item)
-        work |= identity.describe(arguments)
-        options = context.options
-        job = trials.Job(
-            workload, arguments, on, rounds, bucket, counts, options.deadline, options.keep
+        known, resources = stash[CONFIGURATION], stash[RESOURCES]
+        options, declared, client = known.options, items.workload_of(item), items.client_of(item)
+        own = {"ranks": on.size, "device": on.device} | items.own_work(item)
+        fields, defaults = work.describe(own, arguments, options, workload)
+        name, version = (declared.name, declared.version) if declared else ("", 1)
+        identity = Identity(work.FORMAT, name, version, defaults)
+
+        gauges = {f.name: f.gauge for f in known.catalog.figures.values() if f.gauge}
+        patches = [w.patch for w in client.needed_workarounds() if w.patch] if client else []
+        task = Task(
+            workload, arguments, on, rounds, gauges, patches, client.reset if client else None
         )
+        preload = [module for each in (client, declared) if each for module in each.preload]
+        reported = [f for f in known.catalog.figures.values() if f not in figures.BUILT_IN]
+        job = trials.Job(task, bucket, options.deadline, counts, options.keep, preload, reported)
 
         def is_enough(so_far: Measured) -> bool:
-            rows = self._rows(so_far, work)
-            if context.referee:
-                return context.referee(rows, so_far.imported)
+            rows = self._rows(so_far, fields, identity)
+            if STOP_RULE in stash:
+                return stash[STOP_RULE](rows, so_far.imported)
             if rows and self._is_enough(rows):
                 return True
             self._show_progress(so_far.count + 1)
@@ -74,33 +82,35 @@ class Measure:
 
         try:
             with self._alone_on(on.device):
-                measured = trials.measure(job, context.launcher, context.cluster, is_enough)
+                measured = trials.measure(job, resources.launcher, resources.cluster, is_enough)
         except WorkloadError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
-        item.stash[ROWS] = self._rows(measured, work) if context.cluster.is_first else []
+        is_first = resources.cluster.is_first
+        item.stash[judging.ROWS] = self._rows(measured, fields, identity) if is_first else []
 
     def _alone_on(self, device: str) -> contextlib.AbstractContextManager[object]:
         """A test's ranks take all the devices, so xdist's workers take turns."""
-        if device == "cpu" or not self._context.is_worker:
+        if device == "cpu" or not is_worker(self._item.config):
             return contextlib.nullcontext()
         return FileLock(self._folders.getbasetemp().parent / "gcsperf-devices.lock")
 
-    def _rows(self, measured: Measured, work: dict[str, Any]) -> list[Row]:
-        test = name_of(self._item)
+    def _rows(self, measured: Measured, fields: dict[str, Any], identity: Identity) -> list[Row]:
+        test = items.name_of(self._item)
         rows: list[Row] = []
-        figures = {name: statistics.median(values) for name, values in measured.figures.items()}
+        reported = {name: statistics.median(values) for name, values in measured.figures.items()}
         for part, taken in measured.trials.items():
-            suffix, is_whole = f":{part}" * bool(part), not rows
+            suffix, is_whole = f":{part}" if part else "", not rows
             rows.append(
                 Row(
                     name=test + suffix,
                     test=test,
                     stats=writing.summarize([time for trial in taken for time in trial.times]),
                     trials=tuple(taken),
-                    work=work,
-                    threshold=self._context.threshold(self._item, test + suffix),
+                    work=fields,
+                    identity=identity,
+                    threshold=items.threshold_of(self._item, test + suffix),
                     payload=measured.payload if is_whole else None,
-                    figures=figures if is_whole else {},
+                    figures=reported if is_whole else {},
                     device=measured.device,
                     stock=stock.claim(self._benchmark, self._item.name + suffix),
                 )
@@ -108,32 +118,31 @@ class Measure:
         return rows
 
     def _is_enough(self, rows: Sequence[Row]) -> bool:
-        asked, options = self._context.asked, self._context.options
-        taken, is_timing = len(rows[0].trials), options.gate != "counts"
-        if asked.disabled:
+        known = self._item.config.stash[CONFIGURATION]
+        benchmark, most, is_timing = known.benchmark, known.options.trials, known.run.timings
+        taken = len(rows[0].trials)
+        if benchmark.disabled:
             return True
-        if asked.save and is_timing and not verdicts.enough_for_baseline(rows[0], options.trials):
+        if benchmark.save and is_timing and not verdicts.enough_for_baseline(rows[0], most):
             return False
         # A kept run may be accepted as a timing baseline, which takes more than one trial.
-        fewest = timings.FIRST_TRIALS if asked.keeps_result and is_timing else 1
-        if not asked.compare:
-            return taken >= (options.trials or fewest)
-        return taken >= min(fewest, options.trials or fewest) and verdicts.enough_to_compare(
-            _judge(self._context, rows), options.trials
-        )
+        fewest = timed.FIRST_TRIALS if benchmark.keeps_result and is_timing else 1
+        if not benchmark.compare:
+            return taken >= (most or fewest)
+        judgements = judging.conclude_on(self._item.config, rows).judgements
+        return taken >= min(fewest, most or fewest) and verdicts.enough_to_compare(judgements, most)
 
     def _show_progress(self, trial: int) -> None:
-        context = self._context
-        plugins = context.config.pluginmanager
-        reporter = plugins.get_plugin("terminalreporter")
-        if context.is_worker or not reporter or context.config.get_verbosity() < 0:
+        config = self._item.config
+        reporter = config.pluginmanager.get_plugin("terminalreporter")
+        if is_worker(config) or not reporter or config.get_verbosity() != 0:
             return
         text = f"{trial} "
         if trial == 1:
-            tests, test = context.plan.tests, name_of(self._item)
+            tests, test = config.stash[PLAN].tests, items.name_of(self._item)
             place = f"\n  {tests.index(test) + 1}/{len(tests)} " if test in tests else "\n  "
             text = f"{place}{self._item.name}, trial {text}"
-        with plugins.getplugin("capturemanager").global_and_fixture_disabled():
+        with config.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
             reporter.write(text, flush=True)
 
 
@@ -143,69 +152,12 @@ def measure(
 ) -> Measure:
     """Time, count and gate a workload. Depends on `benchmark`, so that skip and only apply."""
     stock.claim(benchmark, request.node.name)
-    return Measure(request.config.stash[CONTEXT], request.node, benchmark, tmp_path_factory)
+    return Measure(request.node, benchmark, tmp_path_factory)
 
 
-def _judge(context: Context, rows: Sequence[Row]) -> list[verdicts.Judgement]:
-    return [verdicts.judge(r, context.baselines.reference(r), context.plan.rows) for r in rows]
-
-
-def _cpu_seconds() -> float:
-    used = os.times()
-    return time.process_time() + used.children_user + used.children_system
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    benchmark = getattr(item, "funcargs", {}).get("benchmark")
-    context = item.config.stash[CONTEXT]
-    began, cpu = time.perf_counter(), _cpu_seconds()
-    yield  # If the test fails, even after measuring, its rows go no further.
-    if benchmark is None or context.asked.disabled:
-        return
-    share = min((_cpu_seconds() - cpu) / (time.perf_counter() - began), 1)
-    rows = item.stash.get(ROWS, [])
-    if entry := stock.plain_entry(benchmark):
-        threshold = context.threshold(item, entry["fullname"])
-        plain = reading.decode_row(writing.jsonable(entry))
-        rows = [*rows, dataclasses.replace(plain, threshold=threshold, cpu_share=round(share, 3))]
-    extra = {"extra_info": benchmark.extra_info} if benchmark.extra_info else {}
-    rows = item.stash[_SOUND] = [dataclasses.replace(r, stock={**r.stock, **extra}) for r in rows]
-    if context.asked.compare and (lines := _regressions(context, rows)):
-        item.user_properties.append(("gcsperf", "regression"))
-        pytest.fail("\n".join(lines), pytrace=False)
-
-
-def _regressions(context: Context, rows: Sequence[Row]) -> list[str]:
-    lines = []
-    judgements = _judge(context, rows)
-    for judgement in judgements:
-        if judgement.verdict is Verdict.REGRESSED:
-            lines += terminal.explain(judgement)
-        elif stored := judgement.reference.timings:
-            failed = stock.failed_checks(context.asked, stored.row, judgement.row)
-            lines += [f"{judgement.row.name}: --benchmark-compare-fail: {why}" for why in failed]
-    if lines:
-        described = stock.describe_run(context.config, with_machine=False)
-        lines += terminal.changed_since(
-            judgements, dataclasses.replace(context.run(), stock=described)
-        )
-    return lines
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(
-    item: pytest.Item, call: pytest.CallInfo[None]
-) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
-    if "benchmark" not in getattr(item, "fixturenames", ()):
-        return report
-    rows = item.stash.get(_SOUND, None) if call.when == "call" else None
-    is_broken = report.failed and rows is None
-    if is_broken and ("gcsperf", "broken") not in item.user_properties:
-        item.user_properties.append(("gcsperf", "broken"))
-    report.user_properties = list(item.user_properties)
-    # Plain values on the report reach the controller under xdist too.
-    entries = [writing.jsonable(writing.encode_row(row)) for row in rows or ()]
-    report.gcsperf = {"test": name_of(item), "rows": entries, "is_broken": is_broken}  # type: ignore[attr-defined]
-    return report
+@pytest.fixture
+def settings(request: pytest.FixtureRequest) -> Any:
+    """The settings of the workload that the test is marked with."""
+    if (workload := items.workload_of(request.node)) is None:
+        raise LookupError("the settings fixture needs @pytest.mark.workload(NAME) on the test")
+    return items.case_of(request.node, workload).settings

@@ -1,155 +1,181 @@
-"""At collection: refuse what could not be judged, and note which tests are gone."""
+"""At collection: leave out what does not apply, refuse what could not be judged, and plan."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
 import pytest
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gcsperf.backends.lease import check_readable
+from gcsperf.declarations import needs
 from gcsperf.errors import UsageError
-from gcsperf.gate.references import has_timings
+from gcsperf.gate import preflight
 from gcsperf.plugin import hosts, stock
-from gcsperf.plugin.context import SUITE, Context, is_dry, name_of, suite_folder
-from gcsperf.results import identity
-from gcsperf.workloads.settings import in_buckets
+from gcsperf.plugin import items as tests
+from gcsperf.plugin.configuration import CONFIGURATION, is_dry, is_worker
+from gcsperf.plugin.items import name_of, uses
+from gcsperf.plugin.resources import RESOURCES
+from gcsperf.results import work
+from gcsperf.results.record import Run
 
 
-def uses(item: pytest.Item, fixture: str) -> bool:
-    return fixture in getattr(item, "fixturenames", ())
+class Plan(Struct, frozen=True):
+    """What collection found."""
+
+    tests: tuple[str, ...] = ()
+    rows: int = 0
+    profile: dict[str, str] = {}
+    """What the user set in the selected workloads."""
+    gone: tuple[str, ...] = ()
+    """Baseline rows whose test is not in the code any more."""
+    inapplicable: dict[str, str] = {}
+    notes: tuple[str, ...] = ()
+    refusal: str = ""
 
 
-class Planning:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+PLAN = pytest.StashKey[Plan]()
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(
-        self, session: pytest.Session, items: list[pytest.Item]
-    ) -> Generator[None, None, None]:
-        context, collected = self._context, list(items)
-        cluster = context.cluster
-        try:
+
+def planned_run(config: pytest.Config) -> Run:
+    """As yet without rows."""
+    run, plan = config.stash[CONFIGURATION].run, config.stash.get(PLAN, Plan())
+    return replace(run, planned_rows=plan.rows, profile=run.profile | plan.profile)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_collection_modifyitems(
+    session: pytest.Session, config: pytest.Config, items: list[pytest.Item]
+) -> Generator[None, None, None]:
+    resources, collected = config.stash[RESOURCES], list(items)
+    cluster = resources.cluster
+    try:
+        with cluster.agreeing():
+            yield  # After -k, so that only what would run is checked.
+            inapplicable = _leave_out(config, items)
+        selected = [item for item in items if uses(item, "benchmark")]
+        plan = config.stash[PLAN] = _plan(config, collected, selected, inapplicable)
+        with cluster.agreeing():
+            # A collection error is the better explanation.
+            if any(cluster.exchange(session.testsfailed, int)) or is_dry(config):
+                return
+            hosts.require_agreement(config, planned_run(config), items)
+            notes = (*plan.notes, *_check_workloads(config, selected))
+            config.stash[PLAN] = replace(plan, notes=tuple(dict.fromkeys(notes)))
+            _check_comparison(config, selected)
+        if any(uses(item, "bucket") for item in selected) and not config.option.benchmark_skip:
+            resources.open_shared_backend()
             with cluster.agreeing():
-                yield
-            selected = [item for item in items if uses(item, "benchmark")]
-            self._plan(collected, selected)
-            with cluster.agreeing():
-                # A collection error is the better explanation.
-                if any(cluster.exchange(session.testsfailed)) or is_dry(context.config):
-                    selected = []
-                else:
-                    hosts.require_agreement(context, items)
-                    self._check(selected)
-            is_skipping = context.config.option.benchmark_skip
-            if any(uses(item, "bucket") for item in selected) and not is_skipping:
-                context.open_shared_backend()
-                with cluster.agreeing():
-                    self._check_store(selected)
-        except UsageError as error:
-            context.plan.refusal = str(error)
-            if not context.is_worker:  # Raised on a worker, it would be an internal error.
-                raise pytest.UsageError(str(error)) from None
-            items.clear()
-
-    def _plan(self, collected: Sequence[pytest.Item], selected: Sequence[pytest.Item]) -> None:
-        context, plan = self._context, self._context.plan
-        plan.tests = [name_of(item) for item in selected]
-        known = context.baselines.of_tests({test: {} for test in plan.tests})
-        unknown = set(plan.tests) - {stored.row.test for stored in known}
-        plan.rows = len({stored.row.name for stored in known}) + len(unknown)
-
-        existing = {name_of(item) for item in collected if uses(item, "benchmark")}
-        files = {item.path.resolve() for item in selected}
-        plan.gone = [
-            stored.row.name
-            for stored in context.baselines.expected(context.profile)
-            if stored.row.test not in existing and self._was_asked_for(stored.row.file, files)
-        ]
-
-    def _was_asked_for(self, file: str, files_with_tests: set[Path]) -> bool:
-        """Whether this run would have a test of `file`, had the test not been removed."""
-        config = self._context.config
-        path = (config.rootpath / file).resolve()
-        installed = suite_folder() / path.name
-        if file.startswith(f"{SUITE}/") and installed.exists() and not path.exists():
-            path = installed
-        option = config.option
-        is_filtered = option.keyword or option.markexpr or option.deselect or option.ignore
-        is_filtered = is_filtered or option.ignore_glob
-        if getattr(option, "lf", False) or (is_filtered and path not in files_with_tests):
-            return False
-        roots = [(config.invocation_params.dir / a).resolve() for a in config.args if "::" not in a]
-        return any(path.is_relative_to(root) for root in roots)
-
-    def _check(self, selected: Sequence[pytest.Item]) -> None:
-        context, asked = self._context, self._context.asked
-        for item in selected:
-            context.threshold(item, name_of(item))
-            if uses(item, "measure"):
-                _refuse_in_process_options(item, asked)
-        if (asked.compare or asked.save) and not selected:
-            raise UsageError("no benchmark is selected, so nothing could be compared or saved")
-        if asked.compare:
-            self._check_comparable(selected)
-
-    def _check_store(self, selected: Sequence[pytest.Item]) -> None:
-        context = self._context
-        admin = context.backend().admin
-        for folder in in_buckets(context.settings):
-            check_readable(admin, folder)
-        url = context.settings["jax"].parquet_url
-        if url and any(uses(item, "parquet") for item in selected):
-            from gcsperf.workloads.user_parquet import survey  # pyarrow is slow to import.
-
-            context.user_parquet = survey(admin, url)
-
-    def _check_comparable(self, selected: Sequence[pytest.Item]) -> None:
-        context, baselines = self._context, self._context.baselines
-        gate = context.options.gate
-        work = {name_of(item): context.known_work(item) for item in selected}
-        candidates = baselines.of_tests(work)
-        timed = [s for s in candidates if gate != "counts" and baselines.gates_timings(s)]
-        mend = "save a baseline with --benchmark-save=NAME"
-        if gate != "counts" and not timed:
-            for stored in filter(has_timings, candidates):
-                if {**stored.run.machine, "workers": 0} == {**context.machine, "workers": 0}:
-                    raise UsageError(
-                        f"the timing baseline was saved with {stored.run.machine['workers']} "
-                        f"worker(s) and this run has {context.machine['workers']}, so no timing "
-                        "could be compared; match its -n, or pass --perf-gate=counts"
-                    )
-        if not timed and not any(stored.row.counts for stored in candidates):
-            raise UsageError(f"nothing could be compared: {self._why_not(work)}; {mend}")
-        if not timed and (gate == "strict" or context.asked.compare_fail):
-            asker = "--perf-gate=strict" if gate == "strict" else "--benchmark-compare-fail"
-            raise UsageError(f"{asker} needs a timing baseline for this machine; {mend}")
-
-    def _why_not(self, work: dict[str, dict[str, object]]) -> str:
-        context = self._context
-        if not context.baselines.runs:
-            return f"{context.asked.storage} holds no baseline (autosaves and red runs are not one)"
-        named = context.baselines.of_tests({test: {} for test in work})
-        if not named:
-            return "no baseline has any of the selected tests"
-        if alike := context.baselines.of_tests(work):
-            if context.options.gate == "counts" or not has_timings(alike[0]):
-                return "these tests have no counts, and no timing baseline is in use"
-            changed = identity.differences(alike[0].run.machine, context.machine)
-            return f"the baseline is of another machine ({', '.join(changed)})"
-        changes = (
-            identity.differences({key: row.work.get(key) for key in work[row.test]}, work[row.test])
-            for row in (stored.row for stored in named)
-        )
-        nearest = min(changes, key=len)
-        return f"the baseline did other work ({', '.join(nearest)})"
+                _check_store(config, selected)
+    except UsageError as error:
+        config.stash[PLAN] = Plan(refusal=str(error))
+        if not is_worker(config):  # Raised on a worker, it would be an internal error.
+            raise pytest.UsageError(str(error)) from None
+        items.clear()
 
 
-def _refuse_in_process_options(item: pytest.Item, asked: stock.Asked) -> None:
-    marker = item.get_closest_marker("benchmark")
-    marked = {name.replace("_", "-") for name in marker.kwargs} if marker else set()
-    for name in stock.IN_PROCESS:
-        if name in asked.given | marked:
-            raise UsageError(
-                f"--benchmark-{name} cannot apply to {item.name}, whose rounds run on other "
-                "processes; drop it (--perf-trials and --perf-set decide how much is measured)"
-            )
+def _leave_out(config: pytest.Config, items: list[pytest.Item]) -> dict[str, str]:
+    """Returns why each test that does not apply here does not."""
+    left_out, inapplicable = [], {}
+    for item in items:
+        if workload := tests.workload_of(item):
+            case = tests.case_of(item, workload)
+            if workload.selects and not workload.selects(case):
+                left_out.append(item)
+            elif reason := needs.why_not(workload, tests.client_of(item), case):
+                inapplicable[name_of(item)] = reason
+                left_out.append(item)
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
+    return inapplicable
+
+
+def _plan(
+    config: pytest.Config,
+    collected: Sequence[pytest.Item],
+    selected: Sequence[pytest.Item],
+    inapplicable: dict[str, str],
+) -> Plan:
+    known, names = config.stash[CONFIGURATION], tuple(map(name_of, selected))
+    stored = [each.row for each in known.baselines.of_tests(names)]
+    rows = len({row.name for row in stored}) + len(set(names) - {row.test for row in stored})
+
+    read = {workload.name for item in selected for workload in tests.workloads_read_by(item)}
+    used = [own for name, own in known.settings.items() if name in read]
+    profile = {key: value for own in used for key, value in own.profile.items()}
+    unused = {given for own in known.settings.values() for given in own.assigned.values()}
+    unused.difference_update(*(own.assigned.values() for own in used))
+    notes = [
+        f"{given.source} {given.name} has no effect: no selected test has that setting"
+        for source in known.options.assignments[1:]  # The project's own table serves every run.
+        for given in source
+        if given in unused
+    ]
+    reasons = list(inapplicable.values())
+    notes += [f"{reasons.count(why)} test(s) do not apply here: {why}" for why in reasons]
+
+    existing = {name_of(item) for item in collected if uses(item, "benchmark")}
+    files = {item.path.resolve() for item in selected}
+    gone = tuple(
+        each.row.name
+        for each in known.baselines.expected(known.run.profile | profile)
+        if each.row.test not in existing and _is_covered(config, each.row.file, files)
+    )
+    return Plan(names, rows, profile, gone, inapplicable, tuple(notes))
+
+
+def _is_covered(config: pytest.Config, file: str, files_with_tests: set[Path]) -> bool:
+    """Whether this run would have a test of `file`, had the test not been removed."""
+    path = (config.rootpath / file).resolve()
+    installed = tests.suite_folder() / path.name
+    if file.startswith(f"{tests.SUITE}/") and installed.exists() and not path.exists():
+        path = installed
+    option = config.option
+    filters = (option.keyword, option.markexpr, option.deselect, option.ignore, option.ignore_glob)
+    if getattr(option, "lf", False) or (any(filters) and path not in files_with_tests):
+        return False
+    roots = [(config.invocation_params.dir / a).resolve() for a in config.args if "::" not in a]
+    return any(path.is_relative_to(root) for root in roots)
+
+
+def _check_workloads(config: pytest.Config, selected: Sequence[pytest.Item]) -> Iterator[str]:
+    """Yields notes for the summary."""
+    known, available = config.stash[CONFIGURATION], needs.available_memory()
+    for item in selected:
+        tests.threshold_of(item, name_of(item))
+        if uses(item, "measure"):
+            stock.refuse_in_process_options(item, known.benchmark)
+        for workload in tests.workloads_read_by(item):
+            if refusal := known.settings[workload.name].refusal:
+                raise UsageError(refusal)
+        if own := tests.workload_of(item):
+            case = tests.case_of(item, own)
+            needs.require_memory(name_of(item), own, case, available)
+            if own.check and (note := own.check(case)):
+                yield note
+
+
+def _check_comparison(config: pytest.Config, selected: Sequence[pytest.Item]) -> None:
+    known = config.stash[CONFIGURATION]
+    benchmark, options = known.benchmark, known.options
+    if (benchmark.compare or benchmark.save) and not selected:
+        why = "".join(f" ({note})" for note in config.stash[PLAN].notes[-1:])
+        raise UsageError(f"no benchmark is selected{why}, so nothing could be compared or saved")
+    if benchmark.compare:
+        own = {name_of(i): work.describe(tests.own_work(i), {}, options)[0] for i in selected}
+        timings_for = "--benchmark-compare-fail" if benchmark.checks else ""
+        timings_for = "--perf-gate=strict" if options.gate == "strict" else timings_for
+        if refusal := preflight.refusal(known.run, known.baselines, own, timings_for):
+            raise UsageError(refusal)
+
+
+def _check_store(config: pytest.Config, selected: Sequence[pytest.Item]) -> None:
+    known, backend = config.stash[CONFIGURATION], config.stash[RESOURCES].backend()
+    folders = set()
+    for item in selected:
+        for workload in tests.workloads_read_by(item):
+            folders.update(known.settings[workload.name].folders)
+            if workload.check_store:
+                workload.check_store(tests.case_of(item, workload), backend)
+    for folder in folders:
+        check_readable(backend.admin, folder)

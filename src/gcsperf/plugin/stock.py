@@ -15,6 +15,7 @@ from pytest_benchmark.stats import Metadata, normalize_stats
 
 from gcsperf.errors import UsageError
 from gcsperf.gate.references import Stored
+from gcsperf.gate.verdicts import Check
 from gcsperf.results.record import Row
 from gcsperf.results.storage import DEFAULT_FOLDER
 
@@ -39,11 +40,11 @@ _DISPLAY = {"columns", "group-by", "histogram", "name", "sort", "time-unit", "ve
 
 
 @dataclass(frozen=True)
-class Asked:
-    """What the user asked of pytest-benchmark's options."""
+class BenchmarkOptions:
+    """pytest-benchmark's options, as the user gave them."""
 
     compare: bool | str
-    compare_fail: Sequence[Any]
+    checks: Sequence[Check]
     save: str | None
     autosave: str | None
     save_data: bool
@@ -58,7 +59,7 @@ class Asked:
         return bool(self.save or self.autosave or self.json)
 
 
-def take_over(config: pytest.Config) -> Asked:
+def take_over(config: pytest.Config) -> BenchmarkOptions:
     """Hide saving and comparing from pytest-benchmark, before it reads its options."""
     if not config.pluginmanager.has_plugin("benchmark"):
         raise UsageError("gcsperf needs the pytest-benchmark plugin; drop `-p no:benchmark`")
@@ -77,9 +78,9 @@ def take_over(config: pytest.Config) -> Asked:
         storage = config.invocation_params.dir / folder
     if option.benchmark_compare == "":
         raise UsageError("--benchmark-compare= names no run; drop the `=` to use the baselines")
-    asked = Asked(
+    options = BenchmarkOptions(
         compare=option.benchmark_compare or False,
-        compare_fail=option.benchmark_compare_fail or (),
+        checks=[check.fails for check in option.benchmark_compare_fail or ()],
         save=option.benchmark_save,
         autosave=option.benchmark_autosave,
         save_data=option.benchmark_save_data,
@@ -89,28 +90,28 @@ def take_over(config: pytest.Config) -> Asked:
         storage=storage,
         given=given,
     )
-    skips = option.benchmark_skip and not asked.only
-    if (asked.disabled or skips) and (asked.compare or asked.save or asked.only):
-        off = "--benchmark-disable" if asked.disabled else "--benchmark-skip"
+    skips = option.benchmark_skip and not options.only
+    if (options.disabled or skips) and (options.compare or options.save or options.only):
+        off = "--benchmark-disable" if options.disabled else "--benchmark-skip"
         raise UsageError(f"{off} measures nothing, so nothing could be compared or saved; drop it")
-    if asked.compare_fail and not asked.compare:
+    if options.checks and not options.compare:
         raise UsageError("--benchmark-compare-fail compares nothing without --benchmark-compare")
     # It would make the storage folder at once, even in a run that saves nothing.
     option.benchmark_storage = str(config.rootpath)
     option.benchmark_compare, option.benchmark_only, option.benchmark_skip = [], False, skips
     for name in ("compare_fail", "save", "autosave", "json"):
         setattr(option, f"benchmark_{name}", None)
-    return asked
+    return options
 
 
 def _session(config: pytest.Config) -> Any:
     return config._benchmarksession  # type: ignore[attr-defined]
 
 
-def resume(config: pytest.Config, asked: Asked) -> None:
+def resume(config: pytest.Config, options: BenchmarkOptions) -> None:
     """Under xdist it switches itself off, and then objects to --benchmark-only."""
     session = _session(config)
-    session.disabled, session.only, session.xdist_warning = asked.disabled, asked.only, False
+    session.disabled, session.only, session.xdist_warning = options.disabled, options.only, False
 
 
 def plain_entry(benchmark: Any) -> dict[str, Any] | None:
@@ -130,9 +131,15 @@ def claim(benchmark: Any, name: str) -> dict[str, Any]:
     }
 
 
-def failed_checks(asked: Asked, old: Row, new: Row) -> list[str]:
-    """--benchmark-compare-fail, with its stock meaning."""
-    return list(filter(None, (check.fails(new.stats, old.stats) for check in asked.compare_fail)))
+def refuse_in_process_options(item: pytest.Item, options: BenchmarkOptions) -> None:
+    marker = item.get_closest_marker("benchmark")
+    marked = {name.replace("_", "-") for name in marker.kwargs} if marker else set()
+    for name in IN_PROCESS:
+        if name in options.given | marked:
+            raise UsageError(
+                f"--benchmark-{name} cannot apply to {item.name}, whose rounds run on other "
+                "processes; drop it (--perf-trials and --perf-set decide how much is measured)"
+            )
 
 
 def describe_run(config: pytest.Config, with_machine: bool) -> dict[str, Any]:
@@ -157,7 +164,10 @@ def let_hooks_update(config: pytest.Config, rows: Sequence[Row], document: dict[
 
 
 def show(
-    config: pytest.Config, asked: Asked, rows: Sequence[Row], compared: Mapping[str, Stored]
+    config: pytest.Config,
+    options: BenchmarkOptions,
+    rows: Sequence[Row],
+    compared: Mapping[str, Stored],
 ) -> None:
     """Feed the stock table and histogram. That table is wide, so our rows join it on request."""
     session = _session(config)
@@ -165,7 +175,7 @@ def show(
     session.benchmarks += [
         _metadata(row)
         for row in rows
-        if row.name not in present and (not row.trials or asked.given & _DISPLAY)
+        if row.name not in present and (not row.trials or options.given & _DISPLAY)
     ]
     for name, stored in compared.items():
         source = Path(stored.run.path.name if stored.run.path else "baseline")

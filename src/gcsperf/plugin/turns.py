@@ -1,42 +1,56 @@
 """This pytest as one side of `gcsperf ab`, which says when it may run a trial."""
 
+import contextlib
 import os
 from collections.abc import Generator, Sequence
 from multiprocessing.connection import Connection
 
 import pytest
+from msgspec.structs import replace
 
-from gcsperf.plugin.context import Context, is_dry, name_of
+from gcsperf.errors import UsageError
+from gcsperf.experiments import messages
+from gcsperf.plugin.configuration import CONFIGURATION, is_dry
 from gcsperf.plugin.hosts import cause_of
-from gcsperf.plugin.planning import uses
-from gcsperf.results import writing
+from gcsperf.plugin.items import name_of, uses
+from gcsperf.plugin.measuring import STOP_RULE
+from gcsperf.plugin.planning import PLAN, Plan, planned_run
+from gcsperf.plugin.resources import RESOURCES
 from gcsperf.results.record import Row
 
 
 class Turns:
-    def __init__(self, context: Context, descriptor: int) -> None:
-        asked, option = context.asked, context.config.option
-        is_spread = context.machine["workers"] > 1 or context.cluster.place.size > 1
-        if asked.compare or asked.keeps_result or asked.disabled or is_dry(context.config):
-            raise pytest.UsageError(
+    def __init__(self, descriptor: int) -> None:
+        os.set_inheritable(descriptor, False)
+        self._link, self._failure = Connection(descriptor), ""
+
+    def begin(self, config: pytest.Config) -> None:
+        known = config.stash[CONFIGURATION]
+        benchmark = known.benchmark
+        if benchmark.compare or benchmark.keeps_result or benchmark.disabled or is_dry(config):
+            raise UsageError(
                 "sides are measured and compared with each other; drop the options that save, "
                 "compare with a baseline, or measure nothing"
             )
-        if is_spread:
-            raise pytest.UsageError("sides take turns on one machine; drop -n, or the launcher")
-        os.set_inheritable(descriptor, False)
-        self._context, self._link, self._failure = context, Connection(descriptor), ""
-        context.referee, option.maxfail = self._is_enough, 0
+        if known.run.machine["workers"] > 1 or known.place.size > 1:
+            raise UsageError("sides take turns on one machine; drop -n, or the launcher")
+        config.stash[STOP_RULE], config.option.maxfail = self._is_enough, 0
+        config.pluginmanager.register(self)
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         items[:] = [item for item in items if uses(item, "measure")]
 
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            said = [
+                line[1:].strip() for line in report.longreprtext.splitlines() if line[:1] == "E"
+            ]
+            self.send(messages.Failed(f"{report.nodeid}: {' '.join(said)[:300]}"))
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
-        if not session.testsfailed:  # Or pytest is about to end with the collection error.
-            run = writing.jsonable(writing.encode(self._context.run()))
-            tests = list(map(name_of, session.items))
-            self._send({"run": run, "tests": tests, "trials": self._context.options.trials})
+        most, tests = session.config.stash[CONFIGURATION].options.trials, session.items
+        self.send(messages.Planned(planned_run(session.config), list(map(name_of, tests)), most))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed and not self._failure:
@@ -48,20 +62,23 @@ class Turns:
     def pytest_runtest_protocol(self) -> Generator[None, object, object]:
         self._failure = ""
         result = yield
-        self._send({"failure": self._failure})
+        self.send(messages.TestEnded(self._failure))
         return result
 
+    def pytest_unconfigure(self, config: pytest.Config) -> None:
+        if refusal := config.stash.get(PLAN, Plan()).refusal:
+            self.send(messages.Refused(refusal))
+        for error in config.stash[RESOURCES].errors:
+            self.send(messages.Failed(error))
+
     def _is_enough(self, rows: Sequence[Row], imported: dict[str, str]) -> bool:
-        self._send(
-            {"rows": writing.jsonable(list(map(writing.encode_row, rows))), "imported": imported}
-        )
+        # A test's parameters may be objects that the other end cannot import.
+        self.send(messages.Waiting([replace(row, stock={}) for row in rows], imported))
         try:
             return bool(self._link.recv())
-        except (EOFError, ConnectionError):
+        except (EOFError, ConnectionError):  # Whoever started us has gone, so clean up and end.
             raise KeyboardInterrupt from None
 
-    def _send(self, event: dict[str, object]) -> None:
-        try:
-            self._link.send(event)
-        except ConnectionError:  # Whoever started us has gone, so clean up and end.
-            raise KeyboardInterrupt from None
+    def send(self, message: messages.Message) -> None:
+        with contextlib.suppress(ConnectionError):  # The next wait for an answer tells.
+            self._link.send(message)

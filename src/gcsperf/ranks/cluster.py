@@ -1,23 +1,30 @@
 """The pytest processes of one launch, in step. Without a launcher it is a cluster of one.
 
-Each message is a kind and a value. The first pytest collects one from each of the others and
-answers with all of them. A failure cuts across that, and the end of each test restores the step.
+The first pytest collects a value from each of the others and answers with all of them. A failure
+cuts across that, and the end of each test restores the step.
 """
 
 import contextlib
+import logging
 import socket
+import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
+import msgspec
 import psutil
 
 from gcsperf.errors import UsageError, WorkloadError
-from gcsperf.ranks import joining
+from gcsperf.ranks.mailbox import Kind, Mailbox, Message, address_towards, never_arrived
 from gcsperf.ranks.placement import Placement
 
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
 IMPORTING = 300  # Beyond a trial's deadline: a host may first be loading the libraries.
+SILENT_BEATS = 30  # One a second. A host that was killed, or lost power, says no goodbye.
 
 
 class Cluster:
@@ -28,42 +35,94 @@ class Cluster:
         self.lost = ""
         """Why the cluster has fallen apart, once it has."""
         self._patience = deadline + IMPORTING
-        self._links: dict[int, joining.Link] = {}
-        if place.size > 1 and self.is_first:
-            self._links, self.first_address = joining.admit(place, deadline)
-        elif place.size > 1:
-            self._links[0], self.first_address = joining.arrive(place, deadline)
-            self.own_address = self._links[0].own_address
-        if joining.is_loopback(self.own_address):
-            self.own_address = self.first_address
-        self._inbox: dict[int, deque[list[Any]]] = {index: deque() for index in self._links}
+        peers = range(1, place.size) if self.is_first else [0]
+        self._inbox: dict[int, deque[Message]] = {peer: deque() for peer in peers}
+        self._silence = dict.fromkeys(peers, 0)
+        self._closed = threading.Event()
+        if place.size > 1:
+            self._mailbox = Mailbox(place, deadline)
+            try:
+                (self._admit if self.is_first else self._arrive)(deadline)
+            except UsageError:
+                self.close()
+                raise
+            threading.Thread(target=self._beat, daemon=True).start()
+            log.info("%s has met %d others", place.name(place.index), place.size - 1)
 
-    def exchange(self, value: Any = None) -> list[Any]:
-        """Every pytest's `value`, in order. A barrier, which raises if another has failed."""
-        return self._all("meet", value)
+    def _admit(self, deadline: float) -> None:
+        place, give_up, refusal = self.place, time.monotonic() + deadline, ""
+        arrived: list[Message] = []
+        while len(arrived) < place.size - 1 and not refusal:
+            message = self._mailbox.receive(give_up - time.monotonic())
+            present = [hello.sender for hello in arrived]
+            if message is None:
+                absent = (place.name(peer) for peer in self._inbox if peer not in present)
+                refusal = never_arrived(", ".join(absent), place, deadline)
+            elif message.kind == "hello":
+                arrived.append(message)
+                if message.values != (self._shape(),) or message.sender in present:
+                    refusal = (
+                        "the hosts' launcher variables disagree; give each a rank of its own, "
+                    )
+                    refusal += "and all the same number of hosts and of ranks"
+        remote = [hello.text for hello in arrived if hello.text != "127.0.0.1"]
+        if remote:
+            self.first_address = self.own_address = address_towards(remote[0])
+        kind: Kind = "lost" if refusal else "hello"
+        for hello in arrived:
+            self._mailbox.send(hello.sender, Message(0, kind, text=refusal or self.own_address))
+        self._silence = {hello.sender: 0 for hello in arrived}
+        if refusal:
+            raise UsageError(refusal)
 
-    def decided(self, value: Any) -> Any:
+    def _arrive(self, deadline: float) -> None:
+        place, own = self.place, address_towards(self.place.address)
+        self._mailbox.send(0, Message(place.index, "hello", (self._shape(),), own))
+        while (answer := self._mailbox.receive(deadline + 5)) and answer.kind in ("beat", "bye"):
+            pass
+        if not answer or answer.kind != "hello":
+            raise UsageError(answer.text if answer else never_arrived("host 0", place, deadline))
+        self.first_address = answer.text
+        self.own_address = answer.text if own == "127.0.0.1" else own
+
+    def _shape(self) -> bytes:
+        return msgspec.msgpack.encode([self.place.size, self.place.per_host])
+
+    def _beat(self) -> None:
+        # Silence is counted in our own beats, so that a pause of this process is not theirs.
+        while not self._closed.wait(1):
+            self._send("beat")
+            for peer in list(self._silence):
+                self._silence[peer] = self._silence.get(peer, 0) + 1
+
+    def exchange(self, value: T, kind: Any = None) -> list[T]:
+        """Every pytest's `value`, of type `kind`. A barrier, which raises if another has failed."""
+        return self._all("value", value, kind)
+
+    def decided(self, value: T, kind: Any) -> T:
         """The first pytest's `value`."""
-        return self.exchange(value if self.is_first else None)[0]
+        return self.exchange(value, kind)[0]
 
-    def rejoin(self, value: Any = None) -> list[Any]:
+    def rejoin(self, value: T, kind: Any) -> list[T]:
         """As `exchange`, but it waits for the others to get here, whatever they failed at."""
-        return self._all("rejoin", value)
+        return self._all("rejoin", value, kind)
 
     def fail(self, reason: str) -> None:
-        """Stop the others waiting for us, or for our ranks."""
-        if not reason.startswith("on host "):
+        """Stop the others waiting for us, or for our ranks, unless one of them failed first."""
+        if not any(message.kind == "failed" for each in self._inbox.values() for message in each):
             reason = f"on {self.place.name(self.place.index)}: {reason}"
-        self._send("failed", reason)
+        self._send("failed", text=reason)
 
     def check(self) -> None:
         """Raise if another pytest has failed or gone. Cheap enough to call while waiting."""
-        for index, inbox in self._inbox.items():
-            while self._listen(index, patience=0):
-                pass
-            for kind, value in inbox:
-                if kind != "meet":
-                    self._raise_failure(index, kind, value)
+        self._listen(patience=0)
+        self._raise_any_failure()
+
+    def _raise_any_failure(self) -> None:
+        for inbox in self._inbox.values():
+            for message in inbox:
+                if message.kind != "value":
+                    self._raise_failure(message)
 
     @contextlib.contextmanager
     def agreeing(self) -> Iterator[None]:
@@ -74,7 +133,7 @@ class Cluster:
         except (UsageError, WorkloadError) as error:
             refusal = str(error)
         try:
-            refusals = self.rejoin(refusal)
+            refusals = self.rejoin(refusal, str)
         except WorkloadError as error:
             raise UsageError(refusal or str(error)) from None
         for index, text in enumerate(refusals):
@@ -99,59 +158,72 @@ class Cluster:
         self._disband(f"{self.place.name(self.place.index)} {why}")
 
     def close(self) -> None:
-        for link in self._links.values():
-            link.close()
+        if self.place.size == 1 or self._closed.is_set():
+            return
+        self._closed.set()
+        self._send("bye")
+        # The store may end with the first pytest, and the others have yet to read from it.
+        while self.is_first and self._silence and (message := self._mailbox.receive(3)):
+            if message.kind in ("bye", "lost"):
+                self._silence.pop(message.sender, None)
+        self._mailbox.close()
 
-    def _all(self, kind: str, value: Any) -> list[Any]:
+    def _all(self, step: Kind, value: T, kind: Any) -> list[T]:
         if self.lost:
             raise WorkloadError(self.lost)
-        if not self.is_first:
-            self._send(kind, value)
-            return list(self._next(0, kind))
-        if kind == "rejoin":  # Any that still wait for us in a trial would wait for ever.
-            self._send("left", None)
-        values = [value, *(self._next(index, kind) for index in sorted(self._links))]
-        self._send(kind, values)
-        return values
+        if self.place.size == 1:
+            return [value]
+        values: tuple[bytes, ...] = (msgspec.msgpack.encode(value),)
+        if self.is_first:
+            if step == "rejoin":  # Any that still wait for us in a trial would wait for ever.
+                self._send("left")
+            values += tuple(self._next(peer, step)[0] for peer in self._inbox)
+            self._send(step, values)
+        else:
+            self._send(step, values)
+            values = self._next(0, step)
+        return [msgspec.msgpack.decode(each, type=kind) for each in values]
 
-    def _next(self, index: int, wanted: str) -> Any:
-        give_up, inbox = time.monotonic() + self._patience, self._inbox[index]
+    def _next(self, peer: int, step: Kind) -> tuple[bytes, ...]:
+        give_up, inbox = time.monotonic() + self._patience, self._inbox[peer]
         while True:
             while inbox:
-                if wanted == "meet" and inbox[0][0] != wanted:
-                    self._raise_failure(index, *inbox[0])
-                kind, value = inbox.popleft()
-                if kind == wanted:
-                    return value
+                if step == "value" and inbox[0].kind != step:
+                    self._raise_failure(inbox[0])
+                if (message := inbox.popleft()).kind == step:
+                    return message.values
             if time.monotonic() > give_up:
-                self._lose(f"{self.place.name(index)} was silent for {self._patience:g} s")
-            if not self._listen(index, patience=0.25):
-                for other in self._links:
-                    self._listen(other, patience=0)
-                if wanted == "meet":
-                    self.check()
+                self._lose(f"{self.place.name(peer)} was stuck for {self._patience:g} s")
+            if step == "value":
+                self._raise_any_failure()
+            self._listen(patience=0.25)
 
-    def _listen(self, index: int, patience: float) -> bool:
+    def _listen(self, patience: float) -> None:
         if self.lost:
             raise WorkloadError(self.lost)
-        try:
-            message = self._links[index].receive(patience)
-        except OSError:
-            self._lose(f"{self.place.name(index)} has gone; see its log")
-        if message and message[0] == "lost":
-            self._lose(message[1])
-        if message:
-            self._inbox[index].append(message)
-        return bool(message)
+        while self._inbox and (message := self._mailbox.receive(patience)):
+            patience, self._silence[message.sender] = 0, 0
+            if message.kind == "lost":
+                self._silence.pop(message.sender)
+                self._lose(message.text)
+            elif message.kind == "bye":
+                self._silence[message.sender] = SILENT_BEATS
+                break
+            elif message.kind != "beat" and message.sender in self._inbox:
+                self._inbox[message.sender].append(message)
+        for peer, beats in list(self._silence.items()):
+            if beats >= SILENT_BEATS and not self._inbox[peer]:
+                del self._silence[peer]
+                self._lose(f"{self.place.name(peer)} has gone; see its log")
 
-    def _send(self, kind: str, value: Any) -> None:
-        for link in self._links.values():
-            with contextlib.suppress(OSError):  # Listening to it says that it has gone.
-                link.send([kind, value])
+    def _send(self, kind: Kind, values: tuple[bytes, ...] = (), text: str = "") -> None:
+        text = text.encode(errors="backslashreplace").decode()
+        for peer in self._inbox:
+            self._mailbox.send(peer, Message(self.place.index, kind, values, text))
 
-    def _raise_failure(self, index: int, kind: str, value: Any) -> NoReturn:
-        left = f"on {self.place.name(index)}: the test ended early; see that host's log"
-        raise WorkloadError(value if kind == "failed" else left)
+    def _raise_failure(self, message: Message) -> NoReturn:
+        left = f"on {self.place.name(message.sender)}: the test ended early; see that host's log"
+        raise WorkloadError(message.text if message.kind == "failed" else left)
 
     def _lose(self, reason: str) -> NoReturn:
         self._disband(reason)
@@ -159,5 +231,5 @@ class Cluster:
 
     def _disband(self, reason: str) -> None:
         self.lost = self.lost or reason
-        self._send("lost", reason)
+        self._send("lost", text=reason)
         self.close()

@@ -7,6 +7,7 @@ modules fixed for good, and it may already belong to the user's own tests.
 import contextlib
 import ctypes
 import faulthandler
+import functools
 import gc
 import importlib
 import os
@@ -16,14 +17,49 @@ import signal
 import sys
 import time
 import traceback
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from typing import NoReturn
 
-from gcsperf.errors import ProofError
+from msgspec import Struct
+
+from gcsperf.errors import ProofError, headline, redact
 
 PR_SET_CHILD_SUBREAPER = 36
 GRACE = 2
+LONGEST_TRACEBACK = 20_000
+
+
+class Preload(Struct, frozen=True):
+    path: list[str]
+    patches: bytes
+    """Pickled functions, which can be found only once the path is set."""
+    modules: list[str]
+
+
+class Fork(Struct, frozen=True):
+    """The new rank's end of its link follows."""
+
+
+class Reap(Struct, frozen=True):
+    pid: int
+
+
+class Raised(Struct, frozen=True):
+    headline: str
+    traceback: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Raised":
+        if isinstance(error, ProofError):
+            return cls(f"ProofError: {error}", "")
+        text = "".join(traceback.format_exception(error))
+        return cls(headline(error), redact(text[: 2 * LONGEST_TRACEBACK])[:LONGEST_TRACEBACK])
+
+    def __str__(self) -> str:
+        text = f"{self.headline}\n\n{self.traceback}".strip()
+        return text.encode(errors="backslashreplace").decode()
 
 
 def serve(descriptor: int, scratch: str) -> None:
@@ -36,15 +72,15 @@ def serve(descriptor: int, scratch: str) -> None:
     # The connection ends however pytest ends, kill -9 included.
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            command, argument = control.recv()
-            if command == "import":
-                control.send(_preload(*argument))
-            elif command == "fork":
-                ranks.add(pid := _start(control))
-                control.send(pid)
-            else:
-                ranks.discard(argument)
-                control.send(_reap(argument))
+            match control.recv():
+                case Preload() as wanted:
+                    control.send(_preload(wanted))
+                case Fork():
+                    ranks.add(pid := _start(control))
+                    control.send(pid)
+                case Reap(pid):
+                    ranks.discard(pid)
+                    control.send(_reap(pid))
     for pid in ranks:
         _reap(pid)
     time.sleep(0.02)  # A killed process closes its files just before it loses its children.
@@ -53,16 +89,23 @@ def serve(descriptor: int, scratch: str) -> None:
     os._exit(0)  # Unloading torch takes a second.
 
 
-def _preload(modules: list[str], path: list[str]) -> str | None:
-    sys.path[:] = path
+def _preload(wanted: Preload) -> Raised | None:
+    sys.path[:] = wanted.path
     try:
         if sys.platform == "linux":
-            for module in modules:
+            for patch in pickle.loads(wanted.patches):
+                apply_once(patch)
+            for module in wanted.modules:
                 importlib.import_module(module)
-    except Exception:
-        return traceback.format_exc()
+    except Exception as error:
+        return Raised.of(error)
     gc.freeze()  # Each rank's collections then skip, and so share, the libraries' objects.
     return None
+
+
+@functools.cache
+def apply_once(patch: Callable[[], None]) -> None:
+    patch()
 
 
 def _start(control: Connection) -> int:
@@ -94,11 +137,9 @@ def run(descriptor: int) -> NoReturn:
         faulthandler.register(signal.SIGUSR1)
         try:
             function, arguments = pickle.loads(call)
-            ending = ("finished", function(link, *arguments))
-        except ProofError as error:
-            ending = ("raised", f"ProofError: {error}")
-        except BaseException:
-            ending = ("raised", traceback.format_exc())
+            ending = function(link, *arguments)
+        except BaseException as error:
+            ending = Raised.of(error)
         sys.stdout.flush()
         sys.stderr.flush()
         link.send(ending)

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from gcsperf.ranks.clocks import Clock, CudaClock, JaxClock
+from gcsperf.ranks.device import CudaDevice, Device, JaxDevice
 
 JAX = "jax"
 
@@ -49,14 +49,14 @@ class ProcessGroup:
             return {"JAX_PLATFORMS": "cpu"}
         return {"JAX_PLATFORMS": "cuda,cpu" if self.device == "gpu" else "tpu,cpu"}
 
-    def join(self, index: int, meeting: Rendezvous) -> Clock:
+    def join(self, index: int, meeting: Rendezvous) -> Device:
         host, local = divmod(index, self.size // meeting.hosts)
         if self.backend == JAX:
             self._join_jax(index, local, meeting)
-            return JaxClock()
-        clock = CudaClock(local) if self.device == "gpu" else Clock()
+            return JaxDevice()
+        device = CudaDevice(local) if self.device == "gpu" else Device()
         if self.backend is None:
-            return clock
+            return device
         import torch.distributed as dist
 
         # Lightning reads these, and would otherwise start ranks of its own.
@@ -74,7 +74,7 @@ class ProcessGroup:
         dist.init_process_group(
             self.backend, self.init_method or method, rank=index, world_size=self.size
         )
-        return clock
+        return device
 
     def _join_jax(self, index: int, local: int, meeting: Rendezvous) -> None:
         import jax

@@ -1,6 +1,7 @@
 """Starts ranks, from the pytest process."""
 
 import contextlib
+import logging
 import os
 import pickle
 import shutil
@@ -9,16 +10,19 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from multiprocessing import Pipe
-from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
 from pathlib import Path
 from typing import Any
 
 from gcsperf.errors import WorkloadError
+from gcsperf.ranks.forkserver import Fork, Preload, Reap
 from gcsperf.ranks.placement import is_launcher_variable
 from gcsperf.ranks.ranks import Ranks
 
+log = logging.getLogger(__name__)
+
 SERVER_DEADLINE = 300
+MOST_SERVERS = 3
 
 # For the ranks, unless the user's environment says otherwise.
 DEFAULT_ENVIRONMENT = {
@@ -32,55 +36,71 @@ DEFAULT_ENVIRONMENT = {
 }
 
 
-class Launcher:
-    """Owns the forkserver, and a scratch folder that is also the ranks' TMPDIR."""
+class _Server:
+    """The pytest process's end of a forkserver."""
 
-    def __init__(self) -> None:
-        self.scratch = Path(tempfile.mkdtemp(prefix="gcsperf-"))
-        self.defaults = dict(DEFAULT_ENVIRONMENT)
-        self._server: subprocess.Popen[bytes] | None = None
-        self._environment: Mapping[str, str] | None = None
-        self._control: Connection
-
-    def _ensure_server(self, environment: Mapping[str, str]) -> None:
-        # The libraries read their variables on import, so new variables need a new server.
-        if self._server and self._server.poll() is None and environment == self._environment:
-            return
-        self._stop_server()
+    def __init__(self, variables: Mapping[str, str], scratch: Path) -> None:
         self._control, theirs = Pipe()
-        arguments = f"{theirs.fileno()}, {str(self.scratch)!r}"
+        arguments = f"{theirs.fileno()}, {str(scratch)!r}"
         code = f"from gcsperf.ranks.forkserver import serve; serve({arguments})"
-        inherited = {k: v for k, v in os.environ.items() if not is_launcher_variable(k)}
-        variables = {**self.defaults, **inherited, **environment}
         with theirs:
-            self._server = subprocess.Popen(
+            self.process = subprocess.Popen(
                 [sys.executable, "-P", "-c", code],
-                env={**variables, "TMPDIR": str(self.scratch)},
+                env={**variables, "TMPDIR": str(scratch)},
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C is for pytest, which stops the ranks in order.
             )
-        self._environment = dict(environment)
 
-    def _ask(self, command: str, argument: object = None, handle: int | None = None) -> Any:
+    def ask(self, command: Preload | Fork | Reap, handle: int | None = None) -> Any:
         try:
-            self._control.send((command, argument))
+            self._control.send(command)
             if handle is not None:
                 send_handle(self._control, handle, None)
             if not self._control.poll(SERVER_DEADLINE):
                 raise TimeoutError
             return self._control.recv()
         except BaseException as error:
-            self._stop_server()  # Its next answer would be to this question.
+            self.stop()  # Its next answer would be to this question.
             if isinstance(error, OSError | EOFError):
                 raise WorkloadError(f"the ranks' forkserver stopped answering: {error!r}") from None
             raise
 
-    def prepare(self, modules: Sequence[str], environment: Mapping[str, str]) -> None:
-        """The ranks started next have these variables, and these modules already imported."""
-        self._ensure_server(environment)
-        if failure := self._ask("import", (list(modules), sys.path)):
-            raise WorkloadError(f"the workload does not import:\n{failure}")
+    def stop(self) -> None:
+        self._control.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(10)
+        self.process.kill()
+        self.process.wait()
+
+
+class Launcher:
+    """Owns the forkservers, and a scratch folder that is also the ranks' TMPDIR."""
+
+    def __init__(self) -> None:
+        self.scratch = Path(tempfile.mkdtemp(prefix="gcsperf-"))
+        self.defaults = dict(DEFAULT_ENVIRONMENT)
+        # The libraries read their variables on import, so each set of them needs its own.
+        self._servers: dict[frozenset[tuple[str, str]], _Server] = {}
+        self._server: _Server
+
+    def prepare(
+        self,
+        environment: Mapping[str, str],
+        patches: Sequence[Callable[[], None]],
+        modules: Sequence[str],
+    ) -> None:
+        """The ranks started next have these variables and patches, and these modules imported."""
+        server = self._servers.pop(key := frozenset(environment.items()), None)
+        if not server or server.process.poll() is not None:
+            inherited = {k: v for k, v in os.environ.items() if not is_launcher_variable(k)}
+            server = _Server({**self.defaults, **inherited, **environment}, self.scratch)
+        self._server = self._servers[key] = server
+        if len(self._servers) > MOST_SERVERS:
+            self._servers.pop(next(iter(self._servers))).stop()
+        log.info("importing %s", ", ".join(modules))
+        if failure := self._server.ask(Preload(sys.path, pickle.dumps(patches), list(modules))):
+            raise WorkloadError(f"the workload does not import: {failure}")
 
     @contextlib.contextmanager
     def start(
@@ -95,30 +115,22 @@ class Launcher:
 
         `watch` is called while waiting, and ends the trial by raising.
         """
-        ranks = Ranks(deadline, watch, lambda pid: self._ask("reap", pid))
+        ranks = Ranks(deadline, watch, lambda pid: self._server.ask(Reap(pid)))
         try:
             for index, own in arguments.items():
                 link, theirs = Pipe()
                 with theirs:
-                    pid = self._ask("fork", handle=theirs.fileno())
-                log = self.scratch / f"rank{index}.log"
-                ranks.add(index, pid, link, log)
-                log.write_bytes(b"")
-                link.send((log, pickle.dumps((function, own))))
+                    pid = self._server.ask(Fork(), handle=theirs.fileno())
+                log.info("rank %d is process %d", index, pid)
+                output = self.scratch / f"rank{index}.log"
+                ranks.add(index, pid, link, output)
+                output.write_bytes(b"")
+                link.send((output, pickle.dumps((function, own))))
             yield ranks
         finally:
             ranks.stop()
 
-    def _stop_server(self) -> None:
-        if self._server:
-            self._control.close()
-            try:
-                self._server.wait(10)
-            except subprocess.TimeoutExpired:
-                self._server.kill()
-                self._server.wait()
-            self._server = None
-
     def close(self) -> None:
-        self._stop_server()
+        while self._servers:
+            self._servers.popitem()[1].stop()
         shutil.rmtree(self.scratch, ignore_errors=True)

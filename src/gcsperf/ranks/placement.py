@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from gcsperf import parsing
 from gcsperf.errors import UsageError
-from gcsperf.settings import parse_value
+from gcsperf.parsing import parse_value
 
 DEFAULT_PORT = "29500"
 # The first pytest's address, this one's number, and how many there are.
@@ -27,8 +27,9 @@ class Placement:
     launcher: str = ""
     ranks: int | None = None
     """The ranks on this host, where the launcher says."""
-    agent_key: str = ""
-    """Set where torchrun's own store holds `port`. Ours is then published there, under this key."""
+    has_agent_store: bool = False
+    """torchrun's own store listens at `port`."""
+    restarts: str = "0"
 
     @property
     def hosts(self) -> int:
@@ -73,9 +74,9 @@ def locate(environ: Mapping[str, str]) -> Placement:
     ranks = per_host if is_torchrun else number("NUM_DEVICES") if "NUM_DEVICES" in given else None
     address, port = parse_value(_split, given[names[0]], names[0])
     port = port or parse_value(_port, given.get("MASTER_PORT", DEFAULT_PORT), "MASTER_PORT")
-    key = f"gcsperf/{given.get('TORCHELASTIC_RESTART_COUNT', 0)}"
+    restarts = given.get("TORCHELASTIC_RESTART_COUNT", "0")
     has_agent = given.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
-    return Placement(index, size, per_host, address, port, names[0], ranks, key * has_agent)
+    return Placement(index, size, per_host, address, port, names[0], ranks, has_agent, restarts)
 
 
 def _split(text: str) -> tuple[str, int | None]:

@@ -11,6 +11,9 @@ from typing import Any
 import psutil
 
 from gcsperf.errors import WorkloadError, redact
+from gcsperf.ranks.forkserver import Raised
+
+SHOWN_OUTPUT = 2**16  # Bytes, from the end of what a rank printed.
 
 
 class Ranks:
@@ -32,22 +35,20 @@ class Ranks:
         self._links[index] = link
         self._logs[index] = log
 
-    def meet(self) -> list[tuple[str, Any]]:
-        """Wait for every rank. Returns the point that each is at, and what it brought."""
-        arrived: dict[int, tuple[str, Any]] = {}
+    def meet(self) -> list[Any]:
+        """Wait for every rank. Returns the message of each."""
+        arrived: dict[int, Any] = {}
         while late := [i for i in self._links if i not in arrived]:
             ready = wait([self._links[i] for i in late], timeout=0.25)
             for index in (i for i in late if self._links[i] in ready):
                 try:
-                    point, payload = arrived[index] = self._links[index].recv()
+                    arrived[index] = self._links[index].recv()
                 except (EOFError, ConnectionError):
                     raise self._death(index) from None
-                if point == "raised":
+                if isinstance(arrived[index], Raised):
                     time.sleep(0.1)  # If a peer's death is the cause, let it show.
                     self._check_alive()
-                    last_line = payload.strip().splitlines()[-1]
-                    details = f"\n\n{payload}" * (last_line != payload)
-                    raise WorkloadError(f"rank {index} raised {last_line}{details}")
+                    raise WorkloadError(f"rank {index} raised {arrived[index]}")
             if not ready:
                 self._check_alive()
             if time.monotonic() > self._deadline:
@@ -66,7 +67,7 @@ class Ranks:
         for index, log in self._logs.items():
             self._links[index].close()
             with contextlib.suppress(OSError):
-                for line in redact(log.read_text(errors="replace")).splitlines():
+                for line in _tail(log, SHOWN_OUTPUT).splitlines():
                     print(f"rank {index}: {line}")
 
     def _check_alive(self) -> None:
@@ -87,8 +88,17 @@ class Ranks:
         for index in late:
             self._processes[index].send_signal(signal.SIGUSR1)  # Makes it log its stacks.
         time.sleep(0.5)
-        logs = [f"rank {i}:\n{self._logs[i].read_text(errors='replace')[-8000:]}" for i in late]
+        logs = [f"rank {i}:\n{_tail(self._logs[i], 8000)}" for i in late]
         return WorkloadError(
             f"rank {', '.join(map(str, late))} hung past the trial's deadline of "
             f"{self._allowed:g} s; if it is only slow, raise --perf-timeout\n\n" + "\n".join(logs)
         )
+
+
+def _tail(log: Path, size: int) -> str:
+    """Taking credentials out of gigabytes would outlast any deadline."""
+    with log.open("rb") as file:
+        skipped = file.seek(max(log.stat().st_size - 2 * size, 0))
+        text = redact(file.read(2 * size).decode(errors="replace"))
+    # More is read than shown, so that no credential is cut off from what marks it.
+    return f"[earlier output left out]\n{text[size:]}" if skipped else text

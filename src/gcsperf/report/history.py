@@ -1,31 +1,34 @@
 """A folder of runs, cut down to a few figures for each row of each, so that thousands fit."""
 
-import json
 import statistics
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from gcsperf.errors import UsageError
-from gcsperf.gate import counts
-from gcsperf.results import reading, storage
+from gcsperf.gate import verdicts
+from gcsperf.gate.rules import counted
+from gcsperf.results import reading
 from gcsperf.results.record import Row, Run
 
 WORTH_A_POOL = 40  # Files.
 
 
 class Point(NamedTuple):
-    work: str
+    row: Row
+    """With its work identity alone."""
     time: float
     low: float
     high: float
     figures: dict[str, float]
-    """Its counts and its peak memory, under the names that findings give them."""
+    """The typical value of each of its other figures."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Entry:
     path: Path
     run: Run
@@ -37,10 +40,6 @@ class Entry:
         """An autosave's number, without the commit and the time that follow it."""
         stem = self.path.stem
         return f"run {stem.partition('_')[0]}" if reading.AUTOSAVE.fullmatch(stem) else stem
-
-    @property
-    def date(self) -> str:
-        return str(self.run.stock.get("datetime") or "")
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def load(folder: Path) -> History:
     if not entries:
         why = f" ({unreadable[0]})" if unreadable else ""
         raise UsageError(f"{folder} holds no run{why}; keep some with --benchmark-autosave")
-    return History(sorted(entries, key=lambda e: (e.date, storage.number_of(e.path))), unreadable)
+    return History(sorted(entries, key=lambda e: (e.run.date, e.run.number)), unreadable)
 
 
 def _read(path: Path) -> Entry | str:
@@ -74,18 +73,19 @@ def _read(path: Path) -> Entry | str:
     except UsageError as error:
         return str(error)
     stock = {key: run.stock.get(key) for key in ("datetime", "commit_info")}
-    points = {row.name: _point(row) for row in run.rows}
+    points = {row.name: _point(row, run) for row in run.rows}
     return Entry(path, replace(run, rows=(), stock=stock), points)
 
 
-def _point(row: Row) -> Point:
+def _point(row: Row, run: Run) -> Point:
     medians = [statistics.median(trial.times) for trial in row.trials]
     if len(medians) < 2:
         medians = [row.stats["q1"], row.stats["q3"]]
-    figures: dict[str, float] = dict(counts.typical(row.counts))
-    for figure in ("memory", "device_memory"):
-        if peaks := [peak for trial in row.trials for peak in getattr(trial, figure)]:
-            figures[figure] = sum(peaks) / len(peaks)
+    figures = counted.typical(row.counts)
+    for figure in verdicts.figures_of(run):
+        if figure.name not in figures and (values := row.values(figure.name)):
+            figures[figure.name] = statistics.median_low(values)
     # Equal texts become one object, which is then sent and held once.
-    work = sys.intern(json.dumps(row.work, sort_keys=True))
-    return Point(work, row.stats["median"], min(medians), max(medians), figures)
+    work = {sys.intern(name): value for name, value in row.work.items()}
+    known = Row("", "", {}, work, row.identity)
+    return Point(known, row.stats["median"], min(medians), max(medians), figures)

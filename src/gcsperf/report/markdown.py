@@ -1,14 +1,15 @@
 """The verdicts in Markdown. Whatever a user named stands in code, where it stays text."""
 
+import contextlib
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from gcsperf.errors import COULD_NOT_JUDGE, PASSED
+from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.findings import WORST_FIRST, Verdict
-from gcsperf.gate.outcome import COULD_NOT_JUDGE, PASSED, Outcome
-from gcsperf.gate.verdicts import Judgement
-from gcsperf.report import terminal
+from gcsperf.report import table
 
 
 def _ticks(text: str, fewest: int) -> str:
@@ -17,7 +18,7 @@ def _ticks(text: str, fewest: int) -> str:
 
 def code(text: str) -> str:
     text = " ".join(text.split())
-    padding = " " * ("`" in text)
+    padding = " " if "`" in text else ""
     return f"{_ticks(text, 1)}{padding}{text}{padding}{_ticks(text, 1)}"
 
 
@@ -26,28 +27,39 @@ def block(lines: Sequence[str]) -> str:
     return f"{_ticks(text, 3)}text\n{text}\n{_ticks(text, 3)}"
 
 
-def table(judgements: Sequence[Judgement]) -> str:
-    lines = [
-        "| row | time | MB/s | requests | change (interval) | verdict |",
-        "|---|--:|--:|--:|---|---|",
-    ]
-    for judgement in sorted(judgements, key=lambda judgement: WORST_FIRST.index(judgement.verdict)):
+def _cell(text: str) -> str:
+    is_plain = re.fullmatch(r"[\w %(),./+-]*", text)
+    return text if is_plain else code(text).replace("|", "\\|")
+
+
+def rows(conclusion: Conclusion) -> str:
+    shown = table.headings(conclusion)
+    aligned = ("---" if name in (table.CHANGE, table.VERDICT) else "--:" for name in shown)
+    lines = [["row", *map(_cell, shown)], ["---", *aligned]]
+    for judgement in sorted(conclusion.judgements, key=lambda j: WORST_FIRST.index(j.verdict)):
         name = code(judgement.row.name).replace("|", "\\|")
-        lines.append(f"| {' | '.join((name, *terminal.cells(judgement)))} |")
-    return "\n".join(lines)
+        cells = table.cells(judgement, conclusion.run)
+        lines.append([name, *(_cell(cells[heading]) for heading in shown)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def summary(outcome: Outcome | None, evidence: Sequence[str], exit_code: int) -> str:
-    if outcome and (regressed := outcome.tally[Verdict.REGRESSED]):
-        headline = f"{regressed} of {len(outcome.judgements)} rows regressed"
-    elif exit_code == PASSED:
-        headline = "no regression" if outcome else "not compared"
+def summary(conclusion: Conclusion, evidence: Sequence[str]) -> str:
+    code = conclusion.exit_code
+    if regressed := conclusion.tally[Verdict.REGRESSED]:
+        headline = f"{regressed} of {len(conclusion.judgements)} rows regressed"
+    elif code == PASSED:
+        headline = "no regression" if conclusion.is_compared else "not compared"
     else:
-        headline = "could not judge" if exit_code == COULD_NOT_JUDGE else "the run failed"
+        headline = "could not judge" if code == COULD_NOT_JUDGE else "the run failed"
     parts = [f"## gcsperf: {headline}"]
     parts += [block(evidence)] if evidence else []
-    parts += [table(outcome.judgements)] if outcome else []
+    parts += [rows(conclusion)] if conclusion.judgements else []
     return "\n\n".join(parts) + "\n"
+
+
+def refusal(error: Exception) -> str:
+    """For a run that ended before it had begun."""
+    return f"## gcsperf: could not judge\n\n{block([f'ERROR: {error}'])}\n"
 
 
 def publish(text: str, path: Path | str | None) -> None:
@@ -55,7 +67,8 @@ def publish(text: str, path: Path | str | None) -> None:
     job = os.environ.get("GITHUB_STEP_SUMMARY")
     if path and not (job and Path(job).resolve() == Path(path).resolve()):
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).write_text(text, encoding="utf-8", errors="replace")
+        with contextlib.suppress(BrokenPipeError):  # As /dev/stdout, whose reader may have left.
+            Path(path).write_text(text, encoding="utf-8", errors="replace")
     if job:
         with open(job, "a", encoding="utf-8", errors="replace") as file:
             file.write(f"{text}\n")

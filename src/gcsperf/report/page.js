@@ -82,6 +82,10 @@ function drawRow(holder, chart, runs) {
     const usual = baseline?.requests == null ? null : Array(3).fill(baseline.requests);
     add("Requests", false, (element) => history(element, runs, at, chart.requests, { usual, unit: "" }));
   }
+  for (const { title, unit, values, baseline: before } of chart.figures) {
+    const usual = before == null ? null : Array(3).fill(before);
+    add(title, false, (element) => history(element, runs, at, values, { usual, unit: text(unit) }));
+  }
   if (reads.every(Boolean)) {
     add("Reads and their mean size", true, (element) => plot(element, [{
       type: "bar", x: ["before", "now"], y: reads.map((read) => read.size), hoverinfo: "skip",
@@ -103,14 +107,14 @@ function drawRow(holder, chart, runs) {
 
 function drawPair(holder, { names, rows }) {
   const traces = names.map((name, side) => ({
-    type: "bar", orientation: "h", name, hoverinfo: "skip",
+    type: "bar", orientation: "h", name: text(name), hoverinfo: "skip",
     y: rows.map((row) => text(row.label)),
     x: rows.map((row) => row.times[side] / Math.max(...row.times)),
     text: rows.map((row) => row.texts[side]), textposition: "outside", constraintext: "none", cliponaxis: false,
-    marker: { color: colour(side ? "second" : "first") },
+    marker: { color: colour(["first", "second", "good", "quiet"][side % 4]) },
   }));
-  plot(figure(holder, "The newest times, each pair on its own scale; shorter is faster", false), traces, {
-    height: 50 + 36 * rows.length, showlegend: true, margin: { l: 8, r: 52, t: 24, b: 4 },
+  plot(figure(holder, "The newest times, each group on its own scale; shorter is faster", false), traces, {
+    height: 50 + 18 * names.length * rows.length, showlegend: true, margin: { l: 8, r: 52, t: 24, b: 4 },
     xaxis: { visible: false, range: [0, 1] }, yaxis: { autorange: "reversed", showgrid: false, ticksuffix: "  " },
   });
 }

@@ -2,30 +2,26 @@
 
 import importlib.util
 import itertools
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from gcsperf.gate import counts
+from gcsperf.declarations.workload import Workload
 from gcsperf.gate.findings import WORST_FIRST, Verdict
-from gcsperf.report import terminal, trends, units
+from gcsperf.gate.rules import counted
+from gcsperf.report import table, terminal, trends, units
 from gcsperf.report.history import Entry, History
 from gcsperf.report.trends import Setup, Trend
 from gcsperf.results.record import Row
 from gcsperf.store.kinds import KINDS
 
-# A title, and the words that tell a pair's two rows apart.
-PAIRS = (
-    ("Dataflux beside gcsfs", ("[dataflux-", "[gcsfs-"), ("Dataflux", "gcsfs")),
-    ("Sync beside async", ("-sync]", "-async]"), ("sync", "async")),
-)
 OPEN_AT_FIRST = 3
 
 
-def render(history: History) -> str:
+def render(history: History, workloads: Mapping[str, Workload]) -> str:
     setups = trends.setups(history)
     tally = Counter(trend.judgement.verdict for setup in setups for trend in setup.trends)
     templates = jinja2.Environment(
@@ -41,7 +37,7 @@ def render(history: History) -> str:
         headline=_headline(tally),
         span=_span(history.entries),
         unreadable=history.unreadable,
-        setups=[_setup(setup) for setup in setups],
+        setups=[_setup(setup, workloads) for setup in setups],
         plotly=_plotly(),
     )
 
@@ -55,21 +51,21 @@ def _plotly() -> str:
 def _headline(tally: Counter[Verdict]) -> str:
     if worse := tally[Verdict.REGRESSED]:
         return f"{worse} of {tally.total()} rows regressed"
+    if unjudged := tally[Verdict.UNJUDGED]:
+        return f"{unjudged} of {tally.total()} rows could not be judged"
     return "No row regressed" if tally.total() > tally[Verdict.NEW] else "Nothing to compare yet"
 
 
 def _span(entries: Sequence[Entry]) -> str:
-    days = dict.fromkeys(entry.date[:10] for entry in (entries[0], entries[-1]))
-    return f"{len(entries):,} run{'s' * (len(entries) > 1)}, {' to '.join(days)}"
+    days = dict.fromkeys(entry.run.date[:10] for entry in (entries[0], entries[-1]))
+    return f"{len(entries):,} run{'s' if entries[1:] else ''}, {' to '.join(days)}"
 
 
-def _setup(setup: Setup) -> dict[str, Any]:
+def _setup(setup: Setup, workloads: Mapping[str, Workload]) -> dict[str, Any]:
     entries, newest = setup.entries, setup.entries[-1]
     profile, machine = dict(newest.run.profile), newest.run.machine
     words = [str(profile.pop(key)) for key in ("backend", "size") if key in profile]
-    profile = {
-        name: value for name, value in profile.items() if name not in ("layers", "accelerator")
-    }
+    profile.pop("accelerator", None)
     facts = [machine.get("cpu"), machine.get("cores") and f"{machine['cores']} cores"]
     facts += [
         machine.get("accelerators") and f"{machine['accelerators']} x {machine.get('accelerator')}"
@@ -81,41 +77,52 @@ def _setup(setup: Setup) -> dict[str, Any]:
     return {
         "title": ", ".join(words) or "pytest-benchmark",
         "facts": " · ".join(map(str, filter(None, [*facts, _span(entries)]))),
-        "is_red": newest.run.is_red and not is_explained,
+        "is_red": newest.run.red and not is_explained,
         "runs": [
-            {"name": entry.name, "date": entry.date[:16].replace("T", " "), "changes": step}
+            {"name": entry.name, "date": entry.run.date[:16].replace("T", " "), "changes": step}
             for entry, step in zip(entries, steps, strict=True)
         ],
         "rows": [_row(trend, places, newest, n) for n, trend in enumerate(setup.trends)],
-        "pairs": list(filter(None, (_pairs(setup.trends, *pair) for pair in PAIRS))),
+        "pairs": _side_by_side(setup.trends, workloads),
     }
 
 
 def _row(trend: Trend, places: dict[Path, int], newest: Entry, position: int) -> dict[str, Any]:
     judgement, points = trend.judgement, trend.points
     row, reference = judgement.row, judgement.reference
-    time, _, requests, change, _ = terminal.cells(judgement)
+    run = trend.entries[-1].run
+    cells = table.cells(judgement, run)
     usual = trend.baseline.points[row.name] if trend.baseline else None
-    before = reference.counts.row if reference.counts else None
+    before = reference.portable.row if reference.portable else None
     chart = {
         "at": [places[entry.path] for entry in trend.entries],
         **{key: [_short(getattr(p, key)) for p in points] for key in ("time", "low", "high")},
         "requests": [_requests(point.figures) for point in points],
         "baseline": usual
         and {
-            "band": [usual.low, usual.time, usual.high] if reference.timings else None,
+            "band": [usual.low, usual.time, usual.high] if reference.timed else None,
             "requests": _requests(usual.figures),
         },
-        "ranks": [reference.timings.row.rank_times if reference.timings else [], row.rank_times],
+        "ranks": [reference.timed.row.rank_times if reference.timed else [], row.rank_times],
+        "figures": [
+            {
+                "title": figure.title,
+                "unit": f" {figure.unit}".rstrip(),
+                "values": [point.figures.get(figure.name) for point in points],
+                "baseline": usual and usual.figures.get(figure.name),
+            }
+            for figure in run.figures
+            if row.values(figure.name)
+        ],
         "reads": [_mean_read(before), _mean_read(row)],
     }
     return {
         "name": row.short_name,
         "file": row.file,
         "verdict": judgement.verdict,
-        "time": time,
-        "requests": requests,
-        "change": change,
+        "time": cells["time"],
+        "requests": cells["requests"],
+        "change": cells[table.CHANGE],
         "is_open": judgement.verdict is Verdict.REGRESSED and position < OPEN_AT_FIRST,
         "since": _since(trend),
         "reasons": terminal.reasons(judgement),
@@ -130,12 +137,9 @@ def _since(trend: Trend) -> str:
     first = trend.entries[trend.since]
     previous = trend.entries[trend.since - 1] if trend.since else trend.baseline
     changed = ", ".join(trends.changes(previous, first) if previous else ())
-    commits = [
-        str((e.run.stock["commit_info"] or {}).get("id"))[:8] for e in (previous or first, first)
-    ]
-    if not changed and commits[0] != commits[1]:
-        changed = f"commit {commits[0]} -> {commits[1]}"
-    return f"Since {first.name} ({first.date[:10]}): {changed or 'no version changed'}"
+    if not changed and previous and previous.run.commit != first.run.commit:
+        changed = f"commit {previous.run.commit} -> {first.run.commit}"
+    return f"Since {first.name} ({first.run.date[:10]}): {changed or 'no version changed'}"
 
 
 def _notes(trend: Trend, newest: Entry) -> list[str]:
@@ -144,9 +148,11 @@ def _notes(trend: Trend, newest: Entry) -> list[str]:
     if baseline:
         kind = "the baseline" if baseline.run.is_baseline else "the oldest run (none is a baseline)"
         notes = [f"Shown: {last.name}, against {kind} {baseline.name}"]
-    notes += ["the newest run does not have this row"] * (last is not newest)
-    notes += ["this run is now the baseline"] * last.run.is_baseline
-    notes += filter(None, [trend.judgement.reference.why_not])
+    if last is not newest:
+        notes.append("the newest run does not have this row")
+    if last.run.is_baseline:
+        notes.append("this run is now the baseline")
+    notes += filter(None, [trend.judgement.reference.why_untimed])
     if (device := trend.judgement.row.device) not in ("", "cpu"):
         notes.append(f"on {device}")
     return notes
@@ -161,23 +167,37 @@ def _requests(figures: dict[str, float]) -> float | None:
 
 
 def _mean_read(row: Row | None) -> dict[str, Any] | None:
-    typical = counts.typical(row.counts) if row else {}
+    typical = counted.typical(row.counts) if row else {}
     if not (typical.get("download") and typical.get("bytes_down")):
         return None
     size = typical["bytes_down"] / typical["download"]
     return {"size": size, "text": f"{typical['download']:,} x {units.size(size)}"}
 
 
-def _pairs(
-    all_trends: Sequence[Trend], title: str, words: tuple[str, str], names: tuple[str, str]
-) -> dict[str, Any] | None:
-    rows = {trend.judgement.row.name: trend.judgement.row for trend in all_trends}
-    found = []
-    for name, row in sorted(rows.items()):
-        if words[0] in name and (other := rows.get(name.replace(*words))):
-            times = [each.stats["median"] for each in (row, other)]
-            marker = "".join(c for c in words[0] if c in "[]")
-            workload = Path(row.file).stem.removeprefix("test_").partition("_")[0]
-            label = f"{workload} {row.short_name.replace(words[0], marker).removeprefix('test_')}"
-            found.append({"label": label, "times": times, "texts": list(map(units.seconds, times))})
-    return {"title": title, "names": names, "rows": found} if found else None
+def _side_by_side(
+    all_trends: Sequence[Trend], workloads: Mapping[str, Workload]
+) -> list[dict[str, Any]]:
+    """For each parameter that a workload names: the rows that differ in nothing else."""
+    groups: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
+    for row in sorted((trend.judgement.row for trend in all_trends), key=lambda row: row.name):
+        workload, params = workloads.get(row.identity.workload), row.stock.get("params") or {}
+        for name in workload.side_by_side if workload else ():
+            if name in params:
+                others = "-".join(str(value) for key, value in params.items() if key != name)
+                test, part = row.short_name.partition("[")[0], row.name.removeprefix(row.test)
+                label = f"{row.identity.workload} {test.removeprefix('test_')}[{others}]{part}"
+                groups[name][label][str(params[name])] = row.stats["median"]
+    charts = []
+    for name, rows in groups.items():
+        if compared := {label: times for label, times in rows.items() if len(times) > 1}:
+            variants = sorted({variant for times in compared.values() for variant in times})
+            bars = [
+                {
+                    "label": label,
+                    "times": [times.get(variant) for variant in variants],
+                    "texts": [units.seconds(times[v]) if v in times else "" for v in variants],
+                }
+                for label, times in compared.items()
+            ]
+            charts.append({"title": f"By {name}", "names": variants, "rows": bars})
+    return charts

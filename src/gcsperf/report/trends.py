@@ -1,5 +1,6 @@
 """From a history to what a reader wants of each row: its verdict, and since when."""
 
+import dataclasses
 import functools
 import json
 import math
@@ -8,12 +9,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from gcsperf.figures import TIME
 from gcsperf.gate import verdicts
+from gcsperf.gate.conclusion import conclude
 from gcsperf.gate.findings import WORST_FIRST, Finding, Verdict
-from gcsperf.gate.references import HISTORY_KEPT, Baselines, Reference
+from gcsperf.gate.references import HISTORY_KEPT, Baselines
 from gcsperf.report.history import Entry, History, Point
-from gcsperf.results import identity, reading
-from gcsperf.results.record import Row, Run
+from gcsperf.results import reading, work
+from gcsperf.results.record import Run
 
 
 @dataclass(frozen=True)
@@ -50,53 +55,60 @@ def setups(history: History) -> list[Setup]:
         if entry.points:
             name = json.dumps([entry.run.machine, entry.run.profile], sort_keys=True)
             groups[name].append(entry)
-    read = functools.lru_cache(2 * HISTORY_KEPT)(reading.read)
+    read = functools.lru_cache(4 * HISTORY_KEPT)(reading.read)
     found = []
     for entries in groups.values():
-        names = dict.fromkeys(name for entry in reversed(entries) for name in entry.points)
-        trends = (_trend(name, entries, history.entries, read) for name in names)
-        found.append(Setup(entries, sorted(filter(None, trends), key=lambda trend: trend.rank)))
-    found.sort(key=lambda setup: setup.entries[-1].date, reverse=True)
+        newest = {name: entry for entry in entries for name in entry.points}
+        trends = []
+        for entry in reversed(entries):
+            later = (e for e in entries if e.run.date > entry.run.date)
+            if names := {name for name in entry.points if newest[name] is entry}:
+                names.difference_update(*(e.run.retired for e in later))
+                trends += _trends(entry, names, entries, history.entries, read)
+        found.append(Setup(entries, sorted(trends, key=lambda trend: trend.rank)))
+    found.sort(key=lambda setup: setup.entries[-1].run.date, reverse=True)
     calm = WORST_FIRST.index(Verdict.IMPROVED)
     return sorted(found, key=lambda setup: min([calm, *(t.rank[0] for t in setup.trends)]))
 
 
 def changes(old: Entry, new: Entry) -> list[str]:
-    before, after = ({**entry.run.versions, **entry.run.variables} for entry in (old, new))
-    return identity.differences(before, after)
+    return work.differences(*({**e.run.versions, **e.run.variables} for e in (old, new)))
 
 
-def _trend(
-    name: str, setup: Sequence[Entry], everything: Sequence[Entry], read: Callable[[Path], Run]
-) -> Trend | None:
-    entries = [entry for entry in setup if name in entry.points]
-    newest = entries[-1]
-    if any(name in entry.run.retired and entry.date > newest.date for entry in setup):
-        return None
-
-    def is_alike(entry: Entry) -> bool:
-        return name in entry.points and entry.points[name].work == newest.points[name].work
-
-    def row_of(entry: Entry) -> Row:
-        return next(row for row in read(entry.path).rows if row.name == name)
-
-    entries = list(filter(is_alike, entries))
-    # The two that the gate would take: the newest for counts, and this machine's for timings.
-    saved = [e for e in everything if e.run.is_baseline and e is not newest and is_alike(e)]
-    timed = [e for e in saved if e.run.has_timings and e.run.machine == newest.run.machine]
-    chosen = [*timed[-1:], *saved[-1:]] or entries[:-1][:1]
-    row, reference = row_of(newest), Reference()
-    if chosen:
-        use_timings = newest.run.has_timings
-        runs = [read(entry.path) for entry in chosen]
-        found = Baselines(runs, newest.run.machine, True, use_timings).reference(row)
-        green = [e for e in entries[:-1] if not (e.run.is_baseline or e.run.is_red)]
-        earlier = tuple(map(row_of, green[-HISTORY_KEPT:]))
-        reference = Reference(found.counts, found.timings, earlier, found.why_not)
-    judgement = verdicts.judge(row, reference, len(newest.points))
-    moved = _largest_move(judgement)
-    since = _since([entry.points[name] for entry in entries], moved) if moved else None
-    return Trend(judgement, entries, chosen[0] if chosen else None, since)
+def _trends(
+    newest: Entry,
+    names: set[str],
+    setup: Sequence[Entry],
+    everything: Sequence[Entry],
+    read: Callable[[Path], Run],
+) -> list[Trend]:
+    """Of the rows whose last run is `newest`, judged as the gate would judge that run."""
+    whole = read(newest.path)
+    rows = tuple(row for row in whole.rows if row.name in names)
+    run = replace(whole, rows=rows, planned_rows=whole.planned_rows or len(whole.rows))
+    earlier = [entry for entry in setup[: setup.index(newest)] if names & entry.points.keys()]
+    saved = [e for e in everything if e.run.is_baseline and names & e.points.keys()]
+    green = [e for e in earlier if not (e.run.is_baseline or e.run.red)][-HISTORY_KEPT:]
+    runs = [read(entry.path) for entry in (*saved, *green) if entry is not newest]
+    if earlier and not any(each.is_baseline for each in runs):
+        runs.append(replace(read(earlier[0].path), kind="baseline"))
+    references = Baselines(runs, run).references(rows)
+    if run.is_baseline:  # Saving it accepted its work.
+        references = {n: dataclasses.replace(r, other_work=()) for n, r in references.items()}
+    trends = []
+    for judgement in conclude(run, references).judgements:
+        row, stored = judgement.row, judgement.reference.timed or judgement.reference.portable
+        entries = [
+            entry
+            for entry in (*earlier, newest)
+            if (point := entry.points.get(row.name))
+            and not work.changes(point.row, entry.run, row.work, row.identity)
+        ]
+        baseline = next((e for e in everything if stored and e.path == stored.run.path), None)
+        moved = _largest_move(judgement)
+        since = _since([entry.points[row.name] for entry in entries], moved) if moved else None
+        trends.append(Trend(judgement, entries, baseline, since))
+    return trends
 
 
 def _largest_move(judgement: verdicts.Judgement) -> Finding | None:
@@ -106,7 +118,7 @@ def _largest_move(judgement: verdicts.Judgement) -> Finding | None:
 
 
 def _size(finding: Finding) -> float:
-    few = 0 if finding.figure == "time" else 10  # From no request to six is not an endless factor.
+    few = 0 if finding.figure is TIME else 10  # From no request to six is not an endless factor.
     return _distance(finding.old + few, finding.new + few)
 
 
@@ -114,11 +126,11 @@ def _since(points: Sequence[Point], finding: Finding) -> int:
     """The first of the latest runs that are all nearer the new figure than the old."""
     for index in reversed(range(len(points) - 1)):
         point = points[index]
-        value = point.time if finding.figure == "time" else point.figures.get(finding.figure, 0)
+        value = point.time if finding.figure is TIME else point.figures.get(finding.figure.name, 0)
         if _distance(value, finding.old) < _distance(value, finding.new):
             return index + 1
     return 0
 
 
 def _distance(one: float, other: float) -> float:
-    return abs(math.log((one + 1e-9) / (other + 1e-9)))
+    return abs(math.log((abs(one) + 1e-9) / (abs(other) + 1e-9)))

@@ -27,3 +27,10 @@ def change(ratio: float) -> str:
     if ratio >= 1.995:
         return f"{ratio:.1f}x" if ratio < 9.95 else f"{ratio:.0f}x"
     return f"{round((ratio - 1) * 100):+d}%"
+
+
+def value(amount: float, unit: str) -> str:
+    if unit in ("s", "B") and amount > 0:
+        return seconds(amount) if unit == "s" else size(amount)
+    text = f"{amount:.0f}" if float(amount).is_integer() or abs(amount) >= 1e4 else f"{amount:.4g}"
+    return f"{text} {unit}".strip()

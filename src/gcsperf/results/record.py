@@ -2,45 +2,72 @@
 
 import statistics
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from gcsperf.declarations.figure import Figure
+
+LARGEST = 1e30  # Far above any time or count, and safe to square.
+Positive = Annotated[float, Meta(gt=0, le=LARGEST)]
+Amount = Annotated[int, Meta(ge=0, le=2**62)] | Annotated[float, Meta(ge=0, le=LARGEST)]
+Value = (
+    Annotated[int, Meta(ge=-(2**62), le=2**62)] | Annotated[float, Meta(ge=-LARGEST, le=LARGEST)]
+)
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(Struct, frozen=True, omit_defaults=True):
     """One set of fresh ranks. Each tuple has a value for each round, or is empty."""
 
-    times: tuple[float, ...]
-    probes: tuple[float, ...] = ()
-    cpu: tuple[float, ...] = ()
-    memory: tuple[int, ...] = ()
-    device_memory: tuple[int, ...] = ()
-    counts: tuple[Mapping[str, int], ...] = ()
-    others: float | None = None
+    times: Annotated[tuple[Positive, ...], Meta(min_length=1)]
+    probes: tuple[Positive, ...] = ()
+    cpu: tuple[Amount, ...] = ()
+    memory: tuple[Amount, ...] = ()
+    device_memory: tuple[Amount, ...] = ()
+    counts: tuple[dict[str, Amount], ...] = ()
+    figures: dict[str, tuple[Value, ...]] = {}
+    """Those that have no field of their own."""
+    others: Amount | None = None
     """The share of the usable cores that other processes took meanwhile."""
-    ranks: tuple[float, ...] = ()
+    ranks: tuple[Amount, ...] = ()
     """Unlike the others, a value for each rank: its own time in the median round."""
 
+    def values(self, figure: str) -> tuple[float, ...]:
+        own = {"time": self.times, "memory": self.memory, "device_memory": self.device_memory}
+        counted = tuple(counts[figure] for counts in self.counts if figure in counts)
+        return own.get(figure) or counted or self.figures.get(figure, ())
 
-@dataclass(frozen=True)
-class Row:
+
+class Identity(Struct, frozen=True, omit_defaults=True):
+    """How to read a row's `work`."""
+
+    format: int = 1
+    workload: str = ""
+    version: int = 1
+    defaults: tuple[str, ...] = ()
+    """The fields that stand at their default, and so match a row that lacks them."""
+
+
+class Row(Struct, frozen=True, omit_defaults=True):
     """One gated timing. A plain pytest-benchmark row has no trials and no work identity."""
 
     name: str
     test: str
-    stats: Mapping[str, Any]
+    stats: dict[str, Any]
     """pytest-benchmark's statistics over all the rounds."""
-    trials: tuple[Trial, ...] = ()
-    work: Mapping[str, Any] = field(default_factory=dict)
-    threshold: float | None = None
-    payload: int | None = None
-    figures: Mapping[str, float] = field(default_factory=dict)
+    work: dict[str, Any] = {}
+    identity: Identity = Identity()
+    threshold: Positive | None = None
+    payload: Amount | None = None
+    figures: dict[str, Any] = {}
+    """Those that a workload reported and nobody declared, which are not gated."""
     device: str = ""
     """What the ranks really computed on: `cpu`, or an accelerator's model."""
-    cpu_share: float | None = None
+    cpu_share: Amount | None = None
     """For a plain row: how much of its time was computing, from 0 to 1."""
-    stock: Mapping[str, Any] = field(default_factory=dict)
+    trials: tuple[Trial, ...] = ()
+    stock: dict[str, Any] = {}
     """The rest of pytest-benchmark's entry, kept whole: group, params, options, extra_info."""
 
     @property
@@ -52,7 +79,7 @@ class Row:
         return self.name.partition("::")[2] or self.name
 
     @property
-    def counts(self) -> list[Mapping[str, int]]:
+    def counts(self) -> list[Mapping[str, float]]:
         return [counts for trial in self.trials for counts in trial.counts]
 
     @property
@@ -60,27 +87,58 @@ class Row:
         by_rank = zip(*(trial.ranks for trial in self.trials if trial.ranks), strict=False)
         return [statistics.median(times) for times in by_rank]
 
+    def values(self, figure: str) -> list[float]:
+        """Of every round of every trial."""
+        return [value for trial in self.trials for value in trial.values(figure)]
 
-@dataclass(frozen=True)
-class Run:
-    rows: tuple[Row, ...] = ()
-    is_baseline: bool = False
-    has_timings: bool = True
-    """False if it was taken with --perf-gate=counts: its times are shown, and never a reference."""
-    is_red: bool = False
-    is_plain: bool = False
-    """Written by pytest-benchmark alone."""
+
+class Run(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    format: int
+    """The one that it was measured in, which an accepted run keeps."""
+    kind: Literal["baseline", "history"]
     reason: str = ""
     changes: tuple[str, ...] = ()
     """What `gcsperf accept` changed, for whoever reviews the file."""
     retired: tuple[str, ...] = ()
     """Rows that had gone when this baseline was saved, and so are not missing any more."""
-    machine: Mapping[str, Any] = field(default_factory=dict)
-    profile: Mapping[str, Any] = field(default_factory=dict)
+    timings: bool
+    """False if its times are only shown, and never a reference."""
+    red: bool
+    plain: bool = False
+    """Written by pytest-benchmark alone."""
+    probe: int = 1
+    planned_rows: int = 0
+    """How many rows could raise a false alarm, as reckoned before the first was judged."""
+    machine: dict[str, Any] = {}
+    profile: dict[str, Any] = {}
     """The options that decide which rows a run has."""
-    versions: Mapping[str, str] = field(default_factory=dict)
-    variables: Mapping[str, str] = field(default_factory=dict)
+    versions: dict[str, Any] = {}
+    variables: dict[str, Any] = {}
     workarounds: tuple[str, ...] = ()
-    stock: Mapping[str, Any] = field(default_factory=dict)
+    figures: tuple[Figure, ...] = ()
+    """Other packages' declarations, so that a reader needs none of them installed."""
+    rows: tuple[Row, ...] = ()
+    stock: dict[str, Any] = {}
     """The rest of pytest-benchmark's file: machine_info, commit_info, datetime, version."""
-    path: Path | None = field(default=None, compare=False)
+    path: Path | None = None
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.kind == "baseline"
+
+    @property
+    def date(self) -> str:
+        return str(self.stock.get("datetime") or "")
+
+    @property
+    def commit(self) -> str:
+        return str((self.stock.get("commit_info") or {}).get("id"))[:8]
+
+    @property
+    def number(self) -> int:
+        return number_of(self.path) if self.path else 0
+
+
+def number_of(path: Path) -> int:
+    digits, found, _ = path.name.partition("_")
+    return int(digits) if found and digits.isdecimal() else 0

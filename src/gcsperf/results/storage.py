@@ -6,13 +6,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from filelock import SoftFileLock
+from filelock import SoftFileLock, Timeout
 
 from gcsperf.errors import UsageError
 from gcsperf.results import reading, writing
-from gcsperf.results.record import Run
+from gcsperf.results.record import Run, number_of
 
 DEFAULT_FOLDER = "baselines"
+STALE_LOCK = 5  # Seconds. A save takes under one, so a lock held longer is a killed run's.
 
 
 class Storage:
@@ -20,16 +21,12 @@ class Storage:
         self.folder = folder
 
     def paths(self) -> list[Path]:
-        """Oldest first, by number: unlike clocks, numbers agree between machines."""
         paths = (p for p in self.folder.rglob("*.json") if re.match(r"\d{4,}_", p.name))
         return sorted(paths, key=lambda path: (number_of(path), path))
 
     def load(self) -> list[Run]:
         """Every run. A bad file is an error: it may be the newest baseline."""
-        runs = [(number_of(path), reading.read(path)) for path in self.paths()]
-        # Two branches can take one number.
-        runs.sort(key=lambda pair: (pair[0], str(pair[1].stock.get("datetime"))))
-        return [run for _, run in runs]
+        return list(map(reading.read, self.paths()))
 
     def pick(self, wanted: str) -> list[Run]:
         """The run that a path, a number, a name or one of pytest-benchmark's globs means."""
@@ -52,13 +49,14 @@ class Storage:
         folder = self.folder / "-".join((*parts, platform.architecture()[0]))
         folder.mkdir(parents=True, exist_ok=True)
         # The soft kind leaves no file behind in the user's repository.
-        with SoftFileLock(self.folder / ".lock", timeout=60):
+        lock = SoftFileLock(self.folder / ".lock", timeout=STALE_LOCK)
+        try:
+            held = lock.acquire()
+        except Timeout:
+            Path(lock.lock_file).unlink(missing_ok=True)
+            held = lock.acquire()
+        with held:
             number = max(map(number_of, self.paths()), default=0) + 1
             slug = re.sub(r"[^\w.-]+", "-", name).strip("-.")[:100] or "run"
             writing.write(path := folder / f"{number:04}_{slug}.json", document)
         return path
-
-
-def number_of(path: Path) -> int:
-    found = re.match(r"\d+_", path.name)
-    return int(found[0][:-1]) if found else 0

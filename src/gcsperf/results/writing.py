@@ -1,6 +1,5 @@
 """A run as an ordinary pytest-benchmark JSON file."""
 
-import dataclasses
 import json
 import os
 import statistics
@@ -9,11 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from gcsperf.results.record import Row, Run
 
-FORMAT = 1
 WIDTH = 180
 
 
@@ -23,8 +23,8 @@ def summarize(times: Sequence[float]) -> dict[str, Any]:
     stddev = statistics.stdev(times) if size > 1 else 0
     q1, q3 = map(float, np.quantile(times, [0.25, 0.75], method="hazen"))
     low, high = q1 - 1.5 * (q3 - q1), q3 + 1.5 * (q3 - q1)
-    beyond_stddev = sum(not mean - stddev <= time <= mean + stddev for time in times) * (size > 1)
-    beyond_iqr = sum(not low <= time <= high for time in times)
+    beyond_stddev = len([t for t in times if size > 1 and not mean - stddev <= t <= mean + stddev])
+    beyond_iqr = len([t for t in times if not low <= t <= high])
     return {
         "min": min(times),
         "max": max(times),
@@ -48,43 +48,17 @@ def summarize(times: Sequence[float]) -> dict[str, Any]:
 
 
 def encode_row(row: Row) -> dict[str, Any]:
-    trials = [_present(dataclasses.asdict(trial)) for trial in row.trials]
-    ours = {
-        "test": row.test,
-        "work": row.work,
-        "threshold": row.threshold,
-        "payload": row.payload,
-        "figures": row.figures,
-        "device": row.device,
-        "slowest_rank": int(np.argmax(row.rank_times)) if row.rank_times else None,
-        "cpu_share": row.cpu_share,
-        "trials": trials,
-    }
-    extra_info = {**row.stock.get("extra_info", {}), "gcsperf": _present(ours)}
+    ours = msgspec.to_builtins(replace(row, stats={}, stock={}))
+    del ours["name"], ours["stats"]
+    if times := row.rank_times:
+        ours["slowest_rank"] = times.index(max(times))
+    extra_info = {**row.stock.get("extra_info", {}), "gcsperf": ours}
     return {"fullname": row.name, **row.stock, "stats": row.stats, "extra_info": extra_info}
 
 
 def encode(run: Run) -> dict[str, Any]:
-    ours = {
-        "format": FORMAT,
-        "kind": "baseline" if run.is_baseline else "history",
-        "reason": run.reason,
-        "changes": run.changes,
-        "retired": run.retired,
-        "timings": run.has_timings,
-        "red": run.is_red,
-        "plain": run.is_plain or None,
-        "machine": run.machine,
-        "profile": run.profile,
-        "versions": run.versions,
-        "variables": run.variables,
-        "workarounds": run.workarounds,
-    }
-    return {"gcsperf": _present(ours), **run.stock, "benchmarks": list(map(encode_row, run.rows))}
-
-
-def _present(values: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value not in (None, "", (), [], {})}
+    ours = msgspec.to_builtins(replace(run, rows=(), stock={}, path=None))
+    return {"gcsperf": ours, **run.stock, "benchmarks": list(map(encode_row, run.rows))}
 
 
 def jsonable(value: Any) -> Any:

@@ -1,16 +1,16 @@
 """From what each rank and host read in each round, to a trial of each row."""
 
-import math
 import statistics
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gcsperf.declarations.figure import Figure
 from gcsperf.errors import WorkloadError
-from gcsperf.results.record import Trial
-from gcsperf.runner.gauges import CpuReading
-from gcsperf.runner.stopwatch import Reading
+from gcsperf.results.record import LARGEST, Trial
+from gcsperf.runner.load import CpuReading
+from gcsperf.runner.messages import Reading
 
 
 @dataclass(frozen=True)
@@ -23,20 +23,16 @@ class Share:
     before: CpuReading
     after: CpuReading
 
-    @classmethod
-    def of(cls, host: int, readings: list[Any], counts: Any, before: Any, after: Any) -> "Share":
-        """From the plain values that travel between hosts."""
-        read = [Reading(**reading) for reading in readings]
-        return cls(host, read, counts, CpuReading(*before), CpuReading(*after))
-
 
 @dataclass
 class Measured:
     """The trials so far, by row. The timed block's own row comes first."""
 
+    declared: Sequence[Figure] = ()
     trials: dict[str, list[Trial]] = field(default_factory=dict)
     payload: int | None = None
     figures: dict[str, list[float]] = field(default_factory=dict)
+    """Reported, and not declared."""
     device: str = ""
     imported: dict[str, str] = field(default_factory=dict)
     """The file behind each watched module on rank 0."""
@@ -55,29 +51,47 @@ class Measured:
         cpu = [sum(max(s.after.ours - s.before.ours, 0) for s in each) for each in rounds]
         by_rank = zip(*([reading.own_time for reading in each] for each in readings), strict=True)
         ranks = tuple(_trim(statistics.median(own)) for own in by_rank)
-        # These belong to the whole block, not to a part of it.
+        figures = self._figures(readings)
+        # These belong to the whole block. Nobody measured how much of them a part took.
         whole: dict[str, Any] = {
-            "memory": _totals([[r.memory for r in each] for each in readings]),
-            "device_memory": _totals([[r.device_memory for r in each] for each in readings]),
+            "cpu": tuple(map(_trim, cpu)),
+            "memory": figures.pop("memory", ()),
+            "device_memory": figures.pop("device_memory", ()),
+            "figures": figures,
             "ranks": ranks if len(ranks) > 1 else (),
         }
         for row in rows:
             trial = Trial(
                 times=tuple(_trim(each[row]) for each in times),
                 probes=tuple(map(_trim, probes)),
-                cpu=tuple(map(_trim, cpu)),
                 counts=tuple(filter(None, map(_counts, rounds))),
                 others=round(_others(rounds[0], rounds[-1]), 3),
                 **(whole if row == rows[0] else {}),
             )
             self.trials.setdefault(row, []).append(trial)
-        for each in readings:
-            self.payload = max(r.payload or 0 for r in each) or None
-            self.device = " + ".join(sorted({r.device for r in each}))
-            for name in dict.fromkeys(name for r in each for name in r.figures):
-                largest = max(r.figures[name] for r in each if name in r.figures)
-                if math.isfinite(largest):
-                    self.figures.setdefault(name, []).append(largest)
+        self.payload = max(r.payload or 0 for r in readings[-1]) or None
+        self.device = " + ".join(sorted({r.device for r in readings[-1]}))
+
+    def _figures(self, rounds: Sequence[Sequence[Reading]]) -> dict[str, tuple[float, ...]]:
+        """Of several ranks, gauges are summed, and the worst that was reported is kept."""
+        gated: dict[str, list[float]] = {}
+        declared = {figure.name: figure for figure in self.declared if not figure.gauge}
+        for ranks in rounds:
+            for name in ranks[0].gauged:
+                if all(name in rank.gauged for rank in ranks):
+                    _keep(gated, name, [rank.gauged[name] for rank in ranks], sum)
+            for name in dict.fromkeys(name for rank in ranks for name in rank.reported):
+                values = [rank.reported[name] for rank in ranks if name in rank.reported]
+                if figure := declared.get(name):
+                    _keep(gated, name, values, max if figure.worse == "higher" else min)
+                else:
+                    _keep(self.figures, name, values, max)
+        return {name: tuple(values) for name, values in gated.items()}
+
+
+def _keep(kept: dict[str, list[float]], name: str, values: list[float], combine: Any) -> None:
+    if all(abs(value) <= LARGEST for value in values):  # Which NaN is not.
+        kept.setdefault(name, []).append(combine(values))
 
 
 def _times(shares: Sequence[Share]) -> dict[str, float]:
@@ -94,11 +108,7 @@ def _times(shares: Sequence[Share]) -> dict[str, float]:
     return times
 
 
-def _totals(rounds: Sequence[Sequence[int | None]]) -> tuple[int, ...]:
-    return tuple(sum(filter(None, each)) for each in rounds if None not in each)
-
-
-def _counts(shares: Sequence[Share]) -> dict[str, int]:
+def _counts(shares: Sequence[Share]) -> dict[str, float]:
     total: Counter[str] = Counter()
     for share in shares:
         total.update(share.counts or {})

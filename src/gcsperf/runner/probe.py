@@ -1,4 +1,4 @@
-"""A fixed piece of work that tells the machine's speed. Stored baselines depend on every line.
+"""A fixed piece of work that tells the machine's speed. Any change to it needs a new VERSION.
 
 A neighbour on the same host slows page faults and memory more than arithmetic, and so it slows
 real workloads more than a tight loop would show.
@@ -10,6 +10,8 @@ import mmap
 import pprint
 import statistics
 import time
+
+VERSION = 1
 
 _SOURCE = "def f(a, b=1):\n    return [x * 3 for x in a if x > b] or {'k': (a, b)}\n" * 25
 _NESTED = [{"a": [n, str(n), (n, 1.5)], "b": {"c": {n, n + 1}}} for n in range(60)]

@@ -3,20 +3,21 @@
 import contextlib
 import os
 import pickle
+import pkgutil
 import sys
 import time
-from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gcsperf.clients import ledger
+from gcsperf.backends import ledger
 from gcsperf.parsing import Location
-from gcsperf.ranks.clocks import Clock
+from gcsperf.ranks.device import Device
+from gcsperf.ranks.forkserver import apply_once
 from gcsperf.ranks.group import ProcessGroup, Rendezvous
-from gcsperf.runner import WATCHED, gauges
+from gcsperf.runner import WATCHED, messages
 from gcsperf.runner.probe import probe
 
 T = TypeVar("T")
@@ -26,34 +27,30 @@ WARM_UP = 0
 
 @dataclass(frozen=True)
 class Task:
-    workload: Callable[..., None]
+    """What every rank is to do."""
+
+    workload: Callable[..., None] | str
+    """A function, or its `module:name`, which pytest itself then need not import."""
     arguments: Mapping[str, Any]
     group: ProcessGroup
     rounds: int
+    gauges: Mapping[str, Callable[["Rank"], Any]]
+    patches: Sequence[Callable[[], None]] = ()
+    reset: Callable[[], None] | None = None
+
+    @property
+    def module(self) -> str:
+        workload = self.workload
+        return workload.partition(":")[0] if isinstance(workload, str) else workload.__module__
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where one trial's ranks do it."""
+
     folder: Location | None
     scratch: Path
     meeting: Rendezvous
-
-
-@dataclass
-class Reading:
-    """What one rank measured in one round."""
-
-    row: str = ""
-    began: float = 0
-    ended: float = 0
-    probes: list[float] = field(default_factory=list)
-    own_work: float = 0
-    memory: int | None = None
-    device_memory: int | None = None
-    device: str = "cpu"
-    payload: int | None = None
-    parts: dict[str, float] = field(default_factory=dict)
-    figures: dict[str, float] = field(default_factory=dict)
-
-    @property
-    def own_time(self) -> float:
-        return self.own_work or self.ended - self.began
 
 
 def round_name(index: int) -> str:
@@ -63,48 +60,48 @@ def round_name(index: int) -> str:
 class Rank:
     """The first argument of a workload."""
 
-    def __init__(self, link: Connection, index: int, task: Task, clock: Clock) -> None:
-        self._clock = clock
-        self._link = link
-        self._task = task
+    def __init__(
+        self, link: Connection, index: int, task: Task, site: Site, device: Device
+    ) -> None:
+        self._link, self._task, self._folder, self._device = link, task, site.folder, device
         self.index = index
         self.size = task.group.size
-        self.hosts = task.meeting.hosts
-        self.device = clock.device
-        self.scratch = task.scratch
-        self._resident: int | None = None
+        self.hosts = site.meeting.hosts
+        self.device = device.name
+        self.scratch = site.scratch
+        self._gauges = {name: make(self) for name, make in task.gauges.items()}
 
     @property
     def folder(self) -> Location:
         """A folder in the bucket that lasts as long as the trial."""
-        if self._task.folder is None:
+        if self._folder is None:
             raise ValueError("this benchmark has no bucket; pass bucket=bucket to measure()")
-        return self._task.folder
+        return self._folder
 
     def rounds(self) -> Iterator["Round"]:
         """A warm-up, which is not recorded, and then the rounds."""
         for index in range(WARM_UP, self._task.rounds + 1):
+            if self._task.reset:
+                self._task.reset()
             current = Round(self, index, is_last=index == self._task.rounds)
             yield current
-            if not current._reading.probes:
+            if not current._reading.ended:
                 raise RuntimeError("a round ended without `with round.timed():`")
-            self._meet("end", asdict(current._reading))
+            self._meet(messages.RoundEnded(current._reading))
 
     def gather(self, value: T) -> list[T]:
         """Every rank's `value`, in rank order. Also a barrier. Needs no process group."""
-        # As text, which the pytest processes pass on without opening it.
-        texts = self._meet("gather", b64encode(pickle.dumps(value)).decode())
-        return [pickle.loads(b64decode(text)) for text in texts]
+        return list(map(pickle.loads, self._meet(messages.Gathering(pickle.dumps(value)))))
 
-    def _meet(self, point: str, payload: object = None) -> Any:
-        self._link.send((point, payload))
+    def _meet(self, message: messages.Message) -> Any:
+        self._link.send(message)
         return self._link.recv()
 
 
 class Round:
     def __init__(self, rank: Rank, index: int, is_last: bool) -> None:
         self._rank = rank
-        self._reading = Reading()
+        self._reading = messages.Reading()
         self.name = round_name(index)
         self.is_last = is_last
 
@@ -116,28 +113,27 @@ class Round:
     @contextlib.contextmanager
     def timed(self, row: str = "") -> Iterator[None]:
         """Time and count the block, from a barrier until the slowest rank is done."""
-        reading, meet, clock = self._reading, self._rank._meet, self._rank._clock
-        if reading.probes:
+        rank, reading, device = self._rank, self._reading, self._rank._device
+        if reading.began:
             raise RuntimeError("a round has one timed block; record its parts with round.record()")
         reading.row = row
-        # From before the warm-up, so that a copy that is kept from round to round shows too.
-        at_rest = gauges.reset_peak_memory()
-        resident = self._rank._resident = self._rank._resident or at_rest
-        clock.synchronize()
-        clock.reset_peak()
-        meet("quiet")
+        device.synchronize()
+        for gauge in rank._gauges.values():
+            gauge.start()
+        rank._meet(messages.Quiet())
         reading.probes.append(probe())
-        meet("start")
+        rank._meet(messages.Starting())
         reading.began = time.monotonic()
         yield
-        clock.synchronize()
+        device.synchronize()
         reading.ended = time.monotonic()
-        reading.device, reading.device_memory = clock.used(), clock.peak()
-        if resident is not None and (peak := gauges.peak_memory()) is not None:
-            reading.memory = max(peak - resident, 0)
-        meet("stop")
+        reading.device = device.used()
+        for name, gauge in rank._gauges.items():
+            if (value := gauge.read()) is not None:
+                reading.gauged[name] = value if type(value) is int else float(value)
+        rank._meet(messages.Stopped())
         reading.probes.append(probe())
-        meet("quiet")
+        rank._meet(messages.Quiet())
 
     @contextlib.contextmanager
     def own_work(self) -> Iterator[None]:
@@ -157,14 +153,17 @@ class Round:
         self._reading.payload = int(size)
 
     def report(self, **figures: float) -> None:
-        """Store figures that are not gated. Of several ranks' values the largest is kept."""
-        self._reading.figures.update({name: float(value) for name, value in figures.items()})
+        """Store figures. Those that some package declares are gated."""
+        self._reading.reported.update({name: float(value) for name, value in figures.items()})
 
 
-def run_task(link: Connection, index: int, task: Task) -> dict[str, str]:
-    """Returns the file behind each watched module that was imported."""
+def run_task(link: Connection, index: int, task: Task, site: Site) -> messages.Finished:
     ledger.install()
-    clock = task.group.join(index, task.meeting)
-    task.workload(Rank(link, index, task, clock), **task.arguments)
+    for patch in task.patches:
+        apply_once(patch)
+    workload = task.workload
+    function = pkgutil.resolve_name(workload) if isinstance(workload, str) else workload
+    device = task.group.join(index, site.meeting)
+    function(Rank(link, index, task, site, device), **task.arguments)
     watched = (name for name in os.environ.get(WATCHED, "").split() if name in sys.modules)
-    return {name: str(sys.modules[name].__file__) for name in watched}
+    return messages.Finished({name: str(sys.modules[name].__file__) for name in watched})

@@ -1,13 +1,13 @@
 """Puts the store together, and runs it as a process that ends with its parent."""
 
 import asyncio
+import contextlib
 import socket
 import sys
-from collections.abc import Iterable
 
 from aiohttp import web
 
-from gcsperf.settings import Network, parse_network
+from gcsperf.network import Network, parse_network
 from gcsperf.store import CONTROL, api
 from gcsperf.store.faults import Faults
 from gcsperf.store.kinds import empty_counts
@@ -20,14 +20,15 @@ from gcsperf.store.wire import Wire, punctual_loop
 
 def make_app(
     upstream: str | None = None,
-    bucket_names: Iterable[str] = (),
+    buckets: Buckets | None = None,
     network: Network | None = None,
     faults: Faults | None = None,
 ) -> web.Application:
     """With `upstream`, objects live in that fake-gcs-server, and this is only its front."""
     idle = network or Network()
     wire = Wire(idle, faults or Faults())
-    buckets = Buckets({name: {} for name in bucket_names})
+    buckets = buckets or Buckets()
+    in_use = asyncio.Lock()
 
     async def commit(bucket: str, name: str, content: Content) -> None:
         buckets.put(bucket, name, content, {}, {})
@@ -43,8 +44,24 @@ def make_app(
         wire.network = idle
         return web.json_response(wire.counts)
 
-    async def list_buckets(request: web.Request) -> web.Response:
-        return web.json_response(list(buckets.objects))
+    async def lend_port(request: web.Request) -> web.StreamResponse:
+        """This port, or a new one if a run has it, for as long as the caller stays connected."""
+        async with contextlib.AsyncExitStack() as stack:
+            port = 0
+            if in_use.locked():
+                runner = web.AppRunner(
+                    make_app(upstream, buckets, network, faults), access_log=None
+                )
+                await runner.setup()
+                stack.push_async_callback(runner.cleanup)
+                await web.TCPSite(runner, request.get_extra_info("sockname")[0], 0).start()
+                port = runner.addresses[0][1]
+            else:
+                await stack.enter_async_context(in_use)
+            await (answer := web.StreamResponse(headers={"X-Port": str(port)})).prepare(request)
+            while request.transport and not request.transport.is_closing():
+                await asyncio.sleep(0.05)
+        return answer
 
     app = web.Application(
         middlewares=[wire.middleware], handler_args={"read_bufsize": 2**20}, client_max_size=2**24
@@ -53,7 +70,7 @@ def make_app(
         [
             web.post(f"{CONTROL}/start", start),
             web.post(f"{CONTROL}/stop", stop),
-            web.get(f"{CONTROL}/buckets", list_buckets),
+            web.post(f"{CONTROL}/port", lend_port),
             web.get(api.BUCKET + "/iam/testPermissions", api.test_permissions),
             web.get(api.BUCKET + "/storageLayout", api.storage_layout),
         ]

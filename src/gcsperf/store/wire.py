@@ -10,7 +10,7 @@ from typing import NoReturn
 from aiohttp import ClientError, web
 from aiohttp.typedefs import Handler
 
-from gcsperf.settings import Network
+from gcsperf.network import Network
 from gcsperf.store import ADMIN_HEADER, CONTROL
 from gcsperf.store.faults import STALL_SECONDS, Faults
 from gcsperf.store.kinds import empty_counts, kind_of
@@ -83,13 +83,16 @@ class Wire:
         is_failing = fault not in (None, "stall")
         counts = empty_counts() if ADMIN_HEADER in request.headers else self.counts
         # A request that fails counts as a retry and as nothing else.
-        counts["retries"] += is_failing
-        counts = request["counts"] = empty_counts() if is_failing else counts
+        if is_failing:
+            counts["retries"] += 1
+            counts = empty_counts()
+        request["counts"] = counts
         counts[kind] += 1
-        counts["ranged"] += kind == "download" and "Range" in request.headers
+        if kind == "download" and "Range" in request.headers:
+            counts["ranged"] += 1
         self._in_flight += 1
         try:
-            if delay := self.network.latency + STALL_SECONDS * (fault == "stall"):
+            if delay := self.network.latency + (STALL_SECONDS if fault == "stall" else 0):
                 await self._wait(delay)
             if fault and fault.isdigit():
                 await request.release()

@@ -1,0 +1,47 @@
+"""What several commands share: finding the project and its runs, and showing a conclusion."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from gcsperf.errors import UsageError
+from gcsperf.gate.conclusion import Conclusion
+from gcsperf.report import markdown, table, terminal
+from gcsperf.results.record import Run
+from gcsperf.results.storage import DEFAULT_FOLDER, Storage
+
+
+def add_storage_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--benchmark-storage",
+        "--storage",
+        dest="storage",
+        metavar="FOLDER",
+        type=lambda text: Path(text.removeprefix("file://")),
+        help="where runs are kept (default: baselines/ beside the nearest pyproject.toml)",
+    )
+
+
+def project_root() -> Path:
+    here = Path.cwd()
+    marks = ("pyproject.toml", "pytest.ini", DEFAULT_FOLDER)
+    folders = (here, *here.parents)
+    return next((f for f in folders if any((f / mark).exists() for mark in marks)), here)
+
+
+def storage_of(arguments: argparse.Namespace) -> Storage:
+    return Storage(arguments.storage or project_root() / DEFAULT_FOLDER)
+
+
+def one_run(storage: Storage, wanted: str) -> Run:
+    runs = storage.pick(wanted)
+    if len(runs) > 1:
+        raise UsageError(f"{wanted} matches {len(runs)} runs; give one's number or path")
+    return runs[0]
+
+
+def show(conclusion: Conclusion, summary: Path | None, changes: Sequence[str] | None = None) -> int:
+    lines = terminal.evidence(conclusion, changes)
+    print(*table.lines(conclusion), "", *lines, sep="\n")
+    markdown.publish(markdown.summary(conclusion, lines), summary)
+    return conclusion.exit_code

@@ -1,0 +1,84 @@
+"""Dataflux, Google's PyTorch connector, and what its last release needs to run at all."""
+
+from typing import Any
+
+from gcsperf.declarations.client import Client, Workaround
+
+
+def _restore_retry_converter() -> None:
+    """Dataflux's checkpoint modules import a helper that google-cloud-storage 3 removed."""
+    from google.cloud.storage import _helpers, transfer_manager
+    from google.resumable_media import RetryStrategy
+
+    def convert(retry: Any, num_retries: int | None = None) -> Any:
+        if retry is None:
+            return RetryStrategy(max_retries=num_retries or 0)
+        return RetryStrategy(
+            max_sleep=retry._maximum,
+            max_cumulative_retry=retry.timeout,
+            initial_delay=retry._initial,
+            multiplier=retry._multiplier,
+        )
+
+    for module in (_helpers, transfer_manager):
+        module._api_core_retry_to_resumable_media_retry = convert
+
+
+def _close_once() -> None:
+    """torch closes the writer's buffer and then Dataflux does, and each close uploads."""
+    from dataflux_pytorch.dataflux_checkpoint import DatafluxCheckpointBuffer
+
+    upload_and_close = DatafluxCheckpointBuffer.close
+
+    def close(buffer: Any) -> None:
+        if not buffer.closed:
+            upload_and_close(buffer)
+
+    DatafluxCheckpointBuffer.close = close
+
+
+def _accept_weights_only() -> None:
+    """Lightning passes `weights_only` on resume. Dataflux always loads with torch's default."""
+    from dataflux_pytorch.lightning import DatafluxLightningCheckpoint
+
+    load = DatafluxLightningCheckpoint.load_checkpoint
+
+    def load_checkpoint(
+        plugin: Any, path: Any, map_location: Any = None, weights_only: bool | None = None
+    ) -> Any:
+        return load(plugin, path, map_location)
+
+    DatafluxLightningCheckpoint.load_checkpoint = load_checkpoint
+
+
+def _copy_part_headers() -> None:
+    """The threads of a multipart upload share one dict of headers, and each writes to it."""
+    from dataflux_pytorch.multipart_upload import multipart
+
+    upload_part = multipart._buffer_view_upload_part
+
+    def with_own_headers(*args: Any, headers: dict[str, str], **kwargs: Any) -> Any:
+        return upload_part(*args, headers=dict(headers), **kwargs)
+
+    multipart._buffer_view_upload_part = with_own_headers
+
+
+_LAST = {"gcs-torch-dataflux": "<=1.4.0"}
+
+CLIENT = Client(
+    "dataflux",
+    packages=("gcs-torch-dataflux",),
+    python="<3.13",
+    preload=("dataflux_pytorch.lightning", "dataflux_pytorch.dataflux_iterable_dataset"),
+    # In order: the later patches import modules that need the first.
+    workarounds=(
+        Workaround(
+            "dataflux-retry-converter",
+            _LAST | {"google-cloud-storage": ">=3"},
+            _restore_retry_converter,
+        ),
+        Workaround("dataflux-close-once", _LAST, _close_once),
+        Workaround("dataflux-weights-only", _LAST | {"lightning": ">=2.6"}, _accept_weights_only),
+        Workaround("dataflux-part-headers", _LAST, _copy_part_headers),
+    ),
+)

@@ -1,0 +1,42 @@
+"""gcsfs, the fsspec file system behind most `gs://` URLs in Python."""
+
+from gcsperf.declarations.client import Client, Target, Workaround
+
+
+def environment(target: Target) -> dict[str, str]:
+    variables = {}
+    for protocol in ("GS", "GCS"):
+        # Left to itself, it falls back to anonymous access in silence.
+        variables[f"FSSPEC_{protocol}_TOKEN"] = "anon" if target.is_local else "google_default"
+        if target.url and not target.is_local:  # A local store is STORAGE_EMULATOR_HOST.
+            variables[f"FSSPEC_{protocol}_ENDPOINT_URL"] = target.url
+    return variables
+
+
+def reset() -> None:
+    """It caches its instances, and they their connections and listings."""
+    import gcsfs
+
+    gcsfs.GCSFileSystem.clear_instance_cache()
+
+
+CLIENT = Client(
+    "gcsfs",
+    packages=("gcsfs", "fsspec", "aiohttp"),
+    variables=(
+        "DEFAULT_GCSFS_CONCURRENCY",
+        "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT",
+        "USE_EXPERIMENTAL_ADAPTIVE_PREFETCHING",
+    ),
+    environment=environment,
+    reset=reset,
+    preload=("gcsfs",),
+    workarounds=(
+        # These releases ask for a bucket's layout over gRPC, which no local store speaks.
+        Workaround(
+            "gcsfs-no-grpc",
+            {"gcsfs": "<2026.12"},
+            environment={"GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false"},
+        ),
+    ),
+)

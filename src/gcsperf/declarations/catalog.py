@@ -1,0 +1,87 @@
+"""Every declaration that is installed, collected from the entry-point group `gcsperf`."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+import msgspec
+
+from gcsperf import parsing
+from gcsperf.declarations import settings
+from gcsperf.declarations.client import Client
+from gcsperf.declarations.figure import Figure
+from gcsperf.declarations.workload import Workload
+from gcsperf.errors import UsageError, headline
+
+GROUP = "gcsperf"
+
+
+@dataclass(frozen=True)
+class Catalog:
+    workloads: Mapping[str, Workload]
+    clients: Mapping[str, Client]
+    figures: Mapping[str, Figure]
+
+    def workload(self, name: str) -> Workload:
+        if name not in self.workloads:
+            raise UsageError(
+                f"no workload is named {name}; {parsing.suggest(name, self.workloads)}"
+            )
+        return self.workloads[name]
+
+    def client(self, name: str) -> Client:
+        """`NAME_VARIANT` is a variant of the client `NAME`."""
+        for known in sorted(self.clients, key=len, reverse=True):
+            if f"{name}_".startswith(f"{known}_"):
+                return self.clients[known]
+        raise UsageError(f"no client is named {name}; {parsing.suggest(name, self.clients)}")
+
+
+@functools.cache
+def load() -> Catalog:
+    return collect(metadata.entry_points(group=GROUP))
+
+
+def collect(entry_points: Iterable[metadata.EntryPoint]) -> Catalog:
+    """Each entry point names one declaration, or a list of them."""
+    found: dict[type, dict[str, Any]] = {Workload: {}, Client: {}, Figure: {}}
+    owners: dict[int, str] = {}
+    # Our own first, so that their order is the same everywhere and a clash blames the other.
+    for point in sorted(entry_points, key=lambda point: (_package(point) != GROUP, point.name)):
+        package = _package(point)
+        try:
+            loaded = point.load()
+            for each in loaded if isinstance(loaded, list | tuple) else [loaded]:
+                _check(each)
+                if (first := found[type(each)].setdefault(each.name, each)) is not each:
+                    kind, owner = type(each).__name__.lower(), owners[id(first)]
+                    raise ValueError(f"{owner} has a {kind} named {each.name} too; rename one")
+                owners.setdefault(id(each), package)
+        except Exception as error:
+            raise UsageError(
+                f"the package {package} has a bad declaration at {point.value} ({headline(error)})"
+            ) from None
+    return Catalog(*found.values())
+
+
+def _package(point: metadata.EntryPoint) -> str:
+    return point.dist.name if point.dist else point.module
+
+
+def _check(declared: object) -> None:
+    if not isinstance(declared, Workload | Client | Figure):
+        raise TypeError(f"{declared!r:.40} is no Workload, Client or Figure")
+    if not str(declared.name).replace("-", "_").isidentifier():
+        raise ValueError(f"the name {declared.name!r} must be one word")
+    if isinstance(declared, Figure):
+        msgspec.convert(msgspec.to_builtins(msgspec.structs.replace(declared, gauge=None)), Figure)
+        return
+    for field in dataclasses.fields(declared):
+        # A lone string would be taken letter by letter.
+        if isinstance(field.default, tuple) and isinstance(getattr(declared, field.name), str):
+            raise TypeError(f"{field.name} of {declared.name} must be a tuple")
+    if isinstance(declared, Workload):
+        settings.declared(declared)

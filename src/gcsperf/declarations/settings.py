@@ -1,0 +1,148 @@
+"""From what a workload declares and what the user assigns, to the workload's settings."""
+
+import dataclasses
+import functools
+import types
+import typing
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gcsperf import parsing
+from gcsperf.declarations.workload import Workload
+from gcsperf.errors import UsageError
+from gcsperf.options import Assignment, Options
+from gcsperf.parsing import Location
+
+PARSERS: dict[object, Callable[[str], object]] = {
+    int: parsing.integer,
+    float: parsing.number,
+    bool: parsing.boolean,
+    str: str,
+    Path: Path,
+}
+
+
+@dataclass(frozen=True)
+class Setting:
+    key: str
+    """`workload.name`."""
+    field: dataclasses.Field[Any]
+    parse: Callable[[str], object]
+
+    def mark(self, name: str) -> Any:
+        return self.field.metadata.get(name)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """One workload's."""
+
+    values: Any
+    assigned: Mapping[Setting, Assignment]
+    refusal: str = ""
+    """A variable has a bad value. It may be meant for another program, so it stops only a run
+    that needs these settings."""
+
+    @property
+    def profile(self) -> dict[str, str]:
+        """What the user set that decides which rows a run has."""
+        return {
+            setting.key: str(getattr(self.values, setting.field.name))
+            for setting in self.assigned
+            if setting.field.metadata.get("work", True) or setting.mark("names_tests")
+        }
+
+    @property
+    def folders(self) -> list[Location]:
+        """Those in buckets, outside the run's own."""
+        values = (str(getattr(self.values, setting.field.name)) for setting in self.assigned)
+        return [parsing.location(value) for value in values if value.startswith("gs://")]
+
+
+def default_of(field: dataclasses.Field[Any], size: str, accelerator: str = "cpu") -> Any:
+    others = field.metadata.get("defaults", {})
+    return others.get(accelerator, others.get(size, field.default))
+
+
+@functools.cache
+def declared(workload: Workload) -> list[Setting]:
+    """Raises TypeError for a setting that could not be given as text, or has a wrong default."""
+    hints, found = typing.get_type_hints(workload.settings), []
+    for field in dataclasses.fields(workload.settings):
+        key, kind = f"{workload.name}.{field.name}", hints[field.name]
+        for value in (field.default, *field.metadata.get("defaults", {}).values()):
+            if value is dataclasses.MISSING:
+                raise TypeError(f"the setting {key} has no default")
+            try:
+                msgspec.convert(value, kind)
+            except msgspec.ValidationError as error:
+                raise TypeError(f"the setting {key} has the default {value!r}: {error}") from None
+        found.append(Setting(key, field, field.metadata.get("parse") or _parser(kind, key)))
+    return found
+
+
+def _parser(kind: Any, key: str) -> Callable[[str], object]:
+    origin, parts = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (types.UnionType, typing.Union) and parts[1:] == (types.NoneType,):
+        return _parser(parts[0], key)
+    if origin is typing.Literal and all(isinstance(part, str) for part in parts):
+        return parsing.choice(*parts)
+    if kind not in PARSERS:
+        raise TypeError(f"the setting {key} has the type {kind}, which needs setting(parse=...)")
+    return PARSERS[kind]
+
+
+def resolve(
+    workloads: Iterable[Workload], options: Options, environ: Mapping[str, str]
+) -> dict[str, Settings]:
+    settings = {workload: declared(workload) for workload in workloads}
+    every = [setting for own in settings.values() for setting in own]
+    winners: dict[Setting, Assignment] = {}
+    for source in options.assignments:
+        # Within one source, a workload's own name beats the shared one.
+        for given in sorted(source, key=lambda given: "." in given.name):
+            named = [
+                setting for setting in every if given.name in (setting.key, setting.field.name)
+            ]
+            if not named:
+                raise UsageError(f"{given.source} {given.name}: {_no_such(given.name, every)}")
+            winners.update(dict.fromkeys(named, given))
+    return {w.name: _fill(w, own, winners, options, environ) for w, own in settings.items()}
+
+
+def _fill(
+    workload: Workload,
+    own: list[Setting],
+    winners: Mapping[Setting, Assignment],
+    options: Options,
+    environ: Mapping[str, str],
+) -> Settings:
+    values, assigned, refusal = {}, {}, ""
+    for setting in own:
+        name, variable = setting.field.name, setting.mark("variable")
+        values[name] = default_of(setting.field, options.size, options.accelerator)
+        if setting.mark("rounds") and not options.wants_timings:  # One round tells the rest.
+            values[name] = 1
+        if given := winners.get(setting):
+            try:
+                values[name] = parsing.parse_value(setting.parse, given.value, given.name)
+            except UsageError as error:
+                package = workload.settings.__module__.partition(".")[0]
+                raise UsageError(f"{given.source} {error} ({setting.key}, of {package})") from None
+            assigned[setting] = given
+        elif variable and environ.get(variable):
+            try:
+                values[name] = parsing.parse_value(setting.parse, environ[variable], variable)
+                assigned[setting] = Assignment(setting.key, environ[variable], variable)
+            except UsageError as error:
+                refusal = f"{error}, for {setting.key}; correct it, or unset it"
+    return Settings(workload.settings(**values), assigned, refusal)
+
+
+def _no_such(name: str, every: list[Setting]) -> str:
+    hint = parsing.suggest(name, (s.key if "." in name else s.field.name for s in every))
+    return f"no such setting; {hint if hint.endswith('?') else '`gcsperf settings` lists them'}"

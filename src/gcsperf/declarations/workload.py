@@ -1,0 +1,81 @@
+"""A workload: tests that share settings, needs and a version."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from gcsperf.options import Options
+
+T = TypeVar("T")
+
+
+def setting(
+    default: T,
+    help: str,
+    *,
+    parse: Callable[[str], object] | None = None,
+    work: bool = True,
+    rounds: bool = False,
+    names_tests: bool = False,
+    variable: str = "",
+    stored_as: str = "",
+    **defaults: T,
+) -> T:
+    """A field of a workload's settings. `smoke=`, `full=` and `gpu=` give it other defaults."""
+    if unknown := defaults.keys() - {"smoke", "full", "gpu"}:
+        raise TypeError(f"setting() takes no {min(unknown)}; other defaults are smoke, full, gpu")
+    metadata = {
+        "help": help,
+        "parse": parse,
+        "work": work and not (rounds or names_tests),
+        "rounds": rounds,
+        "names_tests": names_tests,
+        "variable": variable,
+        "stored_as": stored_as,
+        "defaults": defaults,
+    }
+    return field(default=default, metadata=metadata)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One test of a workload, as it is about to run."""
+
+    settings: Any
+    params: Mapping[str, Any]
+    options: Options
+    ranks: int
+    """On this host."""
+    hosts: int = 1
+    is_launched: bool = False
+    """Under torchrun or a JobSet, where the ranks share no local folder."""
+
+
+@dataclass(frozen=True)
+class NoSettings:
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    name: str
+    settings: type[Any] = NoSettings
+    version: int = 1
+    """Raise it when the work really changes, so that older baselines stop gating it."""
+    packages: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ("cpu", "gpu", "tpu")
+    preload: tuple[str, ...] = ()
+    fixtures: tuple[str, ...] = ()
+    """Those that read its settings, and so make a test without its marker use them."""
+    memory: Callable[[Case], float] | None = None
+    sized_by: str = ""
+    """The setting to lower when `memory` is more than there is."""
+    selects: Callable[[Case], bool] | None = None
+    why_not: Callable[[Case], str | None] | None = None
+    """Why a test does not apply on this machine, if it does not."""
+    check: Callable[[Case], str | None] | None = None
+    """Raises UsageError before anything starts. What it returns is noted in the summary."""
+    check_store: Callable[[Case, Any], object] | None = None
+    """The same once the store is open, with the `bucket` fixture's value."""
+    side_by_side: tuple[str, ...] = ("client",)
+    """The parameters whose variants the report sets beside each other."""

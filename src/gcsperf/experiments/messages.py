@@ -1,0 +1,33 @@
+"""What a side's pytest tells `gcsperf ab`. After `Waiting`, it is told whether that is enough."""
+
+from msgspec import Struct
+
+from gcsperf.results.record import Row, Run
+
+
+class Planned(Struct, frozen=True):
+    run: Run
+    tests: list[str]
+    most_trials: int | None
+
+
+class Waiting(Struct, frozen=True):
+    rows: list[Row]
+    imported: dict[str, str]
+
+
+class TestEnded(Struct, frozen=True):
+    failure: str
+
+
+class Refused(Struct, frozen=True):
+    reason: str
+
+
+class Failed(Struct, frozen=True):
+    """Its tests could not be collected, or its objects not removed."""
+
+    reason: str
+
+
+Message = Planned | Waiting | TestEnded | Refused | Failed

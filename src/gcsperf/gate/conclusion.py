@@ -1,0 +1,156 @@
+"""From a run and its references to verdicts, warnings and the exit code.
+
+pytest, `compare`, `accept`, `report`, `ab` and `bisect` all call `conclude`, so they cannot
+disagree. The gate never passes in silence.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from gcsperf import figures
+from gcsperf.errors import COULD_NOT_JUDGE, FAILED, PASSED
+from gcsperf.gate import verdicts
+from gcsperf.gate.findings import Verdict
+from gcsperf.gate.references import Reference
+from gcsperf.gate.rules import timed
+from gcsperf.gate.verdicts import Judgement
+from gcsperf.results.record import Row, Run
+
+SAVE = "--benchmark-save=NAME"
+
+
+@dataclass(frozen=True)
+class Events:
+    """What happened in a run besides its rows."""
+
+    gone: Sequence[Row] = ()
+    """Baseline rows that the code no longer yields."""
+    skipped: Sequence[Row] = ()
+    """Baseline rows whose test is there, and did not run."""
+    broken: Sequence[str] = ()
+    """Tests that failed for another reason than their verdict."""
+    errors: Sequence[str] = ()
+    refusals: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    status: int = PASSED
+    """pytest's own exit code, where that is for something else than our verdicts."""
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    run: Run
+    is_compared: bool
+    judgements: Sequence[Judgement]
+    warnings: Sequence[str]
+    problems: Sequence[str]
+    """Why the gate could not judge."""
+    errors: Sequence[str]
+    exit_code: int
+
+    @property
+    def tally(self) -> Counter[Verdict]:
+        return Counter(judgement.verdict for judgement in self.judgements)
+
+    def having(self, verdict: Verdict) -> list[Judgement]:
+        return [judgement for judgement in self.judgements if judgement.verdict is verdict]
+
+
+def conclude(
+    run: Run,
+    references: Mapping[str, Reference] | None,
+    events: Events = Events(),
+    strict: bool = False,
+    checks: Sequence[verdicts.Check] = (),
+) -> Conclusion:
+    """With no `references`, nothing was to be compared."""
+    judgements = [Judgement(row, Reference()) for row in run.rows]
+    problems, warnings = [], []
+    if references is not None:
+        judgements = [verdicts.judge(row, run, references[row.name], checks) for row in run.rows]
+        absent = (*events.gone, *events.skipped)
+        judgements += [Judgement(row, Reference(), is_missing=True) for row in absent]
+        # A broken test explains itself, and better than "nothing was compared" would.
+        if run.rows or not (events.broken or events.errors or events.refusals or events.status):
+            problems = list(_problems(judgements, events.gone, strict))
+        warnings = list(_comparison_warnings(run, judgements))
+    warnings += _run_warnings(run, events)
+    is_regressed = any(judgement.verdict is Verdict.REGRESSED for judgement in judgements)
+    if events.status:
+        code = events.status
+    elif is_regressed or events.broken or events.errors:
+        code = FAILED
+    else:
+        code = COULD_NOT_JUDGE if problems or events.refusals else PASSED
+    errors = [*events.refusals, *events.errors]
+    return Conclusion(run, references is not None, judgements, warnings, problems, errors, code)
+
+
+def on_timings(judgements: Sequence[Judgement]) -> list[Judgement]:
+    return [judgement for judgement in judgements if judgement.time]
+
+
+def without_timings(judgements: Sequence[Judgement]) -> list[Judgement]:
+    return [judgement for judgement in judgements if judgement.findings and not judgement.time]
+
+
+def _problems(judgements: Sequence[Judgement], gone: Sequence[Row], strict: bool) -> Iterator[str]:
+    tally = Counter(judgement.verdict for judgement in judgements)
+    compared = [judgement for judgement in judgements if judgement.findings]
+    new = [judgement.row for judgement in judgements if judgement.verdict is Verdict.NEW]
+    if obstacles := [judgement for judgement in judgements if judgement.obstacle]:
+        others = f" (and {len(obstacles) - 1} more)" if obstacles[1:] else ""
+        yield (
+            f"{obstacles[0].row.name}{others}: {obstacles[0].obstacle}; if that is meant, "
+            f"accept it by running with {SAVE} in place of --benchmark-compare"
+        )
+    elif not compared:
+        yield f"nothing was compared; save a baseline with {SAVE}"
+    for old in gone if compared else ():
+        if any(row.file == old.file or row.short_name == old.short_name for row in new):
+            yield (
+                f"{old.name} is gone and a new test has no baseline, as after a rename; "
+                f"compare before renaming, then save with {SAVE}"
+            )
+            break
+    if strict:
+        faults = {
+            "are new": tally[Verdict.NEW],
+            "are missing": tally[Verdict.MISSING],
+            "have no timing baseline for this machine": len(without_timings(judgements)),
+        }
+        if tally[Verdict.INCONCLUSIVE] > len(compared) / 4:
+            faults["are inconclusive, over a quarter"] = tally[Verdict.INCONCLUSIVE]
+        yield from (f"strict: {rows} row(s) {fault}" for fault, rows in faults.items() if rows)
+
+
+def _comparison_warnings(run: Run, judgements: Sequence[Judgement]) -> Iterator[str]:
+    for why, rows in Counter(judgement.reference.why_untimed for judgement in judgements).items():
+        if why:
+            yield f"{rows} row(s) not compared on timings: {why}"
+    if weak := [j.time for j in judgements if j.time and not (j.row.trials and _old_trials(j))]:
+        yield f"{len(weak)} plain row(s) have {max(finding.caveat for finding in weak)}"
+    for figure in verdicts.figures_of(run)[len(figures.BUILT_IN) :]:
+        having = [j for j in judgements if j.findings and j.row.values(figure.name)]
+        if rows := len([j for j in having if all(f.figure != figure for f in j.findings)]):
+            yield f"{figure.title} was not compared in {rows} row(s), which have no baseline of it"
+    if all(judgement.reference.history is None for judgement in judgements):
+        return  # The sides took turns, and there is no baseline to save.
+    if any(judgement.verdict is Verdict.IMPROVED for judgement in judgements):
+        yield "save a new baseline for the improved rows: a stale one hides the next regression"
+    if run.timings and without_timings(judgements):
+        yield f"to gate timings on this machine, run once with {SAVE}"
+
+
+def _old_trials(judgement: Judgement) -> bool:
+    return bool(judgement.reference.timed and judgement.reference.timed.row.trials)
+
+
+def _run_warnings(run: Run, events: Events) -> Iterator[str]:
+    yield from events.notes
+    busy = [row for row in run.rows if 2 * len(timed.undisturbed(row.trials)) < len(row.trials)]
+    if busy and run.timings:
+        advice = "; save again when it is idle, as this baseline is slow" if run.reason else ""
+        yield f"something else was using this machine during {len(busy)} row(s){advice}"
+    if events.broken:
+        yield f"{len(events.broken)} test(s) broke and have no row, such as {events.broken[0]}"

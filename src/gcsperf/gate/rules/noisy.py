@@ -1,0 +1,39 @@
+"""Figures that scatter between trials, as peak memory does."""
+
+import statistics
+
+from gcsperf.declarations.figure import Figure, Noisy
+from gcsperf.gate import estimates
+from gcsperf.gate.findings import Finding, Verdict, beyond, worsening
+from gcsperf.gate.rules.timed import FIRST_TRIALS, SECOND_LOOK, undisturbed, usual_load
+from gcsperf.results.record import Row
+
+
+def judge(figure: Figure, rule: Noisy, old: Row, new: Row, rows: int) -> Finding:
+    sides = [list(filter(None, (t.values(figure.name) for t in row.trials))) for row in (old, new)]
+    before, after = (statistics.fmean(map(statistics.fmean, side)) for side in sides)
+    tolerance = rule.around(before)
+    estimate = estimates.growth(*sides)
+    if estimate is None:  # One trial a side shows nothing of the noise.
+        verdict = beyond(worsening(figure, after - before), tolerance)
+        if verdict is Verdict.UNCHANGED:
+            return Finding(figure, verdict, before, after)
+        doubt = "one trial a side"
+        return Finding(figure, Verdict.INCONCLUSIVE, before, after, caveat=doubt, wants_more=True)
+    worse_by, margin = worsening(figure, estimate.value), estimate.margin(estimates.risk_for(rows))
+    # How far threads overlap, and so a peak, changes with the load on the machine.
+    is_busy = 2 * len(undisturbed(new.trials, usual_load(old))) < len(new.trials)
+    verdict, caveat = Verdict.UNCHANGED, ""
+    if worse_by > (margin + tolerance if is_busy else max(tolerance, margin)):
+        verdict = Verdict.REGRESSED
+    elif worse_by > tolerance:
+        verdict, caveat = Verdict.INCONCLUSIVE, "the noise could explain it"
+    elif worse_by < -(tolerance + margin):
+        verdict = Verdict.IMPROVED
+    if worse_by - margin > tolerance:
+        wants_more = len(new.trials) < 2 * FIRST_TRIALS
+    else:
+        is_near = worse_by > tolerance / 2 and len(new.trials) < SECOND_LOOK
+        wants_more = (worse_by > tolerance or is_near) and not is_busy
+    after = before + estimate.value
+    return Finding(figure, verdict, before, after, caveat=caveat, wants_more=wants_more)

@@ -1,0 +1,177 @@
+"""What one pytest process knows before it collects: options, settings, and baselines."""
+
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pytest
+
+from gcsperf import figures
+from gcsperf.declarations import catalog, settings
+from gcsperf.declarations.catalog import Catalog
+from gcsperf.declarations.settings import Settings
+from gcsperf.errors import UsageError
+from gcsperf.gate.references import Baselines
+from gcsperf.gate.rules.timed import BASELINE_TRIALS
+from gcsperf.options import MANIFEST_OPTIONS, Options
+from gcsperf.plugin.stock import BenchmarkOptions
+from gcsperf.ranks import accelerators
+from gcsperf.ranks.placement import Placement
+from gcsperf.results import machine, work
+from gcsperf.results.record import Run
+from gcsperf.results.storage import Storage
+from gcsperf.runner import probe
+from gcsperf.runner.load import usable_cores
+
+log = logging.getLogger(__name__)
+
+LEAST_DISK = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Configuration:
+    options: Options
+    benchmark: BenchmarkOptions
+    catalog: Catalog
+    settings: Mapping[str, Settings]
+    place: Placement
+    ranks: int
+    """On this host."""
+    run: Run
+    """As yet without rows, and with no workload's settings in its profile."""
+    baselines: Baselines
+
+    @property
+    def all_ranks(self) -> int:
+        return self.ranks * self.place.hosts
+
+    def header(self) -> list[str]:
+        options, hosts = self.options, self.place.hosts
+        where = f" on {hosts} hosts" if hosts > 1 else ""
+        lines = [
+            f"size {options.size}, backend {options.backend}, network {options.network}, "
+            f"{self.all_ranks} {options.accelerator} ranks{where}, gate {options.gate}"
+        ]
+        assigned = (given for own in self.settings.values() for given in own.assigned.values())
+        lines += [f"{a.name}={a.value} (from {a.source})" for a in dict.fromkeys(assigned)]
+        for variable in options.from_manifest:
+            name = MANIFEST_OPTIONS[variable]
+            lines.append(f"{name}={getattr(options, name)} (from {variable})")
+        is_too_few = (options.trials or BASELINE_TRIALS) < BASELINE_TRIALS
+        if self.benchmark.save and options.wants_timings and is_too_few:
+            lines.append(f"a baseline takes {BASELINE_TRIALS} trials, not {options.trials}")
+        return [f"gcsperf: {line}" for line in lines]
+
+
+CONFIGURATION = pytest.StashKey[Configuration]()
+
+
+def is_dry(config: pytest.Config) -> bool:
+    """Such a run measures nothing, so it asks for no device and waits for no host."""
+    flags = ("collectonly", "help", "markers", "showfixtures", "version")
+    return any(config.getoption(flag, False) for flag in flags)
+
+
+def is_worker(config: pytest.Config) -> bool:
+    return hasattr(config, "workerinput")
+
+
+def load(
+    config: pytest.Config, options: Options, benchmark: BenchmarkOptions, place: Placement
+) -> Configuration:
+    declared = catalog.load()
+    resolved = settings.resolve(declared.workloads.values(), options, os.environ)
+    if place.index == 0:
+        _check_options(benchmark, options)
+    else:
+        benchmark = replace(benchmark, compare=False, save=None, autosave=None, json=None)
+    storage, picked = Storage(benchmark.storage), isinstance(benchmark.compare, str)
+    if picked:
+        runs = storage.pick(str(benchmark.compare))
+    else:
+        runs = storage.load() if benchmark.compare or benchmark.save else []
+    log.info("read %d stored run(s)", len(runs))
+    accelerator = "cpu" if is_dry(config) else options.accelerator
+    # A worker is told: a TPU answers one process at a time.
+    here = getattr(config, "workerinput", {}).get("gcsperf_machine")
+    here = here or _machine(config, accelerator, place)
+    found = accelerators.Accelerators(here["accelerator"], here["accelerators"])
+    ranks = accelerators.ranks_on_host(accelerator, found, options.ranks, place)
+    profile = {"size": options.size, "backend": options.store, "network": str(options.network)}
+    profile |= {"accelerator": options.accelerator, "ranks": str(ranks * place.hosts)}
+    if place.hosts > 1:
+        profile["hosts"] = str(place.hosts)
+    run = _empty_run(options, declared, here, profile)
+    run = msgspec.structs.replace(run, reason=benchmark.save or "")
+    baselines = Baselines(runs, run, picked)
+    return Configuration(options, benchmark, declared, resolved, place, ranks, run, baselines)
+
+
+def _machine(config: pytest.Config, accelerator: str, place: Placement) -> dict[str, Any]:
+    found, quota, cores = accelerators.find(accelerator), machine.cpu_quota(), len(usable_cores())
+    return {
+        "cpu": machine.cpu_model(),
+        "cores": cores,
+        **({"cpu_quota": quota} if quota and quota < cores else {}),
+        "accelerator": found.model,
+        "accelerators": found.count,
+        "hosts": place.hosts,
+        "workers": len(config.getoption("tx", None) or ()) or 1,
+    }
+
+
+def _empty_run(
+    options: Options, declared: Catalog, here: dict[str, Any], profile: dict[str, Any]
+) -> Run:
+    clients = declared.clients.values()
+    packages = [name for w in declared.workloads.values() for name in w.packages]
+    packages += [name for client in clients for name in client.packages]
+    variables = [*machine.VARIABLES, *(name for client in clients for name in client.variables)]
+    workarounds = (each for client in clients for each in client.needed_workarounds())
+    others = (figure for figure in declared.figures.values() if figure not in figures.BUILT_IN)
+    return Run(
+        format=work.FORMAT,
+        kind="history",
+        timings=options.wants_timings,
+        red=False,
+        probe=probe.VERSION,
+        machine=here,
+        profile=profile,
+        versions=machine.versions(packages, (name for c in clients for name in c.programs)),
+        variables={name: os.environ[name] for name in sorted(variables) if name in os.environ},
+        workarounds=tuple(each.name for each in workarounds if each.patch or options.is_local),
+        figures=tuple(msgspec.structs.replace(figure, gauge=None) for figure in others),
+    )
+
+
+def _check_options(benchmark: BenchmarkOptions, options: Options) -> None:
+    if isinstance(wanted := benchmark.compare, str):
+        path = Path(wanted.partition("::")[0])
+        if path.is_dir() or path.suffix == ".py":
+            raise UsageError(
+                f"--benchmark-compare took {wanted} as the run to compare with; "
+                f"put the path first: pytest {wanted} --benchmark-compare"
+            )
+    if options.gate == "strict" and not (benchmark.compare or benchmark.save):
+        raise UsageError("--perf-gate=strict compares nothing without --benchmark-compare")
+    if benchmark.checks and not options.wants_timings:
+        raise UsageError("--benchmark-compare-fail judges timings; drop it or --perf-gate=counts")
+    # Found now, not after the measuring.
+    files = {"--benchmark-json": benchmark.json, "--perf-summary": options.summary}
+    targets = [file.absolute().parent for file in files.values() if file]
+    targets += [benchmark.storage] if benchmark.save or benchmark.autosave else []
+    for target in (*targets, Path(tempfile.gettempdir())):
+        existing = next(path for path in (target, *target.parents) if path.exists())
+        if not (existing.is_dir() and os.access(existing, os.W_OK)):
+            raise UsageError(f"the result could not be written: {existing} is no writable folder")
+        if (free := shutil.disk_usage(existing).free) < LEAST_DISK:
+            raise UsageError(f"the disk of {existing} is full ({free >> 10} KiB free); make room")
+    for option, file in files.items():
+        if file and file.is_dir():
+            raise UsageError(f"{option}={file} is a folder; name a file")

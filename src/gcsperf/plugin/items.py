@@ -1,0 +1,80 @@
+"""What a collected test says of itself: its name, workload, client and threshold."""
+
+import functools
+import importlib.util
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from gcsperf import parsing
+from gcsperf.declarations.client import Client
+from gcsperf.declarations.workload import Case, Workload
+from gcsperf.plugin.configuration import CONFIGURATION
+
+SUITE = "perf"
+
+
+@functools.cache
+def suite_folder() -> Path:
+    spec = importlib.util.find_spec("gcsperf.perf")
+    assert spec is not None
+    return Path(str(spec.origin)).resolve().parent
+
+
+def name_of(item: pytest.Item) -> str:
+    """The node id, but the same for the suite's own tests wherever it is installed."""
+    if item.path.resolve().parent == suite_folder():
+        return f"{SUITE}/{item.path.name}::{item.nodeid.partition('::')[2]}"
+    return item.nodeid
+
+
+def uses(item: pytest.Item, fixture: str) -> bool:
+    return fixture in getattr(item, "fixturenames", ())
+
+
+def params_of(item: pytest.Item) -> dict[str, Any]:
+    return dict(item.callspec.params) if hasattr(item, "callspec") else {}
+
+
+def workload_of(item: pytest.Item) -> Workload | None:
+    if marker := item.get_closest_marker("workload"):
+        return item.config.stash[CONFIGURATION].catalog.workload("".join(map(str, marker.args)))
+    return None
+
+
+def workloads_read_by(item: pytest.Item) -> list[Workload]:
+    """Its own, and those whose settings reach it through a fixture."""
+    own, declared = workload_of(item), item.config.stash[CONFIGURATION].catalog.workloads
+    return [w for w in declared.values() if w is own or any(uses(item, f) for f in w.fixtures)]
+
+
+def client_of(item: pytest.Item) -> Client | None:
+    """In a workload's test, the parameter `client` names one."""
+    name = params_of(item).get("client") if workload_of(item) else None
+    return None if name is None else item.config.stash[CONFIGURATION].catalog.client(str(name))
+
+
+def case_of(item: pytest.Item, workload: Workload) -> Case:
+    known = item.config.stash[CONFIGURATION]
+    settings, place = known.settings[workload.name].values, known.place
+    return Case(settings, params_of(item), known.options, known.ranks, place.hosts, place.size > 1)
+
+
+def own_work(item: pytest.Item) -> dict[str, Any]:
+    """The part of a test's work identity that is known before it runs."""
+    known = item.config.stash[CONFIGURATION]
+    work: dict[str, Any] = {}
+    if uses(item, "bucket"):
+        work = {"backend": known.options.store, "network": str(known.options.network)}
+    if workload := workload_of(item):
+        work["settings"] = known.settings[workload.name].values
+    return work
+
+
+def threshold_of(item: pytest.Item, row: str) -> float:
+    marked = None
+    if marker := item.get_closest_marker("perf_threshold"):
+        value = marker.args[0] if marker.args else ""
+        marked = parsing.parse_value(parsing.threshold, value, f"{item.name}: perf_threshold")
+    return item.config.stash[CONFIGURATION].options.threshold_for(row, marked)

@@ -1,0 +1,105 @@
+"""The verdict at the end of each test. It fails the test itself, so that it reaches JUnit."""
+
+import os
+import time
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from gcsperf.gate.conclusion import Conclusion, Events, conclude
+from gcsperf.gate.findings import Verdict
+from gcsperf.plugin import items, stock
+from gcsperf.plugin.configuration import CONFIGURATION
+from gcsperf.plugin.planning import planned_run
+from gcsperf.report import terminal
+from gcsperf.results import reading, writing
+from gcsperf.results.record import Row
+
+ROWS = pytest.StashKey[list[Row]]()
+_RESULT = pytest.StashKey["Result"]()
+_PROPERTIES = {Verdict.REGRESSED: "regression", Verdict.UNJUDGED: "unjudged"}
+
+
+class Result(msgspec.Struct, frozen=True):
+    """What rides on each of a test's reports, which reach the controller under xdist too."""
+
+    test: str
+    entries: list[dict[str, Any]] = []
+    """Its rows, as a file holds them."""
+    failure: str = ""
+    """`regression` or `unjudged` if its verdict failed it, and `broken` if anything else did."""
+
+
+def conclude_on(
+    config: pytest.Config, rows: Sequence[Row], events: Events = Events(), **fields: Any
+) -> Conclusion:
+    known = config.stash[CONFIGURATION]
+    run = replace(planned_run(config), rows=tuple(rows), **fields)
+    references = known.baselines.references(rows) if known.benchmark.compare else None
+    return conclude(run, references, events, known.options.gate == "strict", known.benchmark.checks)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    """A test that is run again starts afresh."""
+    item.user_properties[:] = [each for each in item.user_properties if each[0] != "gcsperf"]
+    item.stash[_RESULT] = Result(items.name_of(item))
+    if ROWS in item.stash:
+        del item.stash[ROWS]
+
+
+def _cpu_seconds() -> float:
+    used = os.times()
+    return time.process_time() + used.children_user + used.children_system
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    benchmark, config = getattr(item, "funcargs", {}).get("benchmark"), item.config
+    began, cpu = time.perf_counter(), _cpu_seconds()
+    yield  # If the test fails, even after measuring, its rows go no further.
+    if benchmark is None or config.stash[CONFIGURATION].benchmark.disabled:
+        return
+    share = min((_cpu_seconds() - cpu) / (time.perf_counter() - began), 1)
+    rows = item.stash.get(ROWS, [])
+    if entry := stock.plain_entry(benchmark):
+        threshold = items.threshold_of(item, entry["fullname"])
+        plain = reading.decode_row(writing.jsonable(entry))
+        rows = [*rows, replace(plain, threshold=threshold, cpu_share=round(share, 3))]
+    extra = {"extra_info": benchmark.extra_info} if benchmark.extra_info else {}
+    rows = [replace(row, stock=row.stock | extra) for row in rows]
+    entries = [writing.jsonable(writing.encode_row(row)) for row in rows]
+    # Judged as the end of the run will read them, so that the two verdicts are one.
+    conclusion = conclude_on(config, list(map(reading.decode_row, entries)))
+    failed = [judgement for verdict in _PROPERTIES for judgement in conclusion.having(verdict)]
+    failure = _PROPERTIES[failed[0].verdict] if failed else ""
+    item.stash[_RESULT] = Result(items.name_of(item), entries, failure)
+    if failed:
+        described = stock.describe_run(config, with_machine=False)
+        changes = terminal.changed_since(conclude_on(config, rows, stock=described))
+        lines = [line for judgement in failed for line in terminal.explain(judgement)]
+        pytest.fail("\n".join([*lines, *changes]), pytrace=False)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)  # Outermost, so that it sees what xfail has done.
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if not items.uses(item, "benchmark"):
+        return report
+    result = item.stash.get(_RESULT, None) if call.when == "call" else None
+    result = result or Result(items.name_of(item))
+    if result.failure:  # An xfail mark excuses a test that breaks, and never a verdict.
+        report.outcome = "failed"
+        vars(report).pop("wasxfail", None)
+    elif report.failed:
+        result = Result(result.test, failure="broken")
+    if result.failure and ("gcsperf", result.failure) not in item.user_properties:
+        item.user_properties.append(("gcsperf", result.failure))
+    report.user_properties = list(item.user_properties)
+    report.gcsperf = msgspec.to_builtins(result)  # type: ignore[attr-defined]
+    return report

@@ -1,0 +1,92 @@
+"""The table of rows: its cells, which the terminal, Markdown and HTML share, and its layout."""
+
+import io
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from gcsperf.gate.conclusion import Conclusion
+from gcsperf.gate.findings import Verdict
+from gcsperf.gate.rules import counted
+from gcsperf.gate.verdicts import Judgement
+from gcsperf.report import units
+from gcsperf.results.record import Row, Run
+from gcsperf.store.kinds import KINDS
+
+WIDEST_CELL = 72  # A longer one is folded.
+CHANGE, VERDICT = "change (interval)", "verdict"
+
+
+def cells(judgement: Judgement, run: Run) -> dict[str, str]:
+    """By heading. A figure that the row does not have is left empty."""
+    row, time = judgement.row, judgement.row.stats["median"]
+    found = {
+        "time": units.seconds(time),
+        "MB/s": f"{row.payload / time / 1e6:.0f}" if row.payload else "",
+        "requests": "" if (total := requests(row)) is None else f"{total:.0f}",
+    }
+    for figure in run.figures:
+        values = sorted(row.values(figure.name))
+        typical = units.value(values[(len(values) - 1) // 2], figure.unit) if values else ""
+        found[figure.title] = typical
+    if judgement.is_missing:
+        found = dict.fromkeys(found, "")
+    is_red = judgement.verdict in (Verdict.REGRESSED, Verdict.UNJUDGED)
+    verdict = judgement.verdict.upper() if is_red else judgement.verdict
+    return found | {CHANGE: _change(judgement), VERDICT: verdict}
+
+
+def requests(row: Row) -> float | None:
+    typical = counted.typical(row.counts)
+    return sum(typical.get(kind, 0) for kind in KINDS) if typical else None
+
+
+def _change(judgement: Judgement) -> str:
+    time = judgement.time
+    if time is None or time.ratio is None or time.interval is None:
+        return "counts only" if judgement.findings else ""
+    low, high = map(units.change, time.interval)
+    return f"{units.change(time.ratio)} ({low}, {high})"
+
+
+def headings(conclusion: Conclusion) -> list[str]:
+    """Those that some row has something under."""
+    rows = [cells(judgement, conclusion.run) for judgement in conclusion.judgements]
+    used = [name for name in next(iter(rows), ()) if any(row[name] for row in rows)]
+    return [name for name in used if conclusion.is_compared or name != VERDICT]
+
+
+def lines(conclusion: Conclusion) -> list[str]:
+    shown, hosts = headings(conclusion), conclusion.run.machine.get("hosts")
+    rows, file = [["row", *shown]], ""
+    for judgement in sorted(conclusion.judgements, key=lambda judgement: judgement.row.file):
+        row, found = judgement.row, cells(judgement, conclusion.run)
+        if file != (file := row.file):
+            rows.append([file])
+        rows.append([f" {row.short_name}", *(found[name] for name in shown)])
+        if isinstance(hosts, int) and hosts > 1 and row.rank_times and not judgement.is_missing:
+            rows.append([f"   {slowest_rank(row, hosts)}"])
+    numeric = [place for place, name in enumerate(shown, 1) if name not in (CHANGE, VERDICT)]
+    return layout(rows, numeric) if conclusion.judgements else []
+
+
+def slowest_rank(row: Row, hosts: int = 1) -> str:
+    times = row.rank_times
+    rank = times.index(max(times))
+    host = f" on host {rank * hosts // len(times)}" if hosts > 1 else ""
+    slowest, fastest = units.seconds(max(times)), units.seconds(min(times))
+    return f"slowest: rank {rank}{host}, {slowest}; the fastest took {fastest}"
+
+
+def layout(rows: Sequence[Sequence[str]], numeric: Sequence[int] = ()) -> list[str]:
+    columns = (
+        Column(justify="right" if n in numeric else "left", max_width=WIDEST_CELL, overflow="fold")
+        for n in range(len(rows[0]))
+    )
+    table = Table(*columns, box=None, show_header=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(Text, row))  # As Text, brackets in a name are not markup.
+    Console(file=(text := io.StringIO()), width=10_000, color_system=None).print(table)
+    return [line.rstrip() for line in text.getvalue().splitlines()]

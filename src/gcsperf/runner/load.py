@@ -1,0 +1,38 @@
+"""Who used the CPU beside a round."""
+
+import contextlib
+import os
+import time
+from typing import NamedTuple
+
+import psutil
+
+
+def usable_cores() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+class CpuReading(NamedTuple):
+    at: float
+    ours: float
+    """CPU seconds of this process and all below it: ranks, their workers, and the store."""
+    everyone: float
+    """Busy seconds of the cores that we may use, with what the hypervisor took."""
+    cores: int
+
+    @classmethod
+    def now(cls) -> "CpuReading":
+        ours = 0.0
+        for process in (me := psutil.Process(), *me.children(recursive=True)):
+            with contextlib.suppress(psutil.Error):
+                used = process.cpu_times()
+                ours += used.user + used.system + used.children_user + used.children_system
+        cores = psutil.cpu_times(percpu=True)
+        # Interrupts are left out: on loopback they are our own traffic.
+        everyone = sum(
+            core.user + core.nice + core.system + getattr(core, "steal", 0)
+            for core in (cores[number] for number in usable_cores() if number < len(cores))
+        )
+        return cls(time.monotonic(), ours, everyone, len(usable_cores()))

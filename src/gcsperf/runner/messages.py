@@ -1,0 +1,51 @@
+"""What a rank tells its pytest at each point where the ranks meet. It then waits for release."""
+
+from msgspec import Struct
+
+
+class Reading(Struct):
+    """What one rank measured in one round."""
+
+    row: str = ""
+    began: float = 0
+    ended: float = 0
+    probes: list[float] = []
+    own_work: float = 0
+    device: str = "cpu"
+    payload: int | None = None
+    parts: dict[str, float] = {}
+    gauged: dict[str, int | float] = {}
+    reported: dict[str, float] = {}
+
+    @property
+    def own_time(self) -> float:
+        return self.own_work or self.ended - self.began
+
+
+class Quiet(Struct, tag=True):
+    """A barrier, so that no rank's probe runs beside another's work."""
+
+
+class Starting(Struct, tag=True):
+    pass
+
+
+class Stopped(Struct, tag=True):
+    pass
+
+
+class Gathering(Struct, tag=True):
+    pickled: bytes
+    """The pytest processes pass it on without opening it."""
+
+
+class RoundEnded(Struct, tag=True):
+    reading: Reading
+
+
+class Finished(Struct, tag=True):
+    imported: dict[str, str]
+    """The file behind each watched module that was imported."""
+
+
+Message = Quiet | Starting | Stopped | Gathering | RoundEnded | Finished

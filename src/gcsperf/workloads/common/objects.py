@@ -1,0 +1,43 @@
+"""Plain reads and writes for set-up and proofs, which are neither timed nor counted."""
+
+import functools
+import os
+from typing import Any
+
+from google.cloud import storage
+from google.cloud.storage.retry import DEFAULT_RETRY
+
+from gcsperf.declarations.client import PROJECT
+from gcsperf.parsing import Location
+
+
+def project() -> str:
+    return os.environ[PROJECT]
+
+
+@functools.cache
+def _client() -> Any:
+    return storage.Client(project=project())
+
+
+def _blob(location: Location) -> Any:
+    return _client().bucket(location.bucket).blob(location.prefix)
+
+
+def read(location: Location) -> bytes:
+    data: bytes = _blob(location).download_as_bytes()
+    return data
+
+
+def write(location: Location, data: bytes) -> None:
+    _blob(location).upload_from_string(data, retry=DEFAULT_RETRY)
+
+
+def delete(location: Location) -> None:
+    _blob(location).delete()
+
+
+def sizes(folder: Location) -> dict[str, int]:
+    """The size of each object under `folder`, by its name there, sorted."""
+    blobs = _client().list_blobs(folder.bucket, prefix=folder.folder)
+    return {blob.name.removeprefix(folder.folder): blob.size for blob in blobs}

@@ -1,0 +1,71 @@
+"""Many JAX hosts stream Parquet from a bucket."""
+
+from dataclasses import dataclass, field
+
+from gcsperf import Workload, parsing, setting
+from gcsperf.backends import Backend
+from gcsperf.declarations.workload import Case
+from gcsperf.parsing import Location, count
+from gcsperf.workloads.common import NOT_WORK, SYNTHETIC, SYNTHETIC_NOTE
+
+COLUMNS = ["outputs", "image_base64_str"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    epochs: int = setting(2, "passes over the data", parse=count)
+    max_steps: int = setting(0, "over all epochs; 0 or less for no limit")
+    local_batch_size: int = setting(32, "rows a step on each host", parse=count)
+    data_loader_num_workers: int = setting(2, "in the variants with workers", full=4, parse=count)
+    prefetch_factor: int = setting(2, "batches that each worker reads ahead", parse=count)
+    per_step_interval: float = setting(
+        0.01, "seconds a step lasts", smoke=0.005, full=0.1, parse=parsing.non_negative
+    )
+    files: int = setting(8, "generated Parquet objects", full=32, parse=count)
+    file_mib: float = setting(
+        2.0, "the size of each", smoke=0.25, full=64.0, parse=parsing.positive
+    )
+    loops: int = setting(2, "rounds in a trial", smoke=1, parse=count, rounds=True)
+    parquet_url: Location | None = setting(
+        None, "your own Parquet objects, only ever read", parse=parsing.location, work=False
+    )
+    gcs_metrics_bucket: Location | None = setting(
+        None, "where each host leaves four CSV files", parse=parsing.location, work=False
+    )
+    run_name: str = setting("gcsperf", "the CSV files' folder", work=False)
+
+
+@dataclass(frozen=True)
+class Parquet:
+    objects: int
+    size: int
+    data: str = SYNTHETIC
+    """Or the fingerprint of the user's objects."""
+    folder: Location | None = field(default=None, metadata=NOT_WORK)
+    names: tuple[str, ...] = field(default=(), metadata=NOT_WORK)
+
+
+def recipe(own: Settings, bucket: Backend) -> Parquet:
+    if not own.parquet_url:
+        return Parquet(own.files, own.files * int(own.file_mib * 2**20))
+    from gcsperf.workloads.jax_loader.survey import survey  # pyarrow is slow to import.
+
+    return survey(bucket.admin, own.parquet_url)
+
+
+def _memory(case: Case) -> float:
+    own: Settings = case.settings
+    readers = min(case.ranks * own.data_loader_num_workers, own.files)
+    return (2 * own.files + 6 * readers) * own.file_mib * 2**20
+
+
+WORKLOAD = Workload(
+    "jax",
+    Settings,
+    packages=("jax", "pyarrow"),
+    fixtures=("parquet",),
+    memory=_memory,
+    sized_by="files",
+    check=lambda case: None if case.settings.parquet_url else SYNTHETIC_NOTE,
+    check_store=lambda case, bucket: recipe(case.settings, bucket),
+)

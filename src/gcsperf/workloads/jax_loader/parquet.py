@@ -1,0 +1,90 @@
+"""Parquet objects as a stream of rows. Loader workers import this module, and not JAX."""
+
+import base64
+import hashlib
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import gcsfs
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from torch.utils.data import IterableDataset, get_worker_info
+
+from gcsperf.backends import ledger
+from gcsperf.parsing import Location
+from gcsperf.workloads.common import SEED
+from gcsperf.workloads.common.objects import project
+from gcsperf.workloads.jax_loader import COLUMNS
+
+ROW_BYTES = 16 * 1024
+
+Row = dict[str, Any]
+
+ledger.install()  # For the loader workers, which are not forked from their rank.
+
+
+def generate(number: int, size: int) -> bytes:
+    random = np.random.default_rng([SEED, number])
+    rows = range(max(size // ROW_BYTES, 1))
+    columns = (
+        [f"file {number} row {row}" for row in rows],
+        [base64.b64encode(random.bytes(ROW_BYTES * 3 // 4)).decode() for _ in rows],
+    )
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.table(columns, names=COLUMNS), sink, compression="none")
+    return bytes(sink.getvalue())
+
+
+def parse(data: bytes) -> list[Row]:
+    table = pq.ParquetFile(pa.BufferReader(data)).read(columns=COLUMNS, use_threads=False)
+    return list(table.to_pylist())
+
+
+def digest(row: Row) -> bytes:
+    parts = (value if isinstance(value, str) else repr(value) for value in map(row.get, COLUMNS))
+    return hashlib.sha1("\0".join(parts).encode(), usedforsecurity=False).digest()[:8]
+
+
+class GcsfsRows(IterableDataset[Row]):
+    """Reads whole objects: streamed reads race the prefetcher, so their counts would wander."""
+
+    def __init__(self, folder: Location, share: Collection[str]) -> None:
+        wanted = {f"{folder.bucket}/{folder.folder}{name}" for name in share}
+        self._paths = sorted(wanted.intersection(gcsfs.GCSFileSystem().find(str(folder))))
+
+    def __iter__(self) -> Iterator[Row]:
+        worker = get_worker_info()
+        fs = gcsfs.GCSFileSystem()
+        for path in self._paths[worker.id :: worker.num_workers] if worker else self._paths:
+            yield from parse(fs.cat_file(path))
+
+
+class DatafluxRows(IterableDataset[Row]):
+    def __init__(
+        self, folder: Location, share: Collection[str], composites: Location | None
+    ) -> None:
+        """With no folder for `composites`, the bucket is only read."""
+        from dataflux_pytorch import dataflux_iterable_dataset as dataflux
+
+        config = dataflux.Config(
+            prefix=folder.folder,
+            sort_listing_results=True,
+            num_processes=1,  # By default, one for each CPU.
+            disable_compose=composites is None,
+            download_retry_config=dataflux.MODIFIED_RETRY.with_timeout(120),  # Not 100,000 s.
+        )
+        self._files = dataflux.DataFluxIterableDataset(project(), folder.bucket, config, parse)
+        # Dataflux splits by loader worker, but not by host.
+        wanted = {folder.folder + name for name in share}
+        self._files.objects = [item for item in self._files.objects if item[0] in wanted]
+        self._composites = composites
+
+    def __iter__(self) -> Iterator[Row]:
+        import dataflux_core.download
+
+        # By default composites go to the bucket's root, where no clean-up could tell them apart.
+        if self._composites:
+            dataflux_core.download.COMPOSED_PREFIX = self._composites.folder
+        for rows in self._files:
+            yield from rows

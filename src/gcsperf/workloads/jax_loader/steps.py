@@ -1,0 +1,146 @@
+"""What the hosts do."""
+
+import math
+import multiprocessing
+import time
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from jax.experimental import multihost_utils
+from torch.utils.data import DataLoader
+
+from gcsperf.errors import require
+from gcsperf.parsing import Location
+from gcsperf.runner.stopwatch import Rank, Round
+from gcsperf.workloads.common import objects
+from gcsperf.workloads.jax_loader import Parquet, Settings, parquet
+
+
+@dataclass
+class _Epoch:
+    waits: list[float] = field(default_factory=list)
+    steps: list[float] = field(default_factory=list)
+    rows: Counter[bytes] = field(default_factory=Counter)
+    seconds: float = 0
+    last_wait: float = 0
+    is_whole: bool = False
+
+
+def stream(rank: Rank, data: Parquet, client: str, workers: int, settings: Settings) -> None:
+    if client not in ("gcsfs", "dataflux"):
+        raise ValueError(f"this workload has no variant for the client {client}")
+    # Forking beside JAX's threads can deadlock, and Dataflux's listing starts a process too.
+    multiprocessing.set_start_method("forkserver", force=True)
+    preload = [parquet.__name__, "dataflux_pytorch.dataflux_iterable_dataset"]
+    multiprocessing.set_forkserver_preload(preload if workers else ["dataflux_core"])
+    folder = data.folder or rank.folder / "data"
+    share = _prepare(rank, data, folder)
+    expected = _sum(rank.gather(_sum(share.values())))
+    for round in rank.rounds():
+        began = time.perf_counter()
+        rows = (
+            parquet.GcsfsRows(folder, share)
+            if client == "gcsfs"
+            else parquet.DatafluxRows(folder, share, None if data.folder else round.folder)
+        )
+        loader = DataLoader(
+            rows,
+            batch_size=settings.local_batch_size,
+            num_workers=workers,
+            prefetch_factor=settings.prefetch_factor if workers else None,
+            collate_fn=list,
+        )
+        round.report(setup_seconds=time.perf_counter() - began)
+        with round.timed("loop"):
+            began = time.perf_counter()
+            epochs = _loop(rank, round, loader, settings)
+            seconds = time.perf_counter() - began
+        delivered = sum(_require_each_row_once(rank, epoch, expected) for epoch in epochs)
+        _report(rank, round, epochs, delivered, seconds)
+        round.moved(data.size * delivered // expected.total())
+        if settings.gcs_metrics_bucket and round.is_last:
+            _upload_metrics(settings.gcs_metrics_bucket / settings.run_name, rank, epochs, seconds)
+
+
+def _prepare(rank: Rank, data: Parquet, folder: Location) -> dict[str, Counter[bytes]]:
+    """This host's share of the objects, with the rows that each should deliver."""
+    share = {}
+    for number in range(rank.index, data.objects, rank.size):
+        if data.folder:
+            content = objects.read(folder / (name := data.names[number]))
+        else:
+            content = parquet.generate(number, data.size // data.objects)
+            objects.write(folder / (name := f"part-{number:05}.parquet"), content)
+        share[name] = Counter(map(parquet.digest, parquet.parse(content)))
+    return share
+
+
+def _loop(rank: Rank, round: Round, loader: DataLoader[Any], settings: Settings) -> list[_Epoch]:
+    epochs: list[_Epoch] = []
+    steps_left = settings.max_steps if settings.max_steps > 0 else math.inf
+    while len(epochs) < settings.epochs and steps_left:
+        epochs.append(epoch := _Epoch())
+        epoch_began = began = time.perf_counter()
+        batches = iter(loader)
+        while steps_left:
+            with round.own_work():
+                batch = next(batches, None)
+            waited = time.perf_counter() - began
+            # A host with a smaller share steps on without data, or the others would hang.
+            if not multihost_utils.process_allgather(np.array(batch is not None)).any():
+                epoch.is_whole, epoch.last_wait = True, waited
+                break
+            epoch.rows.update(map(parquet.digest, batch or ()))
+            if rank.index == 0:
+                time.sleep(max(settings.per_step_interval - (time.perf_counter() - began), 0))
+            multihost_utils.sync_global_devices("step")
+            epoch.waits.append(waited)
+            epoch.steps.append(time.perf_counter() - began)
+            began = time.perf_counter()
+            steps_left -= 1
+        epoch.seconds = time.perf_counter() - epoch_began
+    return epochs
+
+
+def _sum(counters: Iterable[Counter[bytes]]) -> Counter[bytes]:
+    return Counter(row for counter in counters for row in counter.elements())
+
+
+def _require_each_row_once(rank: Rank, epoch: _Epoch, expected: Counter[bytes]) -> int:
+    seen = _sum(rank.gather(epoch.rows))
+    lost = (expected - seen).total() if epoch.is_whole else 0
+    extra = (seen - expected).total()
+    require(
+        not lost and not extra,
+        f"of {expected.total()} rows, {lost} reached no host, and {extra} were repeated or changed",
+    )
+    return seen.total()
+
+
+def _report(rank: Rank, round: Round, epochs: list[_Epoch], rows: int, seconds: float) -> None:
+    steps = [step for epoch in epochs for step in epoch.steps]
+    waiting = sum(sum(epoch.waits) + epoch.last_wait for epoch in epochs)
+    round.record("first_batch", epochs[0].waits[0])
+    round.record("waiting", waiting)
+    round.report(
+        median_step_seconds=float(np.median(steps)),
+        p99_step_seconds=float(np.percentile(steps, 99)),
+        rows_per_second=rows / seconds,
+        share_not_waiting=min(rank.gather(1 - waiting / seconds)),
+    )
+
+
+def _upload_metrics(folder: Location, rank: Rank, epochs: list[_Epoch], seconds: float) -> None:
+    numbered = list(enumerate(epochs))
+    tables: dict[str, list[tuple[float, ...]]] = {
+        "total_training_time": [(seconds,)],
+        "per_step_data_loading_time": [(n, *s) for n, e in numbered for s in enumerate(e.waits)],
+        "per_step_time": [(n, *s) for n, e in numbered for s in enumerate(e.steps)],
+        "per_epoch_time": [(n, e.seconds) for n, e in numbered],
+    }
+    for name, rows in tables.items():
+        text = "".join(",".join(map(str, (rank.index, *row))) + "\n" for row in rows)
+        objects.write(folder / f"{name}/{rank.index}.csv", text.encode())

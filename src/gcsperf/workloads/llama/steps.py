@@ -1,0 +1,62 @@
+"""What the ranks do."""
+
+import zlib
+
+import torch
+import torch.distributed.checkpoint as dcp
+
+from gcsperf.clients import gcsfs
+from gcsperf.runner.stopwatch import Rank, Round
+from gcsperf.workloads.common import sharded
+from gcsperf.workloads.common.proofs import require_equal
+from gcsperf.workloads.llama.shapes import Llama
+
+State = dict[str, torch.Tensor]
+
+
+def save(rank: Rank, model: Llama, client: str, optimizer: str) -> None:
+    state = _build(rank, model, optimizer)
+    for round in rank.rounds():
+        writer = sharded.writer(client, round.folder)
+        writer.write_data = round.own_work()(writer.write_data)  # type: ignore[method-assign]
+        with round.timed():
+            dcp.save(state, storage_writer=writer)
+        loaded = _blank(state)
+        dcp.load(loaded, storage_reader=sharded.proof_reader(round.folder))
+        require_equal(loaded, state)
+        del loaded
+        _report(rank, round, model, optimizer)
+
+
+def load(rank: Rank, model: Llama, client: str, optimizer: str) -> None:
+    state = _build(rank, model, optimizer)
+    for round in rank.rounds():
+        dcp.save(state, storage_writer=sharded.writer(client, round.folder))
+        loaded = _blank(state)
+        gcsfs.reset()  # The save has warmed it.
+        reader = sharded.reader(client, round.folder)
+        reader.read_data = round.own_work()(reader.read_data)  # type: ignore[method-assign]
+        with round.timed():
+            dcp.load(loaded, storage_reader=reader)
+        require_equal(loaded, state)
+        del loaded
+        _report(rank, round, model, optimizer)
+
+
+def _build(rank: Rank, model: Llama, optimizer: str) -> State:
+    state = {}
+    for name, shape in model.shapes(optimizer, rank.index, rank.size).items():
+        # Seeded by name, so that a tensor that every rank holds is equal on all.
+        generator = torch.Generator().manual_seed(zlib.crc32(name.encode()))
+        state[name] = torch.rand(shape, generator=generator).to(rank.device)
+    return state
+
+
+def _blank(state: State) -> State:
+    return {name: torch.zeros_like(tensor) for name, tensor in state.items()}
+
+
+def _report(rank: Rank, round: Round, model: Llama, optimizer: str) -> None:
+    total, own = model.size(optimizer), model.size(optimizer, rank.index, rank.size)
+    round.moved(total)
+    round.report(bytes_in_total=total, **{f"bytes_on_rank_{rank.index}": own})
