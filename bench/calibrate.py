@@ -17,7 +17,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gcsperf.gate import verdicts
+from gcsperf.gate import effort, verdicts
 from gcsperf.gate.conclusion import conclude
 from gcsperf.gate.findings import Verdict
 from gcsperf.gate.references import Reference, Stored
@@ -99,7 +99,7 @@ def replay(recording: Recording, slowdown: float, most: int) -> Rates:
             new = [replace(t, times=tuple(time * slowdown for time in t.times)) for t in drawn]
             for taken in range(timed.FIRST_TRIALS, len(new) + 1):
                 judgement = judge(old, new[:taken])
-                if verdicts.enough_to_compare([judgement], None):
+                if not effort.next_trial([judgement], effort.Aim(timed.FIRST_TRIALS)):
                     break
             rates.pairs += 1
             rates.trials += taken

@@ -30,8 +30,9 @@ from gcsperf.ranks.cluster import Cluster
 from gcsperf.ranks.group import ProcessGroup
 from gcsperf.ranks.launcher import Launcher
 from gcsperf.runner import trials
+from gcsperf.runner.measured import Pass
 from gcsperf.runner.stopwatch import Rank, Task
-from gcsperf.store import CONTROL
+from gcsperf.store.control import Start, Tally
 from gcsperf.workloads.common.transformer import Transformer
 
 CHECKPOINT = 298 * 2**20
@@ -51,16 +52,17 @@ class Stream:
         path = f"/upload/storage/v1/b/gcsperf/o?uploadType=media&name={self._name}"
         return self._call("POST", path, data)
 
-    def read(self) -> float:
-        return self._call("GET", f"/download/storage/v1/b/gcsperf/o/{self._name}?alt=media")
+    def read(self, part: str = "") -> float:
+        path = f"/download/storage/v1/b/gcsperf/o/{self._name}?alt=media"
+        return self._call("GET", path, part=part)
 
-    def _call(self, method: str, path: str, data: bytes | None = None) -> float:
+    def _call(self, method: str, path: str, data: bytes | None = None, part: str = "") -> float:
         began = time.perf_counter()
-        self._connection.request(method, path, data)
+        self._connection.request(method, path, data, {"Range": part})
         answer = self._connection.getresponse()
         while answer.readinto(self._buffer):
             pass
-        if answer.status != 200 or answer.length:
+        if answer.status not in (200, 206) or answer.length:
             raise RuntimeError(f"{method} {path}: {answer.status}, {answer.length} bytes short")
         return time.perf_counter() - began
 
@@ -78,11 +80,11 @@ class Watched(Embedded):
     def _used(self) -> float:
         return float(sum(psutil.Process(self.pid).cpu_times()[:2]))
 
-    def start_counting(self) -> None:
-        super().start_counting()
+    def start_counting(self, start: Start) -> None:
+        super().start_counting(start)
         self._before = self._used()
 
-    def stop_counting(self) -> dict[str, int] | None:
+    def stop_counting(self) -> Tally:
         self.cpu += self._used() - self._before
         return super().stop_counting()
 
@@ -100,7 +102,7 @@ def noise(size: int) -> bytes:
 
 
 def times_of(launcher: Launcher, job: trials.Job) -> list[float]:
-    measured = trials.measure(job, launcher, Cluster(), lambda so_far: so_far.count > 0)
+    measured = trials.measure(job, launcher, Cluster(), lambda m: None if m.rows else Pass.TIMED)
     return list(next(iter(measured.trials.values()))[0].times)
 
 
@@ -148,8 +150,8 @@ def cpu(launcher: Launcher) -> Iterator[Line]:
                 needed = catalog.load().client(client).needed_workarounds()
                 patches = [workaround.patch for workaround in needed if workaround.patch]
                 workload = f"gcsperf.workloads.lightning.steps:{step}"
-                task = Task(workload, given, alone, REPEATS, {}, patches)
-                elapsed = sum(times_of(launcher, trials.Job(task, backend)))
+                task = Task(workload, given, alone, REPEATS, (), patches)
+                elapsed = sum(times_of(launcher, trials.Job(task, backend, Options())))
                 share = backend.cpu / elapsed
                 what = f"the store's CPU in a 10-layer {step}, {client}"
                 yield what, f"{share:.1%}", "15%", share < 0.15
@@ -165,7 +167,7 @@ def shaping(name: str) -> Iterator[Line]:
     with store() as backend:
 
         def typical(shape: Network, streams: int, call: Callable[[Stream], float], n: int) -> float:
-            backend.admin.call("POST", f"{CONTROL}/start", params={"network": str(shape)})
+            backend.start_counting(Start(shape.figures()))
 
             def repeat(number: int) -> float:
                 stream = Stream(backend.admin.endpoint, f"object{number}")
@@ -207,6 +209,22 @@ def memory() -> Iterator[Line]:
     yield "the store's peak memory over the object's size", f"{ratio:.2f}x", "1.2x", ratio <= 1.2
 
 
+def small_reads() -> Iterator[Line]:
+    """An object of 1 MiB has an MD5, and one a byte larger has none."""
+    with store() as backend:
+        times = []
+        for size in (2**20, 2**20 + 1):
+            (stream := Stream(backend.admin.endpoint)).write(noise(size))
+            times.append(statistics.median(stream.read("bytes=0-99") for _ in range(500)))
+    ratio = times[0] / times[1]
+    yield (
+        "small reads of an object with an MD5, over one without",
+        f"{ratio:.2f}x",
+        "1.2x",
+        ratio < 1.2,
+    )
+
+
 def nothing(rank: Rank) -> None:
     for round in rank.rounds():
         with round.timed():
@@ -214,14 +232,14 @@ def nothing(rank: Rank) -> None:
 
 
 def stopwatch(launcher: Launcher) -> Iterator[Line]:
-    job = trials.Job(Task("bench.instrument:nothing", {}, ProcessGroup(2), 50, {}), None)
+    job = trials.Job(Task("bench.instrument:nothing", {}, ProcessGroup(2), 50, ()), None, Options())
     median = statistics.median(times_of(launcher, job))
     yield "an empty round on 2 ranks", f"{median * 1e3:.2f} ms", "1 ms", median < 1e-3
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="speed, cpu, shaping, memory or stopwatch")
+    parser.add_argument("parts", nargs="*", help="speed, cpu, shaping, memory, reads or stopwatch")
     parser.add_argument("--fake-gcs", metavar="URL", help="a running one; default: a container")
     arguments = parser.parse_args()
     with contextlib.closing(Launcher()) as launcher:
@@ -230,6 +248,7 @@ def main() -> None:
             "cpu": cpu(launcher),
             "shaping": (line for name in ("lan", "gcs", "25ms,25MB/s") for line in shaping(name)),
             "memory": memory(),
+            "reads": small_reads(),
             "stopwatch": stopwatch(launcher),
         }
         if unknown := set(arguments.parts) - parts.keys():

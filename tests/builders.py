@@ -2,10 +2,12 @@
 
 import random
 
+from msgspec.structs import replace
+
 from gcsperf.gate.conclusion import conclude
 from gcsperf.gate.references import Baselines, Reference, Stored
 from gcsperf.results import writing
-from gcsperf.results.record import Identity, Row, Run, Trial
+from gcsperf.results.record import Identity, Portable, Row, Run, Trial
 from gcsperf.store.kinds import empty_counts
 
 MACHINE = {"cpu": "Some CPU", "cores": 2, "workers": 1}
@@ -40,6 +42,20 @@ def row(taken=None, name="perf/test_x.py::test_a", work=None, identity=None, **f
         trials=tuple(taken),
         stock={"name": name},
     )
+
+
+def clocked(network="gcs", threshold=None, cpu=1, **given):
+    """A row of the portable pass. A list gives a value for each trial, and None leaves it out."""
+    values = {"modelled_time": 1, "serial_requests": 1, "connections": 1, "portable_memory": 100e6}
+    values |= {"threads_left": 0, "descriptors_left": 0} | empty_counts() | {"upload": 1} | given
+    taken = []
+    for number in range(max(len(v) if isinstance(v, list) else 1 for v in values.values())):
+        own = {k: v[number] if isinstance(v, list) else v for k, v in values.items()}
+        counts = {kind: own.pop(kind) for kind in empty_counts()}
+        figures = {name: (value,) for name, value in own.items() if value is not None}
+        taken.append(Trial((1.0,), cpu=(cpu,), counts=(counts,), figures=figures))
+    portable = Portable(tuple(taken), network, threshold=threshold)
+    return replace(row(), trials=(), portable=portable)
 
 
 def run(*rows, **fields):

@@ -34,4 +34,4 @@ def small(name, **changes):
 
 
 def counts_of(measured):
-    return next(iter(measured.trials.values()))[0].counts[0]
+    return next(iter((measured.trials or measured.portable).values()))[0].counts[0]

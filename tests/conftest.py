@@ -12,7 +12,6 @@ from gcsperf.backends.admin import Admin
 from gcsperf.backends.opening import open_backend
 from gcsperf.declarations import catalog
 from gcsperf.declarations import settings as declarations
-from gcsperf.network import NETWORKS
 from gcsperf.options import Options
 from gcsperf.parsing import Location
 from gcsperf.ranks.cluster import Cluster
@@ -20,6 +19,7 @@ from gcsperf.ranks.group import ProcessGroup
 from gcsperf.ranks.launcher import Launcher
 from gcsperf.ranks.placement import is_launcher_variable
 from gcsperf.runner import trials
+from gcsperf.runner.measured import Pass
 from gcsperf.runner.stopwatch import Task
 from tests import warm
 from tests.cases import small
@@ -113,7 +113,7 @@ def launcher():
 
 @pytest.fixture(scope="session")
 def store(tmp_path_factory):
-    yield (backend := open_backend(Options(network=NETWORKS["none"]), CLIENTS))
+    yield (backend := open_backend(Options(), CLIENTS))
     # It copies out what tests left beside the run's folder.
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("tempfile.tempdir", str(tmp_path_factory.mktemp("kept")))
@@ -122,15 +122,17 @@ def store(tmp_path_factory):
 
 @pytest.fixture
 def run_trial(launcher, store):
-    def run(workload, on=None, backend=store, deadline=300, **arguments):
-        group = on or ProcessGroup(1, backend=None)
-        gauges = {figure.name: figure.gauge for figure in CATALOG.figures.values() if figure.gauge}
-        name = arguments.get("client")
-        client = CATALOG.client(name) if name else Client("none")
+    def run(workload, on=None, backend=store, deadline=300, kind=Pass.TIMED, **arguments):
+        options = Options(network=arguments.pop("network", "none"), timeout=deadline)
+        gauged = [figure for figure in CATALOG.figures.values() if figure.gauge]
+        client = CATALOG.client(arguments["client"]) if "client" in arguments else Client("none")
         patches = [each.patch for each in client.needed_workarounds() if each.patch]
-        task = Task(workload, arguments, group, 1, gauges, patches, client.reset)
-        job = trials.Job(task, backend, deadline, preload=client.preload)
-        return trials.measure(job, launcher, Cluster(), lambda measured: measured.count > 0)
+        group = on or ProcessGroup(1, backend=None)
+        task = Task(workload, arguments, group, 1, gauged, patches, client.reset, has_workers=True)
+        job = trials.Job(task, backend, options, preload=client.preload)
+        return trials.measure(
+            job, launcher, Cluster(), lambda so_far: None if so_far.rows else kind
+        )
 
     return run
 
@@ -166,6 +168,6 @@ def open_gcs(admin):
 def run_small(run_trial):
     def run(name, **changes):
         workload, arguments = small(name, **changes)
-        return run_trial(workload, **arguments)
+        return run_trial(workload, **{"kind": Pass.PORTABLE} | arguments)
 
     return run

@@ -44,8 +44,8 @@ def test_the_docs_package_adds_a_workload_a_client_and_a_figure(pytester, monkey
     result.stdout.fnmatch_lines(
         [
             "row * requests * compression *",
-            " test_write[[]http] * 3 * 0.9* x * REGRESSED",
-            "*compression 2.* x -> 0.9* x*",
+            " test_write[[]http] * 3 * 0.9* x * REGRESSED *",
+            "*compression 2.* x -> 0.9*",
             "changed since *: SHARDS_LEVEL unset -> 0",
         ]
     )

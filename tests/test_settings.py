@@ -128,3 +128,7 @@ def test_the_docs_tables_match_the_code():
     page = (Path(__file__).parents[1] / "docs/settings.md").read_text()
     for table in (listing.option_table(), listing.setting_table()):
         assert listing.markdown(table) in page, "paste in `gcsperf settings --markdown`"
+
+
+def test_counts_is_another_name_for_the_portable_gate(load):
+    assert load(gate="counts")[0] == load(gate="portable")[0]

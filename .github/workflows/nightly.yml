@@ -134,4 +134,4 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: ./run latest --perf-gate=counts
+      - run: ./run latest --perf-gate=portable

@@ -29,7 +29,7 @@ jobs:
           python-version: "3.11"
       - run: .ci/run
 
-  counts:
+  portable:
     runs-on: ubuntu-latest
     timeout-minutes: 15
     steps:
@@ -39,4 +39,4 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: ./run embedded --perf-gate=counts
+      - run: ./run embedded --perf-gate=portable

@@ -1,5 +1,6 @@
 """A performance regression suite for machine-learning I/O on Google Cloud Storage."""
 
+from gcsperf import clock
 from gcsperf.declarations.client import Client, Workaround
 from gcsperf.declarations.figure import Exact, Figure, Noisy, Tolerance
 from gcsperf.declarations.workload import Workload, setting
@@ -14,6 +15,7 @@ __all__ = [
     "UsageError",
     "Workaround",
     "Workload",
+    "clock",
     "require",
     "setting",
 ]

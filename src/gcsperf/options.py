@@ -11,13 +11,19 @@ from typing import Any
 
 from gcsperf import parsing
 from gcsperf.errors import UsageError
-from gcsperf.network import NETWORKS, Network, parse_network
+from gcsperf.network import Network, network_name, parse_network
 from gcsperf.parsing import Location, parse_value
 
 SIZES = ("quick", "smoke", "full")
 MAX_CONFIG_BYTES = 2**20
 # What existing job manifests call these options. Honoured on the gcs backend only.
 MANIFEST_OPTIONS = {"CKPT_DIR_PATH": "bucket", "PROJECT": "project"}
+
+
+def _gate(text: str) -> str:
+    return parsing.choice("auto", "portable", "counts", "strict")(text).replace(
+        "counts", "portable"
+    )
 
 
 def _option(default: str | None, parse: Callable[[str], object], help: str) -> Any:
@@ -50,13 +56,13 @@ class Options:
         None, parsing.count, "ranks on this host: 2 on CPU, one for each device otherwise"
     )
     size: str = _option("quick", parsing.choice(*SIZES), "quick, smoke or full")
-    network: Network = _option(
-        "lan", parse_network, "lan, none, gcs, or figures: 40ms,200MB/s[,100MB/s for writes]"
+    network: str | None = _option(
+        None, network_name, "lan, none, gcs, rapid or figures; else lan, and gcs for the model"
     )
-    gate: str = _option(
-        "auto", parsing.choice("auto", "counts", "strict"), "auto, counts or strict"
+    gate: str = _option("auto", _gate, "auto, portable or strict")
+    threshold: float | None = _option(
+        None, parsing.threshold, "the smallest slowdown that fails: 10%, and 2% of modelled time"
     )
-    threshold: float = _option("10%", parsing.threshold, "the smallest slowdown that fails")
     trials: int | None = _option(None, parsing.count, "the most trials for a test")
     timeout: float | None = _option(
         None, parsing.positive, "a trial's deadline in seconds: 600, or 7200 at full size"
@@ -75,7 +81,15 @@ class Options:
 
     @property
     def wants_timings(self) -> bool:
-        return self.gate != "counts"
+        return self.gate != "portable"
+
+    @property
+    def shaped_network(self) -> Network:
+        return parse_network(self.network or "lan")
+
+    @property
+    def modelled_network(self) -> str:
+        return self.network or "gcs"
 
     @property
     def store(self) -> str:
@@ -86,7 +100,7 @@ class Options:
     def deadline(self) -> float:
         return self.timeout or (7200 if self.size == "full" else 600)
 
-    def threshold_for(self, row: str, marked: float | None = None) -> float:
+    def threshold_for(self, row: str, marked: float | None = None) -> float | None:
         """The last `[tool.gcsperf.thresholds]` pattern in the row's name, else its marker."""
         for pattern, value in reversed(list(self.thresholds.items())):
             if re.search(".*".join(map(re.escape, pattern.split("*"))), row):
@@ -137,9 +151,9 @@ def _settle_backend(
                 "add --perf-backend=gcs"
             )
         return
-    if flags.get("network") and values["network"] != NETWORKS["none"]:
+    if flags.get("network") and parse_network(values["network"]) != Network():
         raise UsageError("--perf-network shapes only a local store; drop it for --perf-backend=gcs")
-    values["network"] = NETWORKS["none"]
+    values["network"] = "none"
     for variable, name in MANIFEST_OPTIONS.items():
         if name not in values and environ.get(variable):
             values[name] = parse_value(DECLARED[name]["parse"], environ[variable], variable)

@@ -17,12 +17,12 @@ EVERY = [
 def count_on_both_sides(backend):
     start, stop, in_store = backend.start_counting, backend.stop_counting, {}
 
-    def start_both():
-        start()
-        backend.admin.call("POST", f"{CONTROL}/start", params={"network": "2ms,0MB/s"})
+    def start_both(how):
+        start(how)
+        backend.admin.call("POST", f"{CONTROL}/start", json={"network": "2ms,0MB/s"})
 
     def stop_both():
-        in_store.update(backend.admin.call("POST", f"{CONTROL}/stop").json())
+        in_store.update(backend.admin.call("POST", f"{CONTROL}/stop").json()["counts"])
         return stop()
 
     backend.start_counting, backend.stop_counting = start_both, stop_both
@@ -73,7 +73,7 @@ def test_under_faults_every_workload_ends_verified_or_with_the_cause(serve, run_
         ):
             failure = ""
             try:
-                verified += run_small(name, backend=backend, **changes).count
+                verified += len(run_small(name, backend=backend, **changes).rows)
             except WorkloadError as error:
                 failure = str(error)
             assert not failure or failure.startswith(("rank 0 raised", "rank 1 raised")), failure

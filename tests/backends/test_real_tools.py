@@ -14,7 +14,9 @@ from gcsperf.workloads.ddp.folders import mounted_path
 def test_all_five_workloads_on_fake_gcs(project):
     # Each workload with each client is enough here; the embedded store's test runs every variant.
     repeats = "adamw or local or single or workers or -sync"
-    result = project.suite("--perf-backend=fake-gcs", "-k", f"not (gcsfuse or {repeats})")
+    result = project.suite(
+        "--perf-backend=fake-gcs", "-k", f"not (gcsfuse or {repeats})", "--perf-gate=portable"
+    )
     if "needs a container engine" in result.stderr.str():
         pytest.skip("no container engine")
     result.assert_outcomes(passed=17)
@@ -29,7 +31,9 @@ def test_ddp_reads_through_a_real_mount_and_past_the_kernels_cache(project):
     if reason := gcsfuse.why_unavailable(Path("/gcs"), None):
         pytest.skip(reason)
     mounts = fuse_mounts()
-    project.suite("-k", "gcsfuse", "--benchmark-json=run.json").assert_outcomes(passed=2)
+    project.suite(
+        "--perf-gate=portable", "-k", "gcsfuse", "--benchmark-json=run.json"
+    ).assert_outcomes(passed=2)
     rows = json.loads((project.path / "run.json").read_text())["benchmarks"]
     for row in (row["extra_info"]["gcsperf"] for row in rows):
         assert row["trials"][0]["counts"][0]["bytes_down"] > 31_400 * row["work"]["ranks"]

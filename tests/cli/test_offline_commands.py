@@ -32,17 +32,17 @@ def storage(tmp_path, monkeypatch):
 def test_compare_says_what_how_much_how_sure_and_what_changed(capsys):
     assert main(["compare", "1", "night.json"]) == 1
     assert capsys.readouterr().out.splitlines() == [
-        "row                     time  requests  change (interval)  verdict",
+        "row                     time  change (interval)  requests  verdict    rests on",
         "perf/test_x.py",
-        " test_load[gcsfs]     1.24 s       637  4.0x (3.9x, 4.1x)  REGRESSED",
-        " test_load[dataflux]  999 ms         0  +0% (-2%, +2%)     unchanged",
+        " test_load[gcsfs]     1.24 s  4.0x (3.9x, 4.1x)       637  REGRESSED  time, downloads",
+        " test_load[dataflux]  999 ms  +0% (-2%, +2%)            0  unchanged  time, counts",
         "",
         "REGRESSED  perf/test_x.py::test_load[gcsfs]",
         "           310 ms -> 1.24 s   4.0x (3.9x to 4.1x, 6 trials)",
         "           downloads 12 -> 637, mean read 6.28 MiB -> 121 KiB",
         "changed since the baseline 0001_base: gcsfs 2026.7.0 -> 2026.8.0",
         "1 regressed, 0 improved, 1 unchanged, 0 inconclusive, 0 new",
-        "compared: 2 on timings, 0 on counts alone",
+        "compared: 2 on timings, 0 on modelled time, 0 on neither",
     ]
 
 

@@ -1,3 +1,4 @@
+from gcsperf.runner.measured import Pass
 from tests.conftest import CLIENTS
 
 TODAY = {
@@ -33,4 +34,4 @@ def resume(rank, client):
 
 
 def test_dataflux_takes_the_argument_that_lightning_resumes_with(run_trial):
-    assert run_trial(resume, client="dataflux").figures == {"total": [2]}
+    assert run_trial(resume, kind=Pass.PORTABLE, client="dataflux").figures == {"total": [2]}

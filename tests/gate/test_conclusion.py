@@ -103,7 +103,7 @@ def test_a_figure_that_holds_on_one_machine_is_not_compared_on_another_and_says_
     old = run(having(5, 5), figures=figures, machine={"cpu": "Another"})
     conclusion = concluded([old], run(having(6, 6), figures=figures))
     assert conclusion.exit_code == 0
-    assert any(line.startswith("own was not compared in 1 row") for line in conclusion.warnings)
+    assert any(line.startswith("1 row(s) not compared on own") for line in conclusion.warnings)
 
 
 def test_a_figure_whose_package_is_gone_is_missed():

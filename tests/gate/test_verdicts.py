@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from scipy import stats
 
-from gcsperf.gate import estimates, verdicts
+from gcsperf.gate import effort, estimates
 from gcsperf.gate.findings import Verdict
 from gcsperf.results.record import Trial
 from tests.builders import judged, row, trials
@@ -114,19 +114,20 @@ def test_history_that_wanders_widens_the_interval_and_history_that_creeps_does_n
 @pytest.mark.parametrize(("seconds", "expected"), [(1, 2), (1.065, 6), (1.15, 16), (3, 4)])
 def test_only_a_suspect_gets_more_trials(seconds, expected):
     taken = 1
-    while not verdicts.enough_to_compare(
-        [judged(row(noise=0), row(seconds=seconds, count=taken, noise=0))], None
+    while effort.next_trial(
+        [judged(row(noise=0), row(seconds=seconds, count=taken, noise=0))], effort.Aim(2)
     ):
         taken += 1
     assert taken == expected
 
 
 def test_a_baseline_repeats_disturbed_trials_but_not_for_ever():
-    assert not verdicts.enough_for_baseline(row(count=7), most=3)
-    assert not verdicts.enough_for_baseline(
-        row((*trials(count=7), *trials(count=1, others=1))), None
-    )
-    assert verdicts.enough_for_baseline(row(others=1), None)
+    def wants_more(new, most=None):
+        return effort.next_trial([judged(new, new)], effort.Aim(2, True, most))
+
+    assert wants_more(row(count=7), most=3)
+    assert wants_more(row((*trials(count=7), *trials(count=1, others=1))))
+    assert not wants_more(row(others=1))
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def refused(result, message):
 def test_unchanged_code_passes(gated):
     result = gated.run(*COMPARE)
     assert result.ret == 0
-    result.stdout.fnmatch_lines(["compared: 4 on timings, 0 on counts alone"])
+    result.stdout.fnmatch_lines(["compared: 4 on timings, * on neither"])
 
 
 def test_bare_compare_fails_the_test_and_reaches_junit(gated):
@@ -221,4 +221,4 @@ def test_a_setting_that_no_selected_test_has_is_warned_of(project):
 
 def test_v_shows_each_step(project):
     result = project.run("perf", "-k", "test_a", "-v")
-    result.stderr.fnmatch_lines(["*gcsperf.runner.trials: trial 1 of 1 rank(s) begins*"])
+    result.stderr.fnmatch_lines(["*gcsperf.runner.trials: portable trial 1 of 1 rank(s) begins*"])

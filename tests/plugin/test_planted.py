@@ -13,7 +13,7 @@ def load(rank):
         fs.pipe_file(url, b"x" * 1000)
         with round.timed():
             state = [fs.cat_file(url)]
-            time.sleep(2 if fault == "time" else 0.05)
+            time.sleep(1 if fault == "time" else 0.02)
             if fault == "download":
                 fs.cat_file(url)
             if fault == "memory":
@@ -34,7 +34,7 @@ def storage(tmp_path_factory):
     [
         ("download", "*downloads 1 -> 2*"),
         ("memory", "*peak memory * -> * MiB"),
-        ("time", "* -> 2.* s*"),
+        ("time", "* -> 1.* s*"),
     ],
 )
 def test_a_planted_fault_fails_its_row(project, storage, fault, line):

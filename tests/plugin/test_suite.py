@@ -20,7 +20,8 @@ def gated_by_release_1(new):
     shipped = Storage(RELEASE_1 / "baselines").load()
     assert concluded(shipped, new).tally == {"unchanged": 49}
     (timed,) = Storage(RELEASE_1 / "timings").load()
-    as_if_there = replace(new, machine=timed.machine, timings=True)
+    rows = tuple(replace(row, trials=row.portable.trials) for row in new.rows)
+    as_if_there = replace(new, rows=rows, machine=timed.machine, timings=True)
     assert all(judgement.time for judgement in concluded([timed], as_if_there).judgements)
 
 
@@ -33,13 +34,12 @@ def test_smoke_passes_against_the_committed_baseline_and_leaves_nothing(
     monkeypatch.setenv("PART_OF_THIS_RUN", str(scratch))
     result = project.suite(
         "--benchmark-compare",
-        "--perf-gate=counts",
         "-k",
         "not gcsfuse",
         "--benchmark-json=run.json",
     )
     result.assert_outcomes(passed=28)
-    result.stdout.fnmatch_lines(["compared: 0 on timings, 49 on counts alone"])
+    result.stdout.fnmatch_lines(["compared: 0 on timings, 49 on modelled time, 0 on neither"])
     assert result.ret == 0
     gated_by_release_1(reading.read(project.path / "run.json"))
     assert not list(scratch.iterdir())
@@ -47,18 +47,21 @@ def test_smoke_passes_against_the_committed_baseline_and_leaves_nothing(
     assert not any(found.get("PART_OF_THIS_RUN") == str(scratch) for found in environments)
 
 
-def test_the_gcsfs_prefetching_regression_is_caught_on_counts(project, monkeypatch):
-    tests = ("-k", "test_load and lightning and gcsfs", "--perf-gate=counts")
+def test_turning_off_gcsfss_prefetcher_is_a_trade_and_turning_it_on_a_regression(
+    project, monkeypatch
+):
+    shutil.copytree(BASELINES, project.path / "baselines")
     monkeypatch.setenv("USE_EXPERIMENTAL_ADAPTIVE_PREFETCHING", "false")
-    assert project.suite(*tests, "--benchmark-save=before").ret == 0
-    monkeypatch.delenv("USE_EXPERIMENTAL_ADAPTIVE_PREFETCHING")
-    result = project.suite(*tests, "--benchmark-compare")
-    result.assert_outcomes(failed=1)
+    tests = ("-k", "test_load and lightning and gcsfs")
+    result = project.suite(*tests, "--benchmark-compare", "--benchmark-json=off.json")
+    assert result.ret == 0
+    result.stdout.fnmatch_lines(["IMPROVED *", "*in exchange: *downloaded *"])
+    result = project.pytester.run("gcsperf", "compare", "off.json", "smoke")
     result.stdout.fnmatch_lines(
         [
             "REGRESSED  perf/test_lightning_checkpoint.py::test_load[[]gcsfs-2layers]",
-            "*downloads * -> 1??,*mean read*",
-            "changed since *: USE_EXPERIMENTAL_ADAPTIVE_PREFETCHING false -> unset",
+            "*downloads * -> 1??,*",
+            "changed since *: USE_EXPERIMENTAL_ADAPTIVE_PREFETCHING false -> unset*",
         ]
     )
 

@@ -46,7 +46,7 @@ def test_a_bad_rank_is_named_leaves_no_process_and_the_next_trial_runs(
 ):
     with pytest.raises(WorkloadError, match=message):
         run_trial(misbehave, TWO, deadline=4 if how == "hang" else 120, how=how, pids=tmp_path)
-    assert run_trial(misbehave, TWO, how="well", pids=tmp_path).count == 1
+    assert run_trial(misbehave, TWO, how="well", pids=tmp_path).rows
     pids = [int(path.name) for path in tmp_path.iterdir()]
     assert len(pids) == 8
     assert not any(map(psutil.pid_exists, pids))

@@ -90,7 +90,7 @@ def test_all_hosts_take_the_extra_trials_and_exit_with_the_verdict(hosts, projec
         started = [hosts.jobset(host, "perf", "-k", "test_a", option, SLOW=slow) for host in (0, 1)]
         codes, outputs = endings(*started)
         assert codes == [code, code]
-    assert "trial 1 2 3 4 " in outputs[0]
+    assert "timed trial 1 2 3 4 " in outputs[0]
     assert len(project.saved()) == 1
 
 

@@ -3,15 +3,16 @@
 import pytest
 
 from gcsperf.runner.load import CpuReading
-from gcsperf.runner.measured import Measured, Share
+from gcsperf.runner.measured import Measured, Pass, Share
 from gcsperf.runner.messages import Reading
+from gcsperf.store.control import Tally
 
 
 def share(ours, everyone, host=0, has_ranks=True):
     """CPU seconds in a round of 10 s on 2 cores."""
     readings = [Reading(ended=10, probes=[0.01])] if has_ranks else []
     before, after = CpuReading(100, 3, 50, 2), CpuReading(110, 3 + ours, 50 + everyone, 2)
-    return Share(host, readings, None, before, after)
+    return Share(host, readings, Tally(), before, after)
 
 
 @pytest.mark.parametrize(
@@ -27,5 +28,5 @@ def share(ours, everyone, host=0, has_ranks=True):
 )
 def test_the_load_is_what_was_not_ours(shares, others):
     measured = Measured()
-    measured.add_trial([shares])
+    measured.add_trial(Pass.TIMED, [shares])
     assert measured.trials[""][0].others == others

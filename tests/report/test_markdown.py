@@ -10,7 +10,7 @@ def test_the_worst_row_comes_first_and_a_name_stays_text():
     lines = markdown.summary(concluded([old], new), ["``` <b>"]).splitlines()
     assert lines[:5] == ["## gcsperf: 1 of 2 rows regressed", "", "````text", "``` <b>", "````"]
     assert lines[8].startswith("| `` test[`<b>\\| # x] `` |")
-    assert lines[8].endswith("| REGRESSED |")
+    assert lines[8].endswith("| REGRESSED | downloads |")
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def test_in_a_browser(folder, tmp_path, width, scheme):
         worst = page.locator(".row").first
         assert "Since 0009_night (2026-12-09): gcsfs 7 → 8" in worst.inner_text()
         assert "637 x 153 KiB" in worst.text_content()
-        assert worst.locator(".js-plotly-plot").count() == 4
+        assert worst.locator(".js-plotly-plot").count() == 5
         assert page.locator(".pair .bars").count() == 2
         odd = page.locator(".row", has_text=MARKUP).first
         odd.locator("summary").click()

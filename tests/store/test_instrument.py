@@ -32,7 +32,7 @@ def test_kinds(method, path, kind):
 
 def test_it_counts_and_shapes(serve):
     admin = serve()
-    admin.call("POST", f"{CONTROL}/start", params={"network": "100ms,10MB/s,5MB/s"})
+    admin.call("POST", f"{CONTROL}/start", json={"network": "100ms,10MB/s,5MB/s"})
     times = [time.monotonic()]
     for method, path, options in (
         ("POST", UPLOAD, {"data": bytes(2_000_000)}),
@@ -44,7 +44,7 @@ def test_it_counts_and_shapes(serve):
     assert times[1] - times[0] > 0.49
     assert times[2] - times[1] > 0.19
     expected = {"upload": 1, "download": 1, "ranged": 1, "bytes_up": 2e6, "bytes_down": 1e6}
-    assert admin.call("POST", f"{CONTROL}/stop").json() == empty_counts() | expected
+    assert admin.call("POST", f"{CONTROL}/stop").json()["counts"] == empty_counts() | expected
 
 
 def test_a_resumable_upload_survives_a_repeated_chunk_and_refuses_an_odd_one(serve):

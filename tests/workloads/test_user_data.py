@@ -85,8 +85,8 @@ def test_the_users_files_run_and_are_part_of_the_work(tmp_path, run_small):
     model, other = (Transformer.of(1, 9, tmp_path / name) for name in "ab")
     data = Mnist.of(60, tmp_path)
     assert len({model.data, other.data, data.data, "synthetic"}) == 4
-    assert run_small("lightning.save", model=model).count == 1
-    assert run_small("ddp.train", data=data).count == 1
+    assert run_small("lightning.save", model=model).rows
+    assert run_small("ddp.train", data=data).rows
 
 
 def parquet_bytes(rows, tag, columns=("outputs", "image_base64_str", "extra")):

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Protocol
 
 from gcsperf.parsing import Location
+from gcsperf.store.control import Start, Tally
 
 if TYPE_CHECKING:  # Every rank imports this package, and need not wait for an HTTP library.
     from gcsperf.backends.admin import Admin
@@ -17,6 +18,9 @@ class Backend(Protocol):
     port: int
     """The port that a shared store lent the run, or 0."""
 
+    why_no_clock: str
+    """Why it cannot model time, if it cannot."""
+
     counts_every_client: bool
     """False where only Python's own HTTP requests can be counted, and so not gcsfuse's."""
 
@@ -30,9 +34,10 @@ class Backend(Protocol):
     def check(self) -> None:
         """Raise WorkloadError if the store has died. Cheap enough to call while waiting."""
 
-    def start_counting(self) -> None: ...
+    def start_counting(self, start: Start) -> None:
+        """A local store also begins to shape or to model the network."""
 
-    def stop_counting(self) -> dict[str, int] | None:
+    def stop_counting(self) -> Tally:
         """Wait for requests in flight, and return the counts since `start_counting`."""
 
     def close(self) -> list[str]:

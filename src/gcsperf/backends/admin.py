@@ -42,13 +42,12 @@ class Admin:
     def call(
         self, method: str, path: str, allow: tuple[int, ...] = (), **options: Any
     ) -> requests.Response:
+        options.setdefault("timeout", TIMEOUT)
         give_up = time.monotonic() + PATIENCE
         for pause in (*PAUSES, None):
             self.counts[kind_of(method, path, options.get("params", {}))] += 1
             try:
-                answer = self._session.request(
-                    method, self.endpoint + path, timeout=TIMEOUT, **options
-                )
+                answer = self._session.request(method, self.endpoint + path, **options)
             except Exception as cause:  # Those of requests, and of refreshing credentials.
                 kind = type(cause).__name__
                 error = StoreError(f"the store at {self.endpoint} does not answer ({kind})")

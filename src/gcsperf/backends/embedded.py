@@ -13,13 +13,17 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from gcsperf.backends.admin import Admin, StoreError
+import msgspec
+
+from gcsperf import processes
+from gcsperf.backends.admin import TIMEOUT, Admin, StoreError
 from gcsperf.backends.lease import Guest, Lease
 from gcsperf.declarations.client import Client, Target, environment_for
 from gcsperf.errors import UsageError, WorkloadError
 from gcsperf.options import Options
 from gcsperf.parsing import Location
 from gcsperf.store import CONTROL, OWN_ENVIRONMENT
+from gcsperf.store.control import Start, Tally
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +66,7 @@ class Embedded:
         self._is_lasting = options.endpoint is not None
         self.process = None
         self._held = contextlib.ExitStack()
-        self.port = 0
+        self.port, self.why_no_clock = 0, ""
         if options.endpoint and not upstream:
             self.admin = Admin(options.endpoint)
             self._take_port(guest)
@@ -90,6 +94,10 @@ class Embedded:
             if not guest:
                 answer = self.admin.call("POST", f"{CONTROL}/port", stream=True)
                 port = int(self._held.enter_context(answer).headers["X-Port"])
+                if answer.headers["X-Namespace"] != processes.namespace():
+                    self.why_no_clock = (
+                        "the store is on another machine, and cannot see the clients"
+                    )
         except StoreError as error:
             if error.status is None:
                 raise UsageError(f"{error}; start one with `gcsperf serve`") from None
@@ -124,15 +132,19 @@ class Embedded:
         for pulse in self._pulses:
             pulse.check()
 
-    def start_counting(self) -> None:
+    def start_counting(self, start: Start) -> None:
         if self._is_counting:
-            network = str(self._options.network)
-            self.admin.call("POST", f"{CONTROL}/start", params={"network": network})
+            self._control("start", msgspec.json.encode(start))
 
-    def stop_counting(self) -> dict[str, int] | None:
+    def stop_counting(self) -> Tally:
         return (
-            dict(self.admin.call("POST", f"{CONTROL}/stop").json()) if self._is_counting else None
+            msgspec.json.decode(self._control("stop"), type=Tally) if self._is_counting else Tally()
         )
+
+    def _control(self, call: str, body: bytes = b"") -> bytes:
+        # It answers once the clients are quiet, or have used up the clock's patience.
+        timeout = (TIMEOUT[0], TIMEOUT[1] + self._options.deadline)
+        return self.admin.call("POST", f"{CONTROL}/{call}", data=body, timeout=timeout).content
 
     def close(self) -> list[str]:
         try:

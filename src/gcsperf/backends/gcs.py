@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from gcsperf import prices
 from gcsperf.backends.admin import Admin
 from gcsperf.backends.embedded import Pulse
 from gcsperf.backends.lease import Guest, Lease
@@ -13,17 +14,16 @@ from gcsperf.declarations.client import Client, Target, environment_for
 from gcsperf.errors import UsageError, redact
 from gcsperf.options import Options
 from gcsperf.parsing import Location
+from gcsperf.store.control import Start, Tally
 
 PUBLIC_ENDPOINT = "https://storage.googleapis.com"
 OVERRIDE = "API_ENDPOINT_OVERRIDE"  # google-cloud-storage's own, for a private endpoint.
-
-# Dollars a thousand, for Standard storage. Deletes are free.
-CLASS_A, CLASS_B = 0.005, 0.0004
 
 
 class Gcs:
     counts_every_client = False
     port = 0
+    why_no_clock = "a real bucket has no virtual clock"
 
     def __init__(self, options: Options, clients: Iterable[Client], guest: Guest | None) -> None:
         if options.bucket is None:
@@ -50,13 +50,13 @@ class Gcs:
         if self._pulse:
             self._pulse.check()
 
-    def start_counting(self) -> None:
+    def start_counting(self, start: Start) -> None:
         self._ledger.take()
 
-    def stop_counting(self) -> dict[str, int] | None:
+    def stop_counting(self) -> Tally:
         counts = self._ledger.take()
         # No request seen may mean a client whose requests cannot be seen from here.
-        return counts if any(counts.values()) else None
+        return Tally(counts if any(counts.values()) else None)
 
     def close(self) -> list[str]:
         with self._scratch:
@@ -64,9 +64,7 @@ class Gcs:
             self._ledger.take()
         self.admin.close()
         total = self._ledger.total + self.admin.counts
-        class_a = total["upload"] + total["list"] + total["other"]
-        class_b = total["download"] + total["stat"]
-        cost = (class_a * CLASS_A + class_b * CLASS_B) / 1000
+        (class_a, class_b), cost = prices.classes(total), prices.of_requests(total)
         notes = [
             f"requests cost about ${cost:.4f} ({class_a:,} class A, {class_b:,} class B); "
             f"{total['bytes_up'] / 1e9:.2f} GB was written, which soft delete bills for 7 days"

@@ -1,22 +1,19 @@
 """A run's hold on its folders: a marker object that says whose they are, and that it is alive."""
 
 import contextlib
-import hashlib
 import json
 import os
 import re
-import socket
 import threading
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from pathlib import Path
 
 import psutil
 
-from gcsperf import parsing
+from gcsperf import parsing, processes
 from gcsperf.backends.admin import Admin, StoreError
 from gcsperf.errors import UsageError
 from gcsperf.parsing import Location
@@ -79,7 +76,7 @@ class Lease:
     def _write_marker(self) -> None:
         marker = {
             "gcsperf": 1,
-            "host": _host(),
+            "host": processes.namespace(),
             "pid": os.getpid(),
             "also": list(map(str, self._claims)),
         }
@@ -172,7 +169,7 @@ def find_runs(admin: Admin, base: Location) -> Iterator[FoundRun]:
 
 
 def _still_going(host: str, pid: int, born: float, silence: float) -> str:
-    if host != _host():
+    if host != processes.namespace():
         if silence >= SILENT_AND_DEAD:
             return ""
         left = SILENT_AND_DEAD - max(silence, 0)
@@ -186,14 +183,3 @@ def _still_going(host: str, pid: int, born: float, silence: float) -> str:
 def _born(pid: int | None = None) -> float:
     """Since boot, so that setting the clock does not make a live process look like another."""
     return psutil.Process(pid).create_time() - psutil.boot_time()
-
-
-def _host() -> str:
-    """Equal where process ids mean the same, without giving the host's name away."""
-    try:
-        name = Path("/proc/sys/kernel/random/boot_id").read_text() + os.readlink(
-            "/proc/self/ns/pid"
-        )
-    except OSError:
-        name = f"{psutil.boot_time()}"
-    return hashlib.sha256(f"{socket.gethostname()} {name}".encode()).hexdigest()[:16]

@@ -8,7 +8,19 @@ from importlib import metadata
 from typing import NoReturn
 
 from gcsperf import logs
-from gcsperf.cli import ab, accept, bisect, clean, compare, output, report, run, serve, settings
+from gcsperf.cli import (
+    ab,
+    accept,
+    bisect,
+    clean,
+    compare,
+    network,
+    output,
+    report,
+    run,
+    serve,
+    settings,
+)
 from gcsperf.errors import COULD_NOT_JUDGE, FAILED, INTERRUPTED, UsageError, WorkloadError
 
 
@@ -27,7 +39,7 @@ def _run(words: list[str]) -> int:
     parser.add_argument("--version", action="version", version=metadata.version("gcsperf"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("run", help=run.__doc__)
-    for command in (compare, accept, report, ab, bisect, clean, serve, settings):
+    for command in (compare, accept, report, ab, bisect, network, clean, serve, settings):
         name = command.__name__.rpartition(".")[2]
         subparser = commands.add_parser(
             name, help=command.__doc__, description=command.__doc__, allow_abbrev=False

@@ -47,7 +47,9 @@ def main(arguments: argparse.Namespace) -> int:
 def _change(judgement: Judgement, run: Run) -> list[str]:
     lines, trials = terminal.explain(judgement), len(judgement.row.trials)
     if not Stored(judgement.row, run).has_timings:
-        lines += terminal.wrap(["counts only: this run has no timings fit for a baseline"], 11)
+        lines += terminal.wrap(
+            ["portable figures only: this run has no timings fit for a baseline"], 11
+        )
     elif 0 < trials < BASELINE_TRIALS:
         lines += terminal.wrap([f"only {trials} trials: intervals will be wider"], 11)
     return lines

@@ -9,12 +9,13 @@ from gcsperf.cli.common import add_storage_argument, one_run, project_root, show
 from gcsperf.gate.conclusion import Events, conclude
 from gcsperf.gate.references import Baselines
 from gcsperf.options import load_options
+from gcsperf.results.record import Row
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("old", metavar="OLD", help="a file, or a run's number or name")
     parser.add_argument("new", metavar="NEW", help="the same")
-    parser.add_argument("--perf-gate", "--gate", dest="gate", help="auto, counts or strict")
+    parser.add_argument("--perf-gate", "--gate", dest="gate", help="auto, portable or strict")
     parser.add_argument(
         "--perf-threshold", "--threshold", dest="threshold", help="in place of those in NEW"
     )
@@ -27,10 +28,13 @@ def main(arguments: argparse.Namespace) -> int:
     storage = storage_of(arguments)
     old, new = one_run(storage, arguments.old), one_run(storage, arguments.new)
     is_overridden = arguments.threshold or os.environ.get("GCSPERF_THRESHOLD")
-    rows = tuple(
-        replace(r, threshold=options.threshold_for(r.name, None if is_overridden else r.threshold))
-        for r in new.rows
-    )
+
+    def with_threshold(row: Row) -> Row:
+        timed, modelled = (None, None) if is_overridden else (row.threshold, row.portable.threshold)
+        portable = replace(row.portable, threshold=options.threshold_for(row.name, modelled))
+        return replace(row, threshold=options.threshold_for(row.name, timed), portable=portable)
+
+    rows = tuple(map(with_threshold, new.rows))
     new = replace(new, rows=rows, timings=options.wants_timings)
     references = Baselines([old], new, picked=True).references(rows)
     events = Events(gone=[row for row in old.rows if row.name not in references])

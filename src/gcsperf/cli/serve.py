@@ -24,9 +24,9 @@ def main(arguments: argparse.Namespace) -> int:
     # Here, so that the offline commands do not wait for a web server to load.
     from aiohttp import web
 
+    from gcsperf.store.loop import Loop
     from gcsperf.store.objects import Buckets
     from gcsperf.store.server import make_app
-    from gcsperf.store.wire import punctual_loop
 
     rate = 0.0
     if arguments.faults != "0":
@@ -51,6 +51,6 @@ def main(arguments: argparse.Namespace) -> int:
         print=None,
         access_log=None,
         shutdown_timeout=1,
-        loop=punctual_loop(),
+        loop=Loop(),
     )
     return 0

@@ -29,8 +29,12 @@ class Timed(Struct, frozen=True, tag="timed"):
     """The rule of wall time: noisy, at equal machine speed, and beyond the row's threshold."""
 
 
+class Steady(Tolerance, frozen=True, tag="steady"):
+    """The rule of the portable pass: beyond the tolerance, and beyond what the row wanders."""
+
+
 class Counted(Tolerance, frozen=True, tag="counted"):
-    """The rule of the store's counts: a tolerance that knows of retries and races."""
+    """The rule of the store's counts: steady under the virtual clock, else a tolerance."""
 
 
 class Figure(Struct, frozen=True, omit_defaults=True):
@@ -40,7 +44,7 @@ class Figure(Struct, frozen=True, omit_defaults=True):
     worse: Literal["higher", "lower"] = "higher"
     portable: bool = True
     """Whether it holds on any machine. If not, it is compared wherever timings are."""
-    rule: Exact | Tolerance | Noisy | Timed | Counted = Exact()
+    rule: Exact | Tolerance | Noisy | Timed | Steady | Counted = Exact()
     label: str = ""
     gauge: Any = None
     """A class made with each rank, whose `start()` and `read()` surround each timed block."""

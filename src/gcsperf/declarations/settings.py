@@ -56,6 +56,12 @@ class Settings:
             if setting.field.metadata.get("work", True) or setting.mark("names_tests")
         }
 
+    def portable_rounds(self, rounds: int) -> int:
+        """One round tells the portable figures, unless the user or the test itself chose more."""
+        marked = (f for f in dataclasses.fields(self.values) if f.metadata.get("rounds"))
+        assigned = [setting.field for setting in self.assigned]
+        return 1 if any(field not in assigned for field in marked) else rounds
+
     @property
     def folders(self) -> list[Location]:
         """Those in buckets, outside the run's own."""
@@ -125,8 +131,6 @@ def _fill(
     for setting in own:
         name, variable = setting.field.name, setting.mark("variable")
         values[name] = default_of(setting.field, options.size, options.accelerator)
-        if setting.mark("rounds") and not options.wants_timings:  # One round tells the rest.
-            values[name] = 1
         if given := winners.get(setting):
             try:
                 values[name] = parsing.parse_value(setting.parse, given.value, given.name)

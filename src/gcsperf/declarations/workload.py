@@ -65,6 +65,8 @@ class Workload:
     packages: tuple[str, ...] = ()
     devices: tuple[str, ...] = ("cpu", "gpu", "tpu")
     preload: tuple[str, ...] = ()
+    has_workers: bool = False
+    """It starts processes from multiprocessing's forkserver, which can then be made ready."""
     fixtures: tuple[str, ...] = ()
     """Those that read its settings, and so make a test without its marker use them."""
     memory: Callable[[Case], float] | None = None

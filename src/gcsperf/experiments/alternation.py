@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +13,12 @@ from gcsperf.errors import UsageError
 from gcsperf.experiments import overlays
 from gcsperf.experiments.messages import Message, Planned, TestEnded, Waiting
 from gcsperf.experiments.sides import Side, SideProcess, running
-from gcsperf.gate import verdicts
+from gcsperf.gate import effort
 from gcsperf.gate.conclusion import Conclusion, Events, conclude
 from gcsperf.gate.references import Reference, Stored
 from gcsperf.results.record import Row
 from gcsperf.results.work import differences
+from gcsperf.runner.measured import Pass
 
 FIRST_TRIALS = 4  # On each side: A B B A, twice.
 
@@ -50,7 +52,7 @@ def compare(
             for side, state, files in zip(sides, states, imported, strict=True):
                 if isinstance(state, Waiting):
                     files |= state.imported
-                    state = side.tell(is_enough=True)
+                    state = side.tell(None)
                 if isinstance(state, TestEnded) and state.failure:
                     errors.append(f"{side.side.name}: {test}: {state.failure}")
                     found = []
@@ -90,24 +92,27 @@ def _take_turns(
     sides: Sequence[SideProcess], states: list[Message], plans: Sequence[Planned], test: str
 ) -> list[Pair]:
     """Keeps each side's last message in `states`."""
-    is_timing, most = all(plan.run.timings for plan in plans), plans[1].most_trials
-    fewest, taken = FIRST_TRIALS if is_timing else 1, 0
-    print(f"  {test.rpartition('::')[2]}, trial", end="", file=sys.stderr)
+    is_timing = all(plan.run.timings for plan in plans)
+    aim = effort.Aim(FIRST_TRIALS if is_timing else 0, most=plans[1].most_trials)
+    taken: Counter[Pass] = Counter()
+    print(f"  {test.rpartition('::')[2]},", end="", file=sys.stderr)
     try:
         while True:
-            print(f" {(taken := taken + 1)}", end="", file=sys.stderr, flush=True)
-            for index in (0, 1) if taken % 2 else (1, 0):
-                if all(isinstance(state, Waiting) for state in states):
-                    states[index] = sides[index].tell(is_enough=False)
             old, new = states
             if not (isinstance(old, Waiting) and isinstance(new, Waiting)):
                 return []
             if len(old.rows) != len(new.rows):
                 raise UsageError(f"the sides record different rows in {test}; leave it out with -k")
             pairs = list(zip(old.rows, new.rows, strict=True))
-            judged = _conclude(plans, pairs, []).judgements
-            if taken >= min(fewest, most or fewest) and verdicts.enough_to_compare(judged, most):
+            if not (kind := effort.next_trial(_conclude(plans, pairs, []).judgements, aim)):
                 return pairs
+            taken[kind] += 1
+            print(
+                f" {taken[kind] if taken[kind] > 1 else f'{kind} trial 1'}", end="", file=sys.stderr
+            )
+            for index in (0, 1) if taken[kind] % 2 else (1, 0):
+                if all(isinstance(state, Waiting) for state in states):
+                    states[index] = sides[index].tell(kind)
     finally:
         print(file=sys.stderr)
 

@@ -14,7 +14,7 @@ from gcsperf.experiments.alternation import Comparison
 from gcsperf.experiments.sides import Side
 from gcsperf.gate.findings import Verdict
 
-COUNTS = "--perf-gate=counts"
+PORTABLE = "--perf-gate=portable"
 DOUBTS = {Verdict.INCONCLUSIVE, Verdict.UNJUDGED}
 
 
@@ -23,7 +23,7 @@ class Progress(msgspec.Struct):
 
     rows: dict[str, str] = {}
     """Those that regress between the ends, each with its test."""
-    on_counts: bool = False
+    is_portable: bool = False
     is_bad: dict[str, bool] = {}
 
 
@@ -78,10 +78,10 @@ class Bisection:
             self._try(untried[(len(untried) - 1) // 2])
         good, bad = versions[low], versions[high]
         _say(f"measuring {good} against {bad}, for the evidence")
-        evidence = self._compare(good, bad, on_counts=False)
+        evidence = self._compare(good, bad, is_portable=False)
         if Verdict.REGRESSED not in self._verdicts(evidence) and low:
             _say(f"that step alone is too small to show; measuring from {versions[0]}")
-            evidence = self._compare(good := versions[0], bad, on_counts=False)
+            evidence = self._compare(good := versions[0], bad, is_portable=False)
         self._file.unlink()
         if Verdict.REGRESSED not in self._verdicts(evidence):
             raise UsageError(f"{bad} was bad once and then not; run again on an idle machine")
@@ -90,9 +90,9 @@ class Bisection:
     def _confirm_ends(self) -> None:
         good, bad, progress = self._versions[0], self._versions[-1], self._progress
         _say(f"confirming the ends, {good} and {bad}, of {len(self._versions)} releases")
-        # Counts take one trial, and are the surer guide where they show it.
-        for progress.on_counts in (True, False):
-            ends = self._compare(good, bad, progress.on_counts)
+        # The portable gate is quicker, and the surer guide where it shows the fault.
+        for progress.is_portable in (True, False):
+            ends = self._compare(good, bad, progress.is_portable)
             worse = (judgement.row for judgement in ends.conclusion.having(Verdict.REGRESSED))
             progress.rows = {row.name: row.test for row in worse}
             if progress.rows:
@@ -104,7 +104,7 @@ class Bisection:
     def _try(self, version: str) -> None:
         try:
             found = self._verdicts(
-                self._compare(self._versions[0], version, self._progress.on_counts)
+                self._compare(self._versions[0], version, self._progress.is_portable)
             )
             if Verdict.REGRESSED not in found and (not found or found & DOUBTS):
                 raise UsageError("the result was inconclusive")
@@ -115,10 +115,10 @@ class Bisection:
         self._save()
         _say(f"{version}: {'bad' if Verdict.REGRESSED in found else 'good'}")
 
-    def _compare(self, good: str, bad: str, on_counts: bool) -> Comparison:
+    def _compare(self, good: str, bad: str, is_portable: bool) -> Comparison:
         pins = (f"{self._package}=={version}" for version in (good, bad))
         a, b = (Side(pin, overlays.prepare([pin])) for pin in pins)
-        arguments = [*self._arguments, COUNTS] if on_counts else self._arguments
+        arguments = [*self._arguments, PORTABLE] if is_portable else self._arguments
         result = alternation.compare(a, b, arguments, set(self._progress.rows.values()) or None)
         if errors := result.conclusion.errors:
             raise WorkloadError(errors[0])

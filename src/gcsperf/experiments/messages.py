@@ -1,4 +1,4 @@
-"""What a side's pytest tells `gcsperf ab`. After `Waiting`, it is told whether that is enough."""
+"""What a side's pytest tells `gcsperf ab`. After `Waiting`, it is told which trial is next."""
 
 from msgspec import Struct
 

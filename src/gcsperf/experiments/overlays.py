@@ -122,9 +122,18 @@ def _resolve(asked: list[str]) -> dict[str, str]:
     if is_pinned and remembered.exists():
         return dict(json.loads(remembered.read_text()))
     failure = f"{' '.join(Path(word).name for word in asked)} does not install"
-    report = json.loads(_pip(failure, "install", "--dry-run", "--quiet", "--report=-", *asked))
-    found = (item["metadata"] for item in report["install"])
-    needed: dict[str, str] = {canonicalize_name(each["name"]): each["version"] for each in found}
+    needed: dict[str, str] = {}
+    try:
+        report = json.loads(_pip(failure, "install", "--dry-run", "--quiet", "--report=-", *asked))
+        for item in report["install"]:
+            needed[canonicalize_name(item["metadata"]["name"])] = item["metadata"]["version"]
+    except UsageError:
+        if not (is_pinned and asked[1:]):
+            raise
+        # Holding one package still while another moves may go against that one's own pins.
+        for word in asked:
+            needed |= _resolve([word])
+        needed |= {canonicalize_name(n): v for n, _, v in (w.partition("==") for w in asked)}
     if is_pinned:
         (partial := remembered.with_suffix(f".{os.getpid()}")).write_text(json.dumps(needed))
         partial.replace(remembered)

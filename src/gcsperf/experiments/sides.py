@@ -20,6 +20,7 @@ from gcsperf.experiments import TURNS, messages, overlays
 from gcsperf.experiments.overlays import Overlay
 from gcsperf.parsing import parse_value
 from gcsperf.runner import WATCHED
+from gcsperf.runner.measured import Pass
 from gcsperf.store import OWN_ENVIRONMENT
 
 CLEAN_UP_DEADLINE = 120
@@ -81,9 +82,9 @@ class SideProcess:
         is_usage = code in (PASSED, COULD_NOT_JUDGE, NO_TESTS)
         raise (UsageError if is_usage else WorkloadError)(f"{self.side.name}: {cause}")
 
-    def tell(self, is_enough: bool) -> messages.Message:
+    def tell(self, kind: Pass | None) -> messages.Message:
         with contextlib.suppress(ConnectionError):
-            self._link.send(is_enough)
+            self._link.send(kind)
         return self.listen()
 
     def finish(self) -> None:

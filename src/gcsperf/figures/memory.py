@@ -2,10 +2,10 @@
 
 import ctypes
 import gc
-import re
 from pathlib import Path
 from typing import Any
 
+from gcsperf import processes
 from gcsperf.declarations.figure import Figure, Noisy
 
 
@@ -24,15 +24,13 @@ class PeakMemory:
         except (OSError, AttributeError):
             return
         # From before the warm-up, so that a copy that is kept from round to round shows too.
-        self._resident = self._resident or _high_water_mark()
+        self._resident = self._resident or self._peak()
 
     def read(self) -> int | None:
-        return max(_high_water_mark() - self._resident, 0) if self._resident else None
+        return max(self._peak() - self._resident, 0) if self._resident else None
 
-
-def _high_water_mark() -> int:
-    found = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    return int(found[1]) * 1024 if found else 0
+    def _peak(self) -> int:
+        return processes.memory("self").get("VmHWM", 0)
 
 
 class PeakDeviceMemory:

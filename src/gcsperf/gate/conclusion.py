@@ -8,16 +8,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from gcsperf import figures
 from gcsperf.errors import COULD_NOT_JUDGE, FAILED, PASSED
-from gcsperf.gate import verdicts
+from gcsperf.gate import trades, verdicts, warnings
 from gcsperf.gate.findings import Verdict
 from gcsperf.gate.references import Reference
-from gcsperf.gate.rules import timed
 from gcsperf.gate.verdicts import Judgement
+from gcsperf.gate.warnings import SAVE
 from gcsperf.results.record import Row, Run
-
-SAVE = "--benchmark-save=NAME"
 
 
 @dataclass(frozen=True)
@@ -65,16 +62,17 @@ def conclude(
 ) -> Conclusion:
     """With no `references`, nothing was to be compared."""
     judgements = [Judgement(row, Reference()) for row in run.rows]
-    problems, warnings = [], []
+    problems, warned = [], []
     if references is not None:
         judgements = [verdicts.judge(row, run, references[row.name], checks) for row in run.rows]
+        judgements = trades.allow(judgements)
         absent = (*events.gone, *events.skipped)
         judgements += [Judgement(row, Reference(), is_missing=True) for row in absent]
         # A broken test explains itself, and better than "nothing was compared" would.
         if run.rows or not (events.broken or events.errors or events.refusals or events.status):
             problems = list(_problems(judgements, events.gone, strict))
-        warnings = list(_comparison_warnings(run, judgements))
-    warnings += _run_warnings(run, events)
+        warned = list(warnings.of_comparison(run, judgements))
+    warned += [*events.notes, *warnings.of_run(run, events.broken)]
     is_regressed = any(judgement.verdict is Verdict.REGRESSED for judgement in judgements)
     if events.status:
         code = events.status
@@ -83,15 +81,7 @@ def conclude(
     else:
         code = COULD_NOT_JUDGE if problems or events.refusals else PASSED
     errors = [*events.refusals, *events.errors]
-    return Conclusion(run, references is not None, judgements, warnings, problems, errors, code)
-
-
-def on_timings(judgements: Sequence[Judgement]) -> list[Judgement]:
-    return [judgement for judgement in judgements if judgement.time]
-
-
-def without_timings(judgements: Sequence[Judgement]) -> list[Judgement]:
-    return [judgement for judgement in judgements if judgement.findings and not judgement.time]
+    return Conclusion(run, references is not None, judgements, warned, problems, errors, code)
 
 
 def _problems(judgements: Sequence[Judgement], gone: Sequence[Row], strict: bool) -> Iterator[str]:
@@ -117,40 +107,8 @@ def _problems(judgements: Sequence[Judgement], gone: Sequence[Row], strict: bool
         faults = {
             "are new": tally[Verdict.NEW],
             "are missing": tally[Verdict.MISSING],
-            "have no timing baseline for this machine": len(without_timings(judgements)),
+            "have no timing baseline for this machine": len([j for j in compared if not j.time]),
         }
         if tally[Verdict.INCONCLUSIVE] > len(compared) / 4:
             faults["are inconclusive, over a quarter"] = tally[Verdict.INCONCLUSIVE]
         yield from (f"strict: {rows} row(s) {fault}" for fault, rows in faults.items() if rows)
-
-
-def _comparison_warnings(run: Run, judgements: Sequence[Judgement]) -> Iterator[str]:
-    for why, rows in Counter(judgement.reference.why_untimed for judgement in judgements).items():
-        if why:
-            yield f"{rows} row(s) not compared on timings: {why}"
-    if weak := [j.time for j in judgements if j.time and not (j.row.trials and _old_trials(j))]:
-        yield f"{len(weak)} plain row(s) have {max(finding.caveat for finding in weak)}"
-    for figure in verdicts.figures_of(run)[len(figures.BUILT_IN) :]:
-        having = [j for j in judgements if j.findings and j.row.values(figure.name)]
-        if rows := len([j for j in having if all(f.figure != figure for f in j.findings)]):
-            yield f"{figure.title} was not compared in {rows} row(s), which have no baseline of it"
-    if all(judgement.reference.history is None for judgement in judgements):
-        return  # The sides took turns, and there is no baseline to save.
-    if any(judgement.verdict is Verdict.IMPROVED for judgement in judgements):
-        yield "save a new baseline for the improved rows: a stale one hides the next regression"
-    if run.timings and without_timings(judgements):
-        yield f"to gate timings on this machine, run once with {SAVE}"
-
-
-def _old_trials(judgement: Judgement) -> bool:
-    return bool(judgement.reference.timed and judgement.reference.timed.row.trials)
-
-
-def _run_warnings(run: Run, events: Events) -> Iterator[str]:
-    yield from events.notes
-    busy = [row for row in run.rows if 2 * len(timed.undisturbed(row.trials)) < len(row.trials)]
-    if busy and run.timings:
-        advice = "; save again when it is idle, as this baseline is slow" if run.reason else ""
-        yield f"something else was using this machine during {len(busy)} row(s){advice}"
-    if events.broken:
-        yield f"{len(events.broken)} test(s) broke and have no row, such as {events.broken[0]}"

@@ -33,6 +33,8 @@ class Finding:
     caveat: str = ""
     wants_more: bool = False
     """Another trial could change the verdict."""
+    is_traded: bool = False
+    """It rose, and bought modelled time."""
 
 
 def worsening(figure: Figure, growth: float) -> float:

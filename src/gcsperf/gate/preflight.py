@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from gcsperf.gate import verdicts
-from gcsperf.gate.conclusion import SAVE
 from gcsperf.gate.references import Baselines, Stored
+from gcsperf.gate.warnings import SAVE
 from gcsperf.results.record import Run
 from gcsperf.results.work import differences
 
@@ -26,7 +26,7 @@ def refusal(
             return (
                 f"the timing baseline was saved with {stored.run.machine['workers']} worker(s) "
                 f"and this run has {run.machine['workers']}, so no timing could be compared; "
-                "match its -n, or pass --perf-gate=counts"
+                "match its -n, or pass --perf-gate=portable"
             )
     fix = f"save a baseline with {SAVE}"
     if any(map(_has_portable_figure, alike)):
@@ -46,7 +46,7 @@ def refusal(
         changed = baselines.machine_changes(timed[0].run)
         why = f"the baseline is of another machine ({', '.join(changed)})"
     else:
-        why = "these tests have no counts, and no timing baseline is in use"
+        why = "these tests have no portable figure, and no timing baseline is in use"
     return f"nothing could be compared: {why}; {fix}"
 
 
@@ -58,4 +58,4 @@ def _changes(stored: Stored, known: Mapping[str, Any]) -> list[str]:
 
 
 def _has_portable_figure(stored: Stored) -> bool:
-    return any(f.portable and stored.row.values(f.name) for f in verdicts.figures_of(stored.run))
+    return any(f.portable and stored.row.values(f) for f in verdicts.figures_of(stored.run))

@@ -18,7 +18,7 @@ class Stored:
 
     @property
     def has_timings(self) -> bool:
-        return self.run.timings and len(self.row.trials) != 1
+        return self.run.timings and (self.row.is_plain or len(self.row.trials) > 1)
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Baselines:
                 self._stored[row.name].insert(0, Stored(row, run))
         for run in sorted(runs, key=lambda run: run.date):
             is_green = not (picked or run.is_baseline or run.red)
-            if is_green and run.probe == new.probe and self.is_this_machine(run):
+            if is_green and run.timings and run.probe == new.probe and self.is_this_machine(run):
                 for row in run.rows:
                     self._history[row.name].append(Stored(row, run))
 
@@ -101,7 +101,7 @@ class Baselines:
                 changed, what = self.machine_changes(stored.run), "is of another machine"
             why = f"its timing baseline {what} ({', '.join(changed[:4])})"
         history = [s.row for s in self._history.get(row.name, []) if not _changes(s, row)]
-        portable = next((s for s in same if s.row.trials or not s.run.plain), None)
+        portable = next((s for s in same if not (s.row.is_plain and s.run.plain)), None)
         return Reference(portable, timed, tuple(history[-HISTORY_KEPT:]), why)
 
     def references(self, rows: Iterable[Row]) -> dict[str, Reference]:
@@ -132,7 +132,7 @@ class Baselines:
 
 
 def _changes(stored: Stored, row: Row) -> list[str]:
-    if not (stored.row.trials and row.trials):  # A plain row has no work identity.
+    if stored.row.is_plain or row.is_plain:  # A plain row has no work identity.
         return []
     return work.changes(stored.row, stored.run, row.work, row.identity)
 

@@ -1,5 +1,6 @@
 """One row's verdict, and whether its test has had enough trials."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from gcsperf import figures
-from gcsperf.declarations.figure import Counted, Figure, Noisy, Timed
+from gcsperf.declarations.figure import Counted, Figure, Noisy, Steady, Timed
+from gcsperf.figures import modelled
 from gcsperf.gate.findings import WORST_FIRST, Finding, Verdict
 from gcsperf.gate.references import Reference, Stored
-from gcsperf.gate.rules import counted, noisy, steady, timed
+from gcsperf.gate.rules import counted, exact, noisy, steady, timed
 from gcsperf.results.record import Row, Run
 
 DEFAULT_THRESHOLD = 0.1
@@ -45,11 +47,17 @@ class Judgement:
         """Why the row cannot be judged until the change is accepted."""
         if changes := self.reference.other_work:
             return f"its baseline did other work ({', '.join(changes[:4])})"
-        return f"its baseline has {' and '.join(self.lost)}, and it has none" if self.lost else ""
+        if not self.lost:
+            return ""
+        why = f" ({self.row.portable.unclocked})" if modelled.TIME.title in self.lost else ""
+        return f"its baseline has {' and '.join(self.lost)}, and it has none{why}"
+
+    def on(self, figure: Figure) -> Finding | None:
+        return next((found for found in self.findings if found.figure is figure), None)
 
     @property
     def time(self) -> Finding | None:
-        return next((found for found in self.findings if found.figure is figures.TIME), None)
+        return self.on(figures.TIME)
 
     @property
     def is_settled_red(self) -> bool:
@@ -64,10 +72,12 @@ def figures_of(*runs: Run) -> list[Figure]:
 
 def judge(row: Row, run: Run, reference: Reference, checks: Sequence[Check] = ()) -> Judgement:
     findings, lost = [], []
+    if not (row.trials or row.is_plain):  # It was not timed, and so has lost no timing.
+        reference = dataclasses.replace(reference, timed=None)
     old_runs = (stored.run for stored in (reference.portable, reference.timed) if stored)
     for figure in figures_of(*old_runs, run):
         stored = reference.portable if figure.portable else reference.timed
-        if not stored or not (figure is figures.TIME or stored.row.values(figure.name)):
+        if not stored or not (figure is figures.TIME or _is_comparable(figure, stored.row, row)):
             continue
         if (
             isinstance(figure.rule, Counted)
@@ -75,13 +85,22 @@ def judge(row: Row, run: Run, reference: Reference, checks: Sequence[Check] = ()
             and not _has_requests(row)
         ):
             lost.append("requests")
-        elif figure is not figures.TIME and not row.values(figure.name):
-            lost.append("counts" if isinstance(figure.rule, Counted) else figure.title)
-        elif finding := _apply(figure, stored, row, run, reference.history):
-            findings.append(finding)
+        elif figure is not figures.TIME and not row.values(figure):
+            lost.append(_loss(figure, row))
+        else:
+            findings.append(_apply(figure, stored, row, run, reference.history))
     failed = [check(row.stats, reference.timed.row.stats) for check in checks if reference.timed]
     return Judgement(
         row, reference, tuple(findings), tuple(dict.fromkeys(lost)), tuple(filter(None, failed))
+    )
+
+
+def _is_comparable(figure: Figure, old: Row, new: Row) -> bool:
+    if figure in figures.CLOCKED and new.portable.network != old.portable.network:
+        return False  # Another network was modelled, or this kind of run models none.
+    is_of_the_pass = isinstance(figure.rule, Steady)
+    return bool(old.values(figure)) and not (
+        is_of_the_pass and new.trials and not new.portable.trials
     )
 
 
@@ -89,36 +108,36 @@ def _has_requests(row: Row) -> bool:
     return any(counted.typical(row.counts).values())
 
 
+def _loss(figure: Figure, row: Row) -> str:
+    if figure in figures.CLOCKED and row.portable.unclocked:
+        return modelled.TIME.title
+    return "counts" if isinstance(figure.rule, Counted) else figure.title
+
+
 def _apply(
     figure: Figure, stored: Stored, row: Row, run: Run, history: Sequence[Row] | None
-) -> Finding | None:
-    old, rows = stored.row, run.planned_rows or len(run.rows)
-    match figure.rule:
+) -> Finding:
+    old, rows, rule = stored.row, run.planned_rows or len(run.rows), figure.rule
+    # A retry repeats its request and waits by the real clock, so the round shows nothing exactly.
+    is_retried = any(counts.get("retries") for counts in (*old.counts, *row.counts))
+    match rule:
         case Timed():
             if stored.run.probe != run.probe:  # Its seconds would mean another amount of work.
                 old = replace(old, trials=tuple(replace(t, probes=()) for t in old.trials))
             return timed.judge(old, row, row.threshold or DEFAULT_THRESHOLD, rows, history)
         case Counted():
-            return counted.judge(figure, figure.rule, old, row)
+            is_clocked = old.portable.is_clocked and row.portable.is_clocked
+            if is_retried or not is_clocked or old.portable.network != row.portable.network:
+                return counted.judge(figure, rule, old, row)
+            return steady.judge(figure, rule if figure.unit == "B" else Steady(), old, row)
+        case Steady():
+            if figure is modelled.TIME and row.portable.threshold:
+                rule = Steady(row.portable.threshold, rule.amount)
+            found = steady.judge(figure, rule, old, row)
+            if is_retried and figure in figures.CLOCKED and found.verdict is not Verdict.UNCHANGED:
+                doubt = "requests were retried"
+                return Finding(figure, Verdict.INCONCLUSIVE, found.old, found.new, caveat=doubt)
+            return found
         case Noisy():
-            return noisy.judge(figure, figure.rule, old, row, rows)
-    return steady.judge(figure, old, row)
-
-
-def enough_to_compare(judgements: Sequence[Judgement], most: int | None) -> bool:
-    """Only a suspect gets more than the first trials."""
-    taken = len(judgements[0].row.trials)
-    if taken >= (most or timed.MOST_TRIALS):
-        return True
-    if taken < timed.FIRST_TRIALS and any(j.reference.timed for j in judgements):
-        return False
-    return not any(
-        finding.wants_more for j in judgements if not j.is_settled_red for finding in j.findings
-    )
-
-
-def enough_for_baseline(row: Row, most: int | None) -> bool:
-    """A disturbed trial is repeated, but a machine that stays busy is not waited for."""
-    wanted = max(timed.BASELINE_TRIALS, most or 0)
-    calm = len(timed.undisturbed(row.trials))
-    return calm >= wanted or len(row.trials) >= wanted + min(calm, wanted // 2)
+            return noisy.judge(figure, rule, old, row, rows)
+    return exact.judge(figure, old, row)

@@ -106,7 +106,7 @@ class Closing:
         except OSError as error:
             conclusion = with_refusal(f"the summary was not written: {error}")
             lines = [*terminal.evidence(conclusion), *kept]
-        is_plain = not (conclusion.is_compared or any(row.trials for row in rows))
+        is_plain = not (conclusion.is_compared or any(not row.is_plain for row in rows))
         if session.exitstatus != pytest.ExitCode.USAGE_ERROR:  # Which pytest says itself.
             self._lines = lines if is_plain else [*table.lines(conclusion), "", *lines]
         timed = {j.row.name: j.reference.timed for j in conclusion.judgements if j.reference.timed}

@@ -54,8 +54,9 @@ class Configuration:
     def header(self) -> list[str]:
         options, hosts = self.options, self.place.hosts
         where = f" on {hosts} hosts" if hosts > 1 else ""
+        network = options.network or f"lan, and {options.modelled_network} in the model"
         lines = [
-            f"size {options.size}, backend {options.backend}, network {options.network}, "
+            f"size {options.size}, backend {options.backend}, network {network}, "
             f"{self.all_ranks} {options.accelerator} ranks{where}, gate {options.gate}"
         ]
         assigned = (given for own in self.settings.values() for given in own.assigned.values())
@@ -103,7 +104,11 @@ def load(
     here = here or _machine(config, accelerator, place)
     found = accelerators.Accelerators(here["accelerator"], here["accelerators"])
     ranks = accelerators.ranks_on_host(accelerator, found, options.ranks, place)
-    profile = {"size": options.size, "backend": options.store, "network": str(options.network)}
+    profile = {
+        "size": options.size,
+        "backend": options.store,
+        "network": str(options.shaped_network),
+    }
     profile |= {"accelerator": options.accelerator, "ranks": str(ranks * place.hosts)}
     if place.hosts > 1:
         profile["hosts"] = str(place.hosts)
@@ -141,6 +146,7 @@ def _empty_run(
         timings=options.wants_timings,
         red=False,
         probe=probe.VERSION,
+        speed=round(min(probe.probe() for _ in range(3)), 6),
         machine=here,
         profile=profile,
         versions=machine.versions(packages, (name for c in clients for name in c.programs)),
@@ -161,7 +167,7 @@ def _check_options(benchmark: BenchmarkOptions, options: Options) -> None:
     if options.gate == "strict" and not (benchmark.compare or benchmark.save):
         raise UsageError("--perf-gate=strict compares nothing without --benchmark-compare")
     if benchmark.checks and not options.wants_timings:
-        raise UsageError("--benchmark-compare-fail judges timings; drop it or --perf-gate=counts")
+        raise UsageError("--benchmark-compare-fail judges timings; drop it or --perf-gate=portable")
     # Found now, not after the measuring.
     files = {"--benchmark-json": benchmark.json, "--perf-summary": options.summary}
     targets = [file.absolute().parent for file in files.values() if file]

@@ -66,13 +66,14 @@ def own_work(item: pytest.Item) -> dict[str, Any]:
     known = item.config.stash[CONFIGURATION]
     work: dict[str, Any] = {}
     if uses(item, "bucket"):
-        work = {"backend": known.options.store, "network": str(known.options.network)}
+        work = {"backend": known.options.store, "network": str(known.options.shaped_network)}
     if workload := workload_of(item):
         work["settings"] = known.settings[workload.name].values
     return work
 
 
-def threshold_of(item: pytest.Item, row: str) -> float:
+def threshold_of(item: pytest.Item, row: str) -> float | None:
+    """If the user set one."""
     marked = None
     if marker := item.get_closest_marker("perf_threshold"):
         value = marker.args[0] if marker.args else ""

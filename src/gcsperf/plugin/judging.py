@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from gcsperf.gate.conclusion import Conclusion, Events, conclude
 from gcsperf.gate.findings import Verdict
+from gcsperf.gate.verdicts import DEFAULT_THRESHOLD
 from gcsperf.plugin import items, stock
 from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.plugin.planning import planned_run
@@ -66,7 +67,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     share = min((_cpu_seconds() - cpu) / (time.perf_counter() - began), 1)
     rows = item.stash.get(ROWS, [])
     if entry := stock.plain_entry(benchmark):
-        threshold = items.threshold_of(item, entry["fullname"])
+        threshold = items.threshold_of(item, entry["fullname"]) or DEFAULT_THRESHOLD
         plain = reading.decode_row(writing.jsonable(entry))
         rows = [*rows, replace(plain, threshold=threshold, cpu_share=round(share, 3))]
     extra = {"extra_info": benchmark.extra_info} if benchmark.extra_info else {}

@@ -12,7 +12,7 @@ from filelock import FileLock
 from gcsperf import figures
 from gcsperf.backends import Backend
 from gcsperf.errors import WorkloadError
-from gcsperf.gate import verdicts
+from gcsperf.gate import effort, verdicts
 from gcsperf.gate.rules import timed
 from gcsperf.plugin import items, judging, stock
 from gcsperf.plugin.configuration import CONFIGURATION, is_worker
@@ -20,13 +20,13 @@ from gcsperf.plugin.planning import PLAN
 from gcsperf.plugin.resources import RESOURCES
 from gcsperf.ranks.group import ProcessGroup
 from gcsperf.results import work, writing
-from gcsperf.results.record import Identity, Row
+from gcsperf.results.record import Identity, Portable, Row
 from gcsperf.runner import trials
-from gcsperf.runner.measured import Measured
+from gcsperf.runner.measured import Measured, Pass
 from gcsperf.runner.stopwatch import Task
 
-STOP_RULE = pytest.StashKey[Callable[[Sequence[Row], dict[str, str]], bool]]()
-"""Under `gcsperf ab`, it says in the gate's place whether a test has had enough trials."""
+CHOOSER = pytest.StashKey[Callable[[Sequence[Row], dict[str, str]], Pass | None]]()
+"""Under `gcsperf ab`, it says in the gate's place which trial comes next."""
 
 
 @dataclass(frozen=True)
@@ -62,27 +62,29 @@ class Measure:
         name, version = (declared.name, declared.version) if declared else ("", 1)
         identity = Identity(work.FORMAT, name, version, defaults)
 
-        gauges = {f.name: f.gauge for f in known.catalog.figures.values() if f.gauge}
+        gauges = [figure for figure in known.catalog.figures.values() if figure.gauge]
         patches = [w.patch for w in client.needed_workarounds() if w.patch] if client else []
-        task = Task(
-            workload, arguments, on, rounds, gauges, patches, client.reset if client else None
+        reset, has_workers = (
+            client.reset if client else None,
+            bool(declared and declared.has_workers),
         )
+        task = Task(workload, arguments, on, rounds, gauges, patches, reset, has_workers)
         preload = [module for each in (client, declared) if each for module in each.preload]
         reported = [f for f in known.catalog.figures.values() if f not in figures.BUILT_IN]
-        job = trials.Job(task, bucket, options.deadline, counts, options.keep, preload, reported)
+        few = known.settings[name].portable_rounds(rounds) if declared else rounds
+        job = trials.Job(task, bucket, options, counts, preload, reported, few)
 
-        def is_enough(so_far: Measured) -> bool:
+        def choose(so_far: Measured) -> Pass | None:
             rows = self._rows(so_far, fields, identity)
-            if STOP_RULE in stash:
-                return stash[STOP_RULE](rows, so_far.imported)
-            if rows and self._is_enough(rows):
-                return True
-            self._show_progress(so_far.count + 1)
-            return False
+            if CHOOSER in stash:
+                return stash[CHOOSER](rows, so_far.imported)
+            if kind := self._next_trial(rows):
+                self._show_progress(kind, so_far)
+            return kind
 
         try:
             with self._alone_on(on.device):
-                measured = trials.measure(job, resources.launcher, resources.cluster, is_enough)
+                measured = trials.measure(job, resources.launcher, resources.cluster, choose)
         except WorkloadError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         is_first = resources.cluster.is_first
@@ -98,17 +100,22 @@ class Measure:
         test = items.name_of(self._item)
         rows: list[Row] = []
         reported = {name: statistics.median(values) for name, values in measured.figures.items()}
-        for part, taken in measured.trials.items():
+        for part in measured.rows:
             suffix, is_whole = f":{part}" if part else "", not rows
+            taken, untimed = (
+                tuple(each.get(part, ())) for each in (measured.trials, measured.portable)
+            )
+            threshold = items.threshold_of(self._item, test + suffix)
             rows.append(
                 Row(
                     name=test + suffix,
                     test=test,
-                    stats=writing.summarize([time for trial in taken for time in trial.times]),
-                    trials=tuple(taken),
+                    stats=writing.summarize([t for trial in taken or untimed for t in trial.times]),
+                    trials=taken,
+                    portable=Portable(untimed, measured.network, measured.unclocked, threshold),
                     work=fields,
                     identity=identity,
-                    threshold=items.threshold_of(self._item, test + suffix),
+                    threshold=threshold or verdicts.DEFAULT_THRESHOLD,
                     payload=measured.payload if is_whole else None,
                     figures=reported if is_whole else {},
                     device=measured.device,
@@ -117,31 +124,31 @@ class Measure:
             )
         return rows
 
-    def _is_enough(self, rows: Sequence[Row]) -> bool:
-        known = self._item.config.stash[CONFIGURATION]
-        benchmark, most, is_timing = known.benchmark, known.options.trials, known.run.timings
-        taken = len(rows[0].trials)
+    def _next_trial(self, rows: Sequence[Row]) -> Pass | None:
+        config = self._item.config
+        known = config.stash[CONFIGURATION]
+        benchmark, most = known.benchmark, known.options.trials
         if benchmark.disabled:
-            return True
-        if benchmark.save and is_timing and not verdicts.enough_for_baseline(rows[0], most):
-            return False
+            return None if rows else Pass.PORTABLE
         # A kept run may be accepted as a timing baseline, which takes more than one trial.
-        fewest = timed.FIRST_TRIALS if benchmark.keeps_result and is_timing else 1
-        if not benchmark.compare:
-            return taken >= (most or fewest)
-        judgements = judging.conclude_on(self._item.config, rows).judgements
-        return taken >= min(fewest, most or fewest) and verdicts.enough_to_compare(judgements, most)
+        fewest = most or (timed.FIRST_TRIALS if benchmark.keeps_result else 1)
+        if benchmark.compare:
+            is_gated = any(known.baselines.reference(row).timed for row in rows)
+            fewest = timed.FIRST_TRIALS if is_gated or benchmark.save else 0
+        aim = effort.Aim(fewest if known.run.timings else 0, bool(benchmark.save), most)
+        return effort.next_trial(judging.conclude_on(config, rows).judgements, aim)
 
-    def _show_progress(self, trial: int) -> None:
+    def _show_progress(self, kind: Pass, so_far: Measured) -> None:
         config = self._item.config
         reporter = config.pluginmanager.get_plugin("terminalreporter")
         if is_worker(config) or not reporter or config.get_verbosity() != 0:
             return
-        text = f"{trial} "
-        if trial == 1:
+        taken = so_far.trials if kind is Pass.TIMED else so_far.portable
+        text = f"{len(next(iter(taken.values()))) + 1} " if taken else f"{kind} trial 1 "
+        if not so_far.rows:
             tests, test = config.stash[PLAN].tests, items.name_of(self._item)
             place = f"\n  {tests.index(test) + 1}/{len(tests)} " if test in tests else "\n  "
-            text = f"{place}{self._item.name}, trial {text}"
+            text = f"{place}{self._item.name}, {text}"
         with config.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
             reporter.write(text, flush=True)
 

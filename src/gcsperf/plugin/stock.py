@@ -175,7 +175,7 @@ def show(
     session.benchmarks += [
         _metadata(row)
         for row in rows
-        if row.name not in present and (not row.trials or options.given & _DISPLAY)
+        if row.name not in present and (row.is_plain or options.given & _DISPLAY)
     ]
     for name, stored in compared.items():
         source = Path(stored.run.path.name if stored.run.path else "baseline")

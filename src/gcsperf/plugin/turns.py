@@ -13,10 +13,11 @@ from gcsperf.experiments import messages
 from gcsperf.plugin.configuration import CONFIGURATION, is_dry
 from gcsperf.plugin.hosts import cause_of
 from gcsperf.plugin.items import name_of, uses
-from gcsperf.plugin.measuring import STOP_RULE
+from gcsperf.plugin.measuring import CHOOSER
 from gcsperf.plugin.planning import PLAN, Plan, planned_run
 from gcsperf.plugin.resources import RESOURCES
 from gcsperf.results.record import Row
+from gcsperf.runner.measured import Pass
 
 
 class Turns:
@@ -34,7 +35,7 @@ class Turns:
             )
         if known.run.machine["workers"] > 1 or known.place.size > 1:
             raise UsageError("sides take turns on one machine; drop -n, or the launcher")
-        config.stash[STOP_RULE], config.option.maxfail = self._is_enough, 0
+        config.stash[CHOOSER], config.option.maxfail = self._choose, 0
         config.pluginmanager.register(self)
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -71,13 +72,14 @@ class Turns:
         for error in config.stash[RESOURCES].errors:
             self.send(messages.Failed(error))
 
-    def _is_enough(self, rows: Sequence[Row], imported: dict[str, str]) -> bool:
+    def _choose(self, rows: Sequence[Row], imported: dict[str, str]) -> Pass | None:
         # A test's parameters may be objects that the other end cannot import.
         self.send(messages.Waiting([replace(row, stock={}) for row in rows], imported))
         try:
-            return bool(self._link.recv())
+            kind: Pass | None = self._link.recv()
         except (EOFError, ConnectionError):  # Whoever started us has gone, so clean up and end.
             raise KeyboardInterrupt from None
+        return kind
 
     def send(self, message: messages.Message) -> None:
         with contextlib.suppress(ConnectionError):  # The next wait for an answer tells.

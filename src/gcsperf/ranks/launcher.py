@@ -22,7 +22,7 @@ from gcsperf.ranks.ranks import Ranks
 log = logging.getLogger(__name__)
 
 SERVER_DEADLINE = 300
-MOST_SERVERS = 3
+MOST_SERVERS = 4
 
 # For the ranks, unless the user's environment says otherwise.
 DEFAULT_ENVIRONMENT = {
@@ -107,7 +107,6 @@ class Launcher:
         self,
         function: Callable[..., object],
         arguments: Mapping[int, tuple[Any, ...]],
-        *,
         deadline: float,
         watch: Callable[[], None],
     ) -> Iterator[Ranks]:

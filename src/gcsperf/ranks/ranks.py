@@ -35,11 +35,17 @@ class Ranks:
         self._links[index] = link
         self._logs[index] = log
 
-    def meet(self) -> list[Any]:
-        """Wait for every rank. Returns the message of each."""
+    @property
+    def pids(self) -> list[int]:
+        return [process.pid for process in self._processes.values()]
+
+    def meet(self, sample: Callable[[], None] | None = None) -> list[Any]:
+        """Wait for every rank, and `sample` often meanwhile. Returns the message of each."""
         arrived: dict[int, Any] = {}
         while late := [i for i in self._links if i not in arrived]:
-            ready = wait([self._links[i] for i in late], timeout=0.25)
+            ready = wait([self._links[i] for i in late], timeout=0.02 if sample else 0.25)
+            if sample:
+                sample()
             for index in (i for i in late if self._links[i] in ready):
                 try:
                     arrived[index] = self._links[index].recv()

@@ -21,9 +21,10 @@ WORTH_A_POOL = 40  # Files.
 class Point(NamedTuple):
     row: Row
     """With its work identity alone."""
-    time: float
-    low: float
-    high: float
+    time: float | None
+    """None for a row that was not timed."""
+    low: float | None
+    high: float | None
     figures: dict[str, float]
     """The typical value of each of its other figures."""
 
@@ -83,9 +84,11 @@ def _point(row: Row, run: Run) -> Point:
         medians = [row.stats["q1"], row.stats["q3"]]
     figures = counted.typical(row.counts)
     for figure in verdicts.figures_of(run):
-        if figure.name not in figures and (values := row.values(figure.name)):
+        if figure.name not in figures and (values := row.values(figure)):
             figures[figure.name] = statistics.median_low(values)
     # Equal texts become one object, which is then sent and held once.
     work = {sys.intern(name): value for name, value in row.work.items()}
     known = Row("", "", {}, work, row.identity)
+    if not (row.trials or row.is_plain):
+        return Point(known, None, None, None, figures)
     return Point(known, row.stats["median"], min(medians), max(medians), figures)

@@ -34,7 +34,7 @@ def _cell(text: str) -> str:
 
 def rows(conclusion: Conclusion) -> str:
     shown = table.headings(conclusion)
-    aligned = ("---" if name in (table.CHANGE, table.VERDICT) else "--:" for name in shown)
+    aligned = ("---" if name in table.WORDS else "--:" for name in shown)
     lines = [["row", *map(_cell, shown)], ["---", *aligned]]
     for judgement in sorted(conclusion.judgements, key=lambda j: WORST_FIRST.index(j.verdict)):
         name = code(judgement.row.name).replace("|", "\\|")

@@ -76,8 +76,10 @@ function drawRow(holder, chart, runs) {
   const { at, baseline, reads, ranks } = chart;
   const drawings = [];
   const add = (title, isSmall, draw) => drawings.push([figure(holder, title, isSmall), draw]);
-  add("Time", false, (element) =>
-    history(element, runs, at, chart.time, { band: [chart.low, chart.high], usual: baseline?.band, unit: " s" }));
+  if (chart.time.some(Boolean)) {
+    add("Time", false, (element) =>
+      history(element, runs, at, chart.time, { band: [chart.low, chart.high], usual: baseline?.band, unit: " s" }));
+  }
   if (chart.requests.some(Boolean)) {
     const usual = baseline?.requests == null ? null : Array(3).fill(baseline.requests);
     add("Requests", false, (element) => history(element, runs, at, chart.requests, { usual, unit: "" }));

@@ -9,7 +9,9 @@ from typing import Any
 
 import jinja2
 
+from gcsperf import figures
 from gcsperf.declarations.workload import Workload
+from gcsperf.figures import modelled
 from gcsperf.gate.findings import WORST_FIRST, Verdict
 from gcsperf.gate.rules import counted
 from gcsperf.report import table, terminal, trends, units
@@ -94,6 +96,7 @@ def _row(trend: Trend, places: dict[Path, int], newest: Entry, position: int) ->
     cells = table.cells(judgement, run)
     usual = trend.baseline.points[row.name] if trend.baseline else None
     before = reference.portable.row if reference.portable else None
+    moved = (f.figure for f in judgement.findings if f.verdict is not Verdict.UNCHANGED)
     chart = {
         "at": [places[entry.path] for entry in trend.entries],
         **{key: [_short(getattr(p, key)) for p in points] for key in ("time", "low", "high")},
@@ -106,13 +109,13 @@ def _row(trend: Trend, places: dict[Path, int], newest: Entry, position: int) ->
         "ranks": [reference.timed.row.rank_times if reference.timed else [], row.rank_times],
         "figures": [
             {
-                "title": figure.title,
+                "title": figure.title.capitalize(),
                 "unit": f" {figure.unit}".rstrip(),
                 "values": [point.figures.get(figure.name) for point in points],
                 "baseline": usual and usual.figures.get(figure.name),
             }
-            for figure in run.figures
-            if row.values(figure.name)
+            for figure in dict.fromkeys((modelled.TIME, *run.figures, *moved))
+            if row.values(figure) and figure is not figures.TIME
         ],
         "reads": [_mean_read(before), _mean_read(row)],
     }
@@ -121,8 +124,9 @@ def _row(trend: Trend, places: dict[Path, int], newest: Entry, position: int) ->
         "file": row.file,
         "verdict": judgement.verdict,
         "time": cells["time"],
+        "modelled": cells["modelled"],
         "requests": cells["requests"],
-        "change": cells[table.CHANGE],
+        "change": cells[table.CHANGE] or cells[table.BASIS],
         "is_open": judgement.verdict is Verdict.REGRESSED and position < OPEN_AT_FIRST,
         "since": _since(trend),
         "reasons": terminal.reasons(judgement),
@@ -158,12 +162,12 @@ def _notes(trend: Trend, newest: Entry) -> list[str]:
     return notes
 
 
-def _short(value: float) -> float:
-    return float(f"{value:.4g}")
+def _short(value: float | None) -> float | None:
+    return value and float(f"{value:.4g}")
 
 
-def _requests(figures: dict[str, float]) -> float | None:
-    return sum(figures.get(kind, 0) for kind in KINDS) if "download" in figures else None
+def _requests(counts: dict[str, float]) -> float | None:
+    return sum(counts.get(kind, 0) for kind in KINDS) if "download" in counts else None
 
 
 def _mean_read(row: Row | None) -> dict[str, Any] | None:
@@ -186,7 +190,11 @@ def _side_by_side(
                 others = "-".join(str(value) for key, value in params.items() if key != name)
                 test, part = row.short_name.partition("[")[0], row.name.removeprefix(row.test)
                 label = f"{row.identity.workload} {test.removeprefix('test_')}[{others}]{part}"
-                groups[name][label][str(params[name])] = row.stats["median"]
+                time, kind = row.stats["median"], "time"
+                if not row.trials:
+                    time, kind = row.typical(modelled.TIME), "modelled time"
+                if time:
+                    groups[f"By {name}: {kind}"][label][str(params[name])] = time
     charts = []
     for name, rows in groups.items():
         if compared := {label: times for label, times in rows.items() if len(times) > 1}:
@@ -199,5 +207,5 @@ def _side_by_side(
                 }
                 for label, times in compared.items()
             ]
-            charts.append({"title": f"By {name}", "names": variants, "rows": bars})
+            charts.append({"title": name, "names": variants, "rows": bars})
     return charts

@@ -7,6 +7,9 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from gcsperf import figures
+from gcsperf.declarations.figure import Figure
+from gcsperf.figures import modelled
 from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.findings import Verdict
 from gcsperf.gate.rules import counted
@@ -16,26 +19,54 @@ from gcsperf.results.record import Row, Run
 from gcsperf.store.kinds import KINDS
 
 WIDEST_CELL = 72  # A longer one is folded.
-CHANGE, VERDICT = "change (interval)", "verdict"
+WASTEFUL = 1.3  # Bytes moved, over useful bytes.
+CHANGE, VERDICT, BASIS = "change (interval)", "verdict", "rests on"
+WORDS = (CHANGE, VERDICT, BASIS)
+_GROUPS = {
+    "time": (figures.TIME, *figures.memory.FIGURES),
+    "model": modelled.FIGURES,
+    "counts": figures.counts.FIGURES,
+    "resources": figures.resources.FIGURES,
+}
 
 
 def cells(judgement: Judgement, run: Run) -> dict[str, str]:
     """By heading. A figure that the row does not have is left empty."""
-    row, time = judgement.row, judgement.row.stats["median"]
+    row = judgement.row
+    time = row.stats["median"] if row.trials or row.is_plain else None
+    counts = counted.typical(row.counts)
+    moved = counts.get("bytes_up", 0) + counts.get("bytes_down", 0)
+    waste = moved / row.payload if row.payload else 0
     found = {
-        "time": units.seconds(time),
-        "MB/s": f"{row.payload / time / 1e6:.0f}" if row.payload else "",
+        "time": units.seconds(time) if time else "",
+        "MB/s": f"{row.payload / time / 1e6:.0f}" if row.payload and time else "",
+        CHANGE: _change(judgement),
+        "modelled": _typical(row, modelled.TIME),
+        "serial": _typical(row, modelled.SERIAL_REQUESTS),
         "requests": "" if (total := requests(row)) is None else f"{total:.0f}",
+        "moved": f"{waste:.1f}x" if waste >= WASTEFUL else "",
+        **{figure.title: _typical(row, figure) for figure in run.figures},
     }
-    for figure in run.figures:
-        values = sorted(row.values(figure.name))
-        typical = units.value(values[(len(values) - 1) // 2], figure.unit) if values else ""
-        found[figure.title] = typical
     if judgement.is_missing:
         found = dict.fromkeys(found, "")
     is_red = judgement.verdict in (Verdict.REGRESSED, Verdict.UNJUDGED)
     verdict = judgement.verdict.upper() if is_red else judgement.verdict
-    return found | {CHANGE: _change(judgement), VERDICT: verdict}
+    return found | {VERDICT: verdict, BASIS: _basis(judgement)}
+
+
+def _typical(row: Row, figure: Figure) -> str:
+    return "" if (value := row.typical(figure)) is None else units.value(value, figure.unit)
+
+
+def _basis(judgement: Judgement) -> str:
+    """The figures that decided a verdict, or for `unchanged` the groups that were compared."""
+    verdict, findings = judgement.verdict, judgement.findings
+    if verdict is not Verdict.UNCHANGED:
+        titles = [finding.figure.title for finding in findings if finding.verdict is verdict]
+        titles += ["--benchmark-compare-fail" for _ in judgement.failed_checks[:1]]
+        return ", ".join(titles[:2]) + (f" +{len(titles) - 2}" if titles[2:] else "")
+    group_of = {figure.name: group for group, members in _GROUPS.items() for figure in members}
+    return ", ".join(dict.fromkeys(group_of.get(f.figure.name, f.figure.title) for f in findings))
 
 
 def requests(row: Row) -> float | None:
@@ -46,7 +77,7 @@ def requests(row: Row) -> float | None:
 def _change(judgement: Judgement) -> str:
     time = judgement.time
     if time is None or time.ratio is None or time.interval is None:
-        return "counts only" if judgement.findings else ""
+        return ""
     low, high = map(units.change, time.interval)
     return f"{units.change(time.ratio)} ({low}, {high})"
 
@@ -68,7 +99,7 @@ def lines(conclusion: Conclusion) -> list[str]:
         rows.append([f" {row.short_name}", *(found[name] for name in shown)])
         if isinstance(hosts, int) and hosts > 1 and row.rank_times and not judgement.is_missing:
             rows.append([f"   {slowest_rank(row, hosts)}"])
-    numeric = [place for place, name in enumerate(shown, 1) if name not in (CHANGE, VERDICT)]
+    numeric = [place for place, name in enumerate(shown, 1) if name not in WORDS]
     return layout(rows, numeric) if conclusion.judgements else []
 
 

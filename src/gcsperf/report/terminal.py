@@ -3,8 +3,11 @@
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from gcsperf.gate.conclusion import Conclusion, on_timings, without_timings
+from gcsperf import prices
+from gcsperf.figures import modelled
+from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.findings import Finding, Verdict
+from gcsperf.gate.rules import counted
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.report import table, units
 from gcsperf.results.work import differences
@@ -30,6 +33,8 @@ def reasons(judgement: Judgement) -> list[str]:
             f"{units.change(time.ratio)} ({low} to {high}{trials})"
             + (f"; {time.caveat}" if time.caveat else "")
         )
+    elif time:
+        lines.append(_phrase(time))
     lines += [f"--benchmark-compare-fail: {why}" for why in judgement.failed_checks]
     moved = [f for f in judgement.findings if f is not time and f.verdict is not Verdict.UNCHANGED]
     lines.append(", ".join([*map(_phrase, moved), *_mean_read(judgement)]))
@@ -37,11 +42,25 @@ def reasons(judgement: Judgement) -> list[str]:
         ", ".join(found.figure.title for found in judgement.findings if found.verdict is verdict)
         for verdict in (Verdict.REGRESSED, Verdict.IMPROVED)
     )
-    if worse and time and time.verdict is Verdict.IMPROVED:
-        lines.append(f"a trade, and each figure is judged alone. Better: {better}. Worse: {worse}")
+    if traded := [finding for finding in judgement.findings if finding.is_traded]:
+        lines.append(f"in exchange: {', '.join(map(_phrase, traded))}; {_cost(judgement)}")
+    if worse and any(
+        f and f.verdict is Verdict.IMPROVED for f in (time, judgement.on(modelled.TIME))
+    ):
+        lines.append(f"faster, and no trade that the gate allows. Better: {better}. Worse: {worse}")
     if row.rank_times and max(row.rank_times) > STRAGGLER * min(row.rank_times):
         lines.append(table.slowest_rank(row))
     return list(filter(None, lines))
+
+
+def _cost(judgement: Judgement) -> str:
+    assert judgement.reference.portable is not None
+    old, new = (
+        counted.typical(row.counts) for row in (judgement.reference.portable.row, judgement.row)
+    )
+    requests, egress = ((of(new) - of(old)) * 1000 for of in (prices.of_requests, prices.of_egress))
+    text = f"1,000 rounds cost {units.dollars(requests)} in requests"
+    return f"{text}, and {units.dollars(egress)} if reads leave Google Cloud" if egress else text
 
 
 def _phrase(finding: Finding) -> str:
@@ -87,8 +106,13 @@ def evidence(conclusion: Conclusion, changes: Sequence[str] | None = None) -> li
     if judgements and conclusion.is_compared:
         shown = dict.fromkeys([*map(Verdict, _ALWAYS_COUNTED), *tally])
         lines.append(", ".join(f"{tally[verdict]} {verdict}" for verdict in shown))
-        timed, untimed = len(on_timings(judgements)), len(without_timings(judgements))
-        lines.append(f"compared: {timed} on timings, {untimed} on counts alone")
+        timed = [j for j in judgements if j.time]
+        clocked = [j for j in judgements if j.on(modelled.TIME)]
+        others = [j for j in judgements if j.findings and not (j.time or j.on(modelled.TIME))]
+        lines.append(
+            f"compared: {len(timed)} on timings, {len(clocked)} on modelled time, "
+            f"{len(others)} on neither"
+        )
     elif judgements:
         lines.append("not compared: add --benchmark-compare to judge these rows")
     lines += wrap(f"CANNOT JUDGE: {problem}" for problem in conclusion.problems)

@@ -118,7 +118,9 @@ def _largest_move(judgement: verdicts.Judgement) -> Finding | None:
 
 
 def _size(finding: Finding) -> float:
-    few = 0 if finding.figure is TIME else 10  # From no request to six is not an endless factor.
+    few = (
+        0 if finding.figure.unit == "s" else 10
+    )  # From no request to six is not an endless factor.
     return _distance(finding.old + few, finding.new + few)
 
 
@@ -127,7 +129,7 @@ def _since(points: Sequence[Point], finding: Finding) -> int:
     for index in reversed(range(len(points) - 1)):
         point = points[index]
         value = point.time if finding.figure is TIME else point.figures.get(finding.figure.name, 0)
-        if _distance(value, finding.old) < _distance(value, finding.new):
+        if value is not None and _distance(value, finding.old) < _distance(value, finding.new):
             return index + 1
     return 0
 

@@ -34,3 +34,8 @@ def value(amount: float, unit: str) -> str:
         return seconds(amount) if unit == "s" else size(amount)
     text = f"{amount:.0f}" if float(amount).is_integer() or abs(amount) >= 1e4 else f"{amount:.4g}"
     return f"{text} {unit}".strip()
+
+
+def dollars(change: float) -> str:
+    amount = f"${abs(change):,.2f}" if abs(change) >= 0.1 else f"${abs(change):.4f}"
+    return f"{amount} {'less' if change < 0 else 'more'}"

@@ -100,6 +100,8 @@ def decode_row(entry: Table) -> Row:
         checked = msgspec.convert(entry, _Entry)
         extra_info = dict(checked.extra_info or {})
         ours = _without_nulls(extra_info.pop("gcsperf", None))
+        if "portable" in ours and "trials" not in (portable := _without_nulls(ours["portable"])):
+            ours["portable"] = portable | {"trials": ours.pop("trials", ())}
         stock = {k: v for k, v in entry.items() if k not in _Entry.__struct_fields__}
         if extra_info:
             stock["extra_info"] = extra_info

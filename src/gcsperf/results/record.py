@@ -49,6 +49,22 @@ class Identity(Struct, frozen=True, omit_defaults=True):
     """The fields that stand at their default, and so match a row that lacks them."""
 
 
+class Portable(Struct, frozen=True, omit_defaults=True):
+    """A row's portable pass. Its trials' times are of an unshaped network, and gate nothing."""
+
+    trials: tuple[Trial, ...] = ()
+    network: str = ""
+    """The one that the virtual clock was to model, where this kind of run has one."""
+    unclocked: str = ""
+    """Why there is no modelled time."""
+    threshold: Positive | None = None
+    """For modelled time, if the user set one."""
+
+    @property
+    def is_clocked(self) -> bool:
+        return bool(self.network) and not self.unclocked
+
+
 class Row(Struct, frozen=True, omit_defaults=True):
     """One gated timing. A plain pytest-benchmark row has no trials and no work identity."""
 
@@ -67,6 +83,8 @@ class Row(Struct, frozen=True, omit_defaults=True):
     cpu_share: Amount | None = None
     """For a plain row: how much of its time was computing, from 0 to 1."""
     trials: tuple[Trial, ...] = ()
+    """The timed ones."""
+    portable: Portable = Portable()
     stock: dict[str, Any] = {}
     """The rest of pytest-benchmark's entry, kept whole: group, params, options, extra_info."""
 
@@ -79,17 +97,28 @@ class Row(Struct, frozen=True, omit_defaults=True):
         return self.name.partition("::")[2] or self.name
 
     @property
+    def is_plain(self) -> bool:
+        return not (self.trials or self.portable.trials)
+
+    def trials_of(self, figure: Figure) -> tuple[Trial, ...]:
+        return (self.portable.trials or self.trials) if figure.portable else self.trials
+
+    @property
     def counts(self) -> list[Mapping[str, float]]:
-        return [counts for trial in self.trials for counts in trial.counts]
+        return [counts for trial in self.portable.trials or self.trials for counts in trial.counts]
 
     @property
     def rank_times(self) -> list[float]:
-        by_rank = zip(*(trial.ranks for trial in self.trials if trial.ranks), strict=False)
+        trials = self.trials or self.portable.trials
+        by_rank = zip(*(trial.ranks for trial in trials if trial.ranks), strict=False)
         return [statistics.median(times) for times in by_rank]
 
-    def values(self, figure: str) -> list[float]:
+    def values(self, figure: Figure) -> list[float]:
         """Of every round of every trial."""
-        return [value for trial in self.trials for value in trial.values(figure)]
+        return [value for trial in self.trials_of(figure) for value in trial.values(figure.name)]
+
+    def typical(self, figure: Figure) -> float | None:
+        return statistics.median_low(values) if (values := self.values(figure)) else None
 
 
 class Run(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -107,6 +136,8 @@ class Run(Struct, frozen=True, omit_defaults=True, kw_only=True):
     plain: bool = False
     """Written by pytest-benchmark alone."""
     probe: int = 1
+    speed: Positive | None = None
+    """The probe's best time on this machine, for setting CPU times side by side."""
     planned_rows: int = 0
     """How many rows could raise a false alarm, as reckoned before the first was judged."""
     machine: dict[str, Any] = {}

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from gcsperf.figures import modelled
 from gcsperf.results.record import Row, Run
 
 WIDTH = 180
@@ -52,6 +53,11 @@ def encode_row(row: Row) -> dict[str, Any]:
     del ours["name"], ours["stats"]
     if times := row.rank_times:
         ours["slowest_rank"] = times.index(max(times))
+    if (seconds := row.typical(modelled.TIME)) is not None:
+        serial = row.typical(modelled.SERIAL_REQUESTS)
+        ours["modelled"] = {"seconds": seconds, "serial_requests": serial}
+    if row.portable.trials and not row.trials:  # Where release 1's scripts look for counts.
+        ours["trials"] = ours["portable"].pop("trials")
     extra_info = {**row.stock.get("extra_info", {}), "gcsperf": ours}
     return {"fullname": row.name, **row.stock, "stats": row.stats, "extra_info": extra_info}
 

@@ -1,5 +1,6 @@
 """From what each rank and host read in each round, to a trial of each row."""
 
+import enum
 import statistics
 from collections import Counter
 from collections.abc import Sequence
@@ -8,9 +9,18 @@ from typing import Any
 
 from gcsperf.declarations.figure import Figure
 from gcsperf.errors import WorkloadError
+from gcsperf.figures import modelled, resources
 from gcsperf.results.record import LARGEST, Trial
 from gcsperf.runner.load import CpuReading
 from gcsperf.runner.messages import Reading
+from gcsperf.store.control import Tally
+
+Figures = dict[str, tuple[float, ...]]
+
+
+class Pass(enum.StrEnum):
+    PORTABLE = "portable"
+    TIMED = "timed"
 
 
 @dataclass(frozen=True)
@@ -19,9 +29,10 @@ class Share:
 
     host: int
     readings: list[Reading]
-    counts: dict[str, int] | None
+    tally: Tally
     before: CpuReading
     after: CpuReading
+    workers_memory: int = 0
 
 
 @dataclass
@@ -30,6 +41,10 @@ class Measured:
 
     declared: Sequence[Figure] = ()
     trials: dict[str, list[Trial]] = field(default_factory=dict)
+    portable: dict[str, list[Trial]] = field(default_factory=dict)
+    network: str = ""
+    """The one that the virtual clock was to model."""
+    unclocked: str = ""
     payload: int | None = None
     figures: dict[str, list[float]] = field(default_factory=dict)
     """Reported, and not declared."""
@@ -38,41 +53,72 @@ class Measured:
     """The file behind each watched module on rank 0."""
 
     @property
-    def count(self) -> int:
-        return len(next(iter(self.trials.values()), ()))
+    def rows(self) -> list[str]:
+        return list(self.portable or self.trials)
 
-    def add_trial(self, rounds: Sequence[Sequence[Share]]) -> None:
+    def add_trial(self, kind: Pass, rounds: Sequence[Sequence[Share]]) -> None:
         readings = [[reading for share in each for reading in share.readings] for each in rounds]
         times = list(map(_times, rounds))
-        rows = list(self.trials or times[0])
+        rows = self.rows or list(times[0])
         if any(each.keys() != set(rows) for each in times):
             raise WorkloadError("the rounds recorded different rows; each must record the same")
-        probes = [statistics.geometric_mean(p for r in each for p in r.probes) for each in readings]
-        cpu = [sum(max(s.after.ours - s.before.ours, 0) for s in each) for each in rounds]
+        if kind is Pass.TIMED and not self.trials:  # What was reported may be of real time.
+            self.figures = {}
+        gated = self._figures(readings, keeps_rest=kind is Pass.TIMED or not self.trials)
         by_rank = zip(*([reading.own_time for reading in each] for each in readings), strict=True)
         ranks = tuple(_trim(statistics.median(own)) for own in by_rank)
-        figures = self._figures(readings)
+        shared: dict[str, Any] = {"counts": tuple(filter(None, map(_counts, rounds)))}
+        if kind is Pass.TIMED:
+            cpu = [sum(max(s.after.ours - s.before.ours, 0) for s in each) for each in rounds]
+            probes = (
+                statistics.geometric_mean(p for r in each for p in r.probes) for each in readings
+            )
+            shared["probes"] = tuple(map(_trim, probes))
+            shared["others"] = round(_others(rounds[0], rounds[-1]), 3)
+        else:
+            cpu = [sum(reading.cpu for reading in each) for each in readings]
+            gated |= self._resources(gated, rounds)
         # These belong to the whole block. Nobody measured how much of them a part took.
         whole: dict[str, Any] = {
             "cpu": tuple(map(_trim, cpu)),
-            "memory": figures.pop("memory", ()),
-            "device_memory": figures.pop("device_memory", ()),
-            "figures": figures,
+            "memory": gated.pop("memory", ()),
+            "device_memory": gated.pop("device_memory", ()),
             "ranks": ranks if len(ranks) > 1 else (),
         }
         for row in rows:
+            is_whole = row == rows[0]
             trial = Trial(
                 times=tuple(_trim(each[row]) for each in times),
-                probes=tuple(map(_trim, probes)),
-                counts=tuple(filter(None, map(_counts, rounds))),
-                others=round(_others(rounds[0], rounds[-1]), 3),
-                **(whole if row == rows[0] else {}),
+                figures=self._modelled(row, readings) | (gated if is_whole else {}),
+                **shared,
+                **(whole if is_whole else {}),
             )
-            self.trials.setdefault(row, []).append(trial)
+            (self.trials if kind is Pass.TIMED else self.portable).setdefault(row, []).append(trial)
         self.payload = max(r.payload or 0 for r in readings[-1]) or None
         self.device = " + ".join(sorted({r.device for r in readings[-1]}))
 
-    def _figures(self, rounds: Sequence[Sequence[Reading]]) -> dict[str, tuple[float, ...]]:
+    def _modelled(self, row: str, rounds: Sequence[Sequence[Reading]]) -> Figures:
+        seconds = [[r.modelled[row] for r in ranks if row in r.modelled] for ranks in rounds]
+        if self.unclocked or not all(seconds):
+            return {}
+        serial = (max(reading.serial_requests for reading in ranks) for ranks in rounds)
+        return {
+            modelled.TIME.name: tuple(round(max(each), 6) for each in seconds),
+            modelled.SERIAL_REQUESTS.name: tuple(serial),
+        }
+
+    def _resources(self, gauged: Figures, rounds: Sequence[Sequence[Share]]) -> Figures:
+        """What the ranks could not gauge themselves."""
+        found: Figures = {}
+        if own := gauged.get(resources.MEMORY.name):
+            workers = (sum(share.workers_memory for share in each) for each in rounds)
+            found[resources.MEMORY.name] = tuple(map(sum, zip(own, workers, strict=False)))
+        # Off the clock, how many requests overlap is a race.
+        if self.network and not self.unclocked:
+            found[resources.CONNECTIONS.name] = tuple(r[0].tally.connections or 0 for r in rounds)
+        return found
+
+    def _figures(self, rounds: Sequence[Sequence[Reading]], keeps_rest: bool) -> Figures:
         """Of several ranks, gauges are summed, and the worst that was reported is kept."""
         gated: dict[str, list[float]] = {}
         declared = {figure.name: figure for figure in self.declared if not figure.gauge}
@@ -84,7 +130,7 @@ class Measured:
                 values = [rank.reported[name] for rank in ranks if name in rank.reported]
                 if figure := declared.get(name):
                     _keep(gated, name, values, max if figure.worse == "higher" else min)
-                else:
+                elif keeps_rest:
                     _keep(self.figures, name, values, max)
         return {name: tuple(values) for name, values in gated.items()}
 
@@ -111,7 +157,7 @@ def _times(shares: Sequence[Share]) -> dict[str, float]:
 def _counts(shares: Sequence[Share]) -> dict[str, float]:
     total: Counter[str] = Counter()
     for share in shares:
-        total.update(share.counts or {})
+        total.update(share.tally.counts or {})
     return dict(total)
 
 

@@ -14,6 +14,10 @@ class Reading(Struct):
     device: str = "cpu"
     payload: int | None = None
     parts: dict[str, float] = {}
+    modelled: dict[str, float] = {}
+    """Of the block, under its row's name, and of the parts that were read off both clocks."""
+    serial_requests: int = 0
+    cpu: float = 0
     gauged: dict[str, int | float] = {}
     reported: dict[str, float] = {}
 

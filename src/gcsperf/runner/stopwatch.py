@@ -12,8 +12,11 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, TypeVar
 
+from gcsperf import clock
 from gcsperf.backends import ledger
+from gcsperf.declarations.figure import Figure
 from gcsperf.parsing import Location
+from gcsperf.ranks import workers
 from gcsperf.ranks.device import Device
 from gcsperf.ranks.forkserver import apply_once
 from gcsperf.ranks.group import ProcessGroup, Rendezvous
@@ -34,9 +37,10 @@ class Task:
     arguments: Mapping[str, Any]
     group: ProcessGroup
     rounds: int
-    gauges: Mapping[str, Callable[["Rank"], Any]]
+    gauged: Sequence[Figure]
     patches: Sequence[Callable[[], None]] = ()
     reset: Callable[[], None] | None = None
+    has_workers: bool = False
 
     @property
     def module(self) -> str:
@@ -51,6 +55,8 @@ class Site:
     folder: Location | None
     scratch: Path
     meeting: Rendezvous
+    is_portable: bool
+    clock_url: str | None
 
 
 def round_name(index: int) -> str:
@@ -64,12 +70,17 @@ class Rank:
         self, link: Connection, index: int, task: Task, site: Site, device: Device
     ) -> None:
         self._link, self._task, self._folder, self._device = link, task, site.folder, device
+        self._is_probing = not site.is_portable
         self.index = index
         self.size = task.group.size
         self.hosts = site.meeting.hosts
         self.device = device.name
         self.scratch = site.scratch
-        self._gauges = {name: make(self) for name, make in task.gauges.items()}
+        self._gauges = {
+            figure.name: figure.gauge(self)
+            for figure in task.gauged
+            if site.is_portable or not figure.portable
+        }
 
     @property
     def folder(self) -> Location:
@@ -87,6 +98,9 @@ class Rank:
             yield current
             if not current._reading.ended:
                 raise RuntimeError("a round ended without `with round.timed():`")
+            for name, gauge in self._gauges.items():
+                if hasattr(gauge, "after_round"):
+                    current._reading.gauged[name] = gauge.after_round()
             self._meet(messages.RoundEnded(current._reading))
 
     def gather(self, value: T) -> list[T]:
@@ -120,20 +134,26 @@ class Round:
         device.synchronize()
         for gauge in rank._gauges.values():
             gauge.start()
-        rank._meet(messages.Quiet())
-        reading.probes.append(probe())
+        if rank._is_probing:
+            rank._meet(messages.Quiet())
+            reading.probes.append(probe())
         rank._meet(messages.Starting())
-        reading.began = time.monotonic()
+        cpu, reading.began = time.process_time(), time.monotonic()
         yield
         device.synchronize()
         reading.ended = time.monotonic()
+        reading.cpu = time.process_time() - cpu
+        modelled, reading.serial_requests = clock.ask(0)
+        if modelled is not None:
+            reading.modelled[row] = modelled
         reading.device = device.used()
         for name, gauge in rank._gauges.items():
             if (value := gauge.read()) is not None:
                 reading.gauged[name] = value if type(value) is int else float(value)
         rank._meet(messages.Stopped())
-        reading.probes.append(probe())
-        rank._meet(messages.Quiet())
+        if rank._is_probing:
+            reading.probes.append(probe())
+            rank._meet(messages.Quiet())
 
     @contextlib.contextmanager
     def own_work(self) -> Iterator[None]:
@@ -142,11 +162,13 @@ class Round:
         yield
         self._reading.own_work += time.perf_counter() - began
 
-    def record(self, row: str, seconds: float) -> None:
+    def record(self, row: str, seconds: clock.Seconds | float) -> None:
         """Gate a part of the timed block as a row of its own. The slowest rank's time counts."""
-        if not 0 < seconds < float("inf"):
-            raise ValueError(f"row {row!r} took {seconds} s; a time must be above 0")
+        if not 0 < float(seconds) < float("inf"):
+            raise ValueError(f"row {row!r} took {float(seconds)} s; a time must be above 0")
         self._reading.parts[row] = float(seconds)
+        if isinstance(seconds, clock.Seconds) and seconds.modelled is not None:
+            self._reading.modelled[row] = max(seconds.modelled, 0)
 
     def moved(self, size: int) -> None:
         """The bytes of useful data that all ranks moved together, for the throughput."""
@@ -163,6 +185,10 @@ def run_task(link: Connection, index: int, task: Task, site: Site) -> messages.F
         apply_once(patch)
     workload = task.workload
     function = pkgutil.resolve_name(workload) if isinstance(workload, str) else workload
+    if site.clock_url:
+        os.environ[clock.VARIABLE] = site.clock_url
+    if site.is_portable and task.has_workers and sys.platform == "linux":
+        workers.fork_the_forkserver()
     device = task.group.join(index, site.meeting)
     function(Rank(link, index, task, site, device), **task.arguments)
     watched = (name for name in os.environ.get(WATCHED, "").split() if name in sys.modules)

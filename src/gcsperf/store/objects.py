@@ -32,10 +32,12 @@ class Content:
         self.pieces: list[bytes] = []
         self.size = 0
         self._crc = 0
+        self._hashes: dict[str, str] = {}
         for piece in pieces:
             self.append(piece)
 
     def append(self, piece: bytes) -> None:
+        self._hashes = {}
         self.pieces.append(piece)
         self.size += len(piece)
         self._crc = google_crc32c.extend(self._crc, piece)
@@ -50,10 +52,13 @@ class Content:
             offset += len(piece)
 
     def hashes(self) -> dict[str, str]:
-        digests = {"crc32c": self._crc.to_bytes(4, "big")}
-        if self.size <= MD5_LIMIT:
-            digests["md5"] = hashlib.md5(b"".join(self.pieces), usedforsecurity=False).digest()
-        return {name: base64.b64encode(digest).decode() for name, digest in digests.items()}
+        """Kept, since every download's headers need them."""
+        if not self._hashes:
+            digests = {"crc32c": self._crc.to_bytes(4, "big")}
+            if self.size <= MD5_LIMIT:
+                digests["md5"] = hashlib.md5(b"".join(self.pieces), usedforsecurity=False).digest()
+            self._hashes = {name: base64.b64encode(d).decode() for name, d in digests.items()}
+        return self._hashes
 
     def hash_header(self) -> str:
         return ",".join(f"{name}={digest}" for name, digest in self.hashes().items())

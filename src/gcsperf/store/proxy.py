@@ -46,9 +46,10 @@ class Proxy:
 
         url = f"{self._upstream}/upload/storage/v1/b/{bucket}/o"
         query = {"uploadType": "media", "name": name}
-        async with self._session.post(url, params=query, data=pieces()) as answer:
-            if not answer.ok:
-                raise ApiError(answer.status, await answer.text())
+        with self._wire.busy():
+            async with self._session.post(url, params=query, data=pieces()) as answer:
+                if not answer.ok:
+                    raise ApiError(answer.status, await answer.text())
 
     async def forward_xml_download(self, request: web.Request) -> web.StreamResponse:
         # It serves the XML API only under the one host name that it was started with.
@@ -62,24 +63,34 @@ class Proxy:
     async def _pass_on(self, request: web.Request, path: str) -> web.StreamResponse:
         # Whole, so that a reset on the way in leaves no half-written object behind it.
         body = await self._wire.receive_all(request)
-        async with self._session.request(
-            request.method,
-            URL(self._upstream + path, encoded=True),
-            headers={k: v for k, v in request.headers.items() if k.lower() not in _HOP_BY_HOP},
-            data=body or None,
-            allow_redirects=False,
-        ) as answer:
+        with self._wire.busy():
+            answer = await self._session.request(
+                request.method,
+                URL(self._upstream + path, encoded=True),
+                headers={k: v for k, v in request.headers.items() if k.lower() not in _HOP_BY_HOP},
+                data=body or None,
+                allow_redirects=False,
+            )
+        async with answer:
             headers = {k: v for k, v in answer.headers.items() if k.lower() not in _HOP_BY_HOP}
             if hashes := answer.headers.getall("X-Goog-Hash", None):
                 headers["X-Goog-Hash"] = ",".join(hashes)
             size = answer.content_length
             if request["kind"] == "download" and answer.ok and size is not None:
-                pieces = answer.content.iter_any()
+                pieces = self._pieces(answer)
                 return await self._wire.send(request, answer.status, headers, size, pieces)
-            text = await answer.read()
+            text = b"".join([piece async for piece in self._pieces(answer)])
         # Its links name its own address, and a client that followed them would go uncounted.
         front = str(request.url.origin())
         if "Location" in headers:
             headers["Location"] = re.sub(f"^{_ORIGIN}", front, headers["Location"])
         text = re.sub(f'("mediaLink": ?"){_ORIGIN}'.encode(), rb"\g<1>" + front.encode(), text)
         return web.Response(status=answer.status, headers=headers, body=text)
+
+    async def _pieces(self, answer: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+        while True:
+            with self._wire.busy():
+                piece = await answer.content.readany()
+            if not piece:
+                return
+            yield piece

@@ -2,20 +2,24 @@
 
 import asyncio
 import contextlib
+import resource
 import socket
 import sys
 
+import msgspec
 from aiohttp import web
 
-from gcsperf.network import Network, parse_network
+from gcsperf import processes
+from gcsperf.network import Network
 from gcsperf.store import CONTROL, api
+from gcsperf.store.control import Start
 from gcsperf.store.faults import Faults
-from gcsperf.store.kinds import empty_counts
+from gcsperf.store.loop import Loop
 from gcsperf.store.multipart import MultipartApi
 from gcsperf.store.objects import Buckets, Content
 from gcsperf.store.proxy import Proxy
 from gcsperf.store.uploads import UploadApi
-from gcsperf.store.wire import Wire, punctual_loop
+from gcsperf.store.wire import Wire
 
 
 def make_app(
@@ -25,8 +29,11 @@ def make_app(
     faults: Faults | None = None,
 ) -> web.Application:
     """With `upstream`, objects live in that fake-gcs-server, and this is only its front."""
-    idle = network or Network()
-    wire = Wire(idle, faults or Faults())
+    # It keeps a descriptor for each connection, and for each thread that the clock watches.
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    wire = Wire(network or Network(), faults or Faults())
     buckets = buckets or Buckets()
     in_use = asyncio.Lock()
 
@@ -34,15 +41,19 @@ def make_app(
         buckets.put(bucket, name, content, {}, {})
 
     async def start(request: web.Request) -> web.Response:
-        await wire.drain()
-        wire.counts, wire.network = empty_counts(), parse_network(request.query["network"])
-        return web.json_response({})
+        await wire.start(msgspec.json.decode(await request.read(), type=Start))
+        return web.Response()
 
     async def stop(request: web.Request) -> web.Response:
-        # Set-up and proofs are not measured, so they need not wait for a shaped network.
-        await wire.drain()
-        wire.network = idle
-        return web.json_response(wire.counts)
+        return web.Response(body=msgspec.json.encode(await wire.stop()))
+
+    async def read_clock(request: web.Request) -> web.Response:
+        """Outside a clocked round it says nothing, and nobody is kept waiting."""
+        if clock := wire.clock:
+            await clock.sleep(float(request.query["sleep"]))
+        if not clock or clock.unclocked:
+            return web.Response()
+        return web.Response(text=f"{clock.timeline.now} {clock.timeline.serial_requests}")
 
     async def lend_port(request: web.Request) -> web.StreamResponse:
         """This port, or a new one if a run has it, for as long as the caller stays connected."""
@@ -58,7 +69,8 @@ def make_app(
                 port = runner.addresses[0][1]
             else:
                 await stack.enter_async_context(in_use)
-            await (answer := web.StreamResponse(headers={"X-Port": str(port)})).prepare(request)
+            headers = {"X-Port": str(port), "X-Namespace": processes.namespace()}
+            await (answer := web.StreamResponse(headers=headers)).prepare(request)
             while request.transport and not request.transport.is_closing():
                 await asyncio.sleep(0.05)
         return answer
@@ -70,6 +82,7 @@ def make_app(
         [
             web.post(f"{CONTROL}/start", start),
             web.post(f"{CONTROL}/stop", stop),
+            web.post(f"{CONTROL}/clock", read_clock),
             web.post(f"{CONTROL}/port", lend_port),
             web.get(api.BUCKET + "/iam/testPermissions", api.test_permissions),
             web.get(api.BUCKET + "/storageLayout", api.storage_layout),
@@ -96,5 +109,5 @@ async def _serve(listener: socket.socket, upstream: str | None = None) -> None:
 
 
 if __name__ == "__main__":
-    with asyncio.Runner(loop_factory=punctual_loop) as runner:
+    with asyncio.Runner(loop_factory=Loop) as runner:
         runner.run(_serve(socket.socket(fileno=int(sys.argv[1])), *sys.argv[2:]))

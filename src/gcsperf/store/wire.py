@@ -1,72 +1,78 @@
-"""The front that every request passes: it counts, delays and paces."""
+"""The front that every request passes: it counts, and delays it on one clock or the other."""
 
 import asyncio
-import select
-import selectors
+import contextlib
 import time
+import weakref
 from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from typing import NoReturn
 
 from aiohttp import ClientError, web
 from aiohttp.typedefs import Handler
 
-from gcsperf.network import Network
+from gcsperf.network import Network, modelled, parse_network
 from gcsperf.store import ADMIN_HEADER, CONTROL
+from gcsperf.store.control import Start, Tally
 from gcsperf.store.faults import STALL_SECONDS, Faults
 from gcsperf.store.kinds import empty_counts, kind_of
+from gcsperf.store.loop import Loop
 from gcsperf.store.objects import ApiError
+from gcsperf.store.shaping import Shaper
+from gcsperf.store.virtual import VirtualClock
 
 PIECE = 2**18
 QUIET = 0.02  # No request for this long means that the clients have stopped.
 LONGEST_DRAIN = 10
-LEAD_STEP, MOST_LEAD = 20e-6, 400e-6
-
-
-class _PunctualSelector(selectors.DefaultSelector):
-    """epoll rounds a wait up to a millisecond, a fifth of `lan`'s latency. select does not."""
-
-    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        if timeout and self.fileno() < 1024:
-            select.select([self.fileno()], [], [], timeout)
-            timeout = 0
-        return super().select(timeout)
-
-
-def punctual_loop() -> asyncio.AbstractEventLoop:
-    return asyncio.SelectorEventLoop(_PunctualSelector())
-
-
-class Pacer:
-    """Holds one stream to a rate. Deadlines are absolute, so a late wake-up is made good."""
-
-    def __init__(self, rate: float) -> None:
-        self._rate = rate
-        self._due = time.monotonic()
-
-    async def pass_bytes(self, size: int) -> None:
-        if self._rate:
-            self._due += size / self._rate
-            if (ahead := self._due - time.monotonic()) > 0:
-                await asyncio.sleep(ahead)
 
 
 class Wire:
-    def __init__(self, network: Network, faults: Faults) -> None:
-        self.network = network
+    def __init__(self, idle: Network, faults: Faults) -> None:
+        """Outside timed blocks the network is `idle`: set-up and proofs need not wait."""
+        self.clock: VirtualClock | None = None
+        self._idle = self._shaper = Shaper(idle)
         self._faults = faults
-        self.counts = empty_counts()
-        self._in_flight = 0
+        self._counts = empty_counts()
+        self._known_connections: weakref.WeakSet[asyncio.Task[None]] = weakref.WeakSet()
+        self._connections = self._in_flight = 0
         self._last_seen = 0.0
-        self._lead = 0.0
 
-    async def _wait(self, delay: float) -> None:
-        """A sleeping process wakes late, so set the alarm early by the usual amount."""
-        due = time.monotonic() + delay
-        await asyncio.sleep(delay - self._lead)
-        step = LEAD_STEP if time.monotonic() > due else -LEAD_STEP
-        self._lead = min(max(self._lead + step, 0), MOST_LEAD)
+    async def start(self, start: Start) -> None:
+        self._stop_clock()
+        if start.clocking:
+            # Once to see the set-up's last requests out, and once more to begin at zero.
+            await self._start_clock(start).settle()
+            if self.clock and not self.clock.unclocked:
+                self._start_clock(start)
+            self._shaper = Shaper(Network())
+        else:
+            await self._drain()
+            self._shaper = Shaper(parse_network(start.network))
+        self._counts, self._connections = empty_counts(), 0
 
-    async def drain(self) -> None:
+    async def stop(self) -> Tally:
+        if clock := self.clock:
+            await clock.settle()
+        unclocked, was_abandoned = (clock.unclocked, clock.was_abandoned) if clock else ("", False)
+        self._stop_clock()
+        if not clock or unclocked:
+            await self._drain()
+        self._shaper = self._idle
+        return Tally(self._counts, self._connections, unclocked, was_abandoned)
+
+    def _start_clock(self, start: Start) -> VirtualClock:
+        self._stop_clock()
+        assert start.clocking is not None
+        self.clock = VirtualClock(modelled(start.network), start.clocking)
+        _loop().clocks.add(self.clock)
+        return self.clock
+
+    def _stop_clock(self) -> None:
+        if self.clock:
+            self.clock.give_up("the round has ended")
+            _loop().clocks.discard(self.clock)
+            self.clock = None
+
+    async def _drain(self) -> None:
         """Wait for the prefetches and cancelled races that outlive the call that began them."""
         began = self._last_seen = time.monotonic()
         while time.monotonic() - began < LONGEST_DRAIN:
@@ -74,50 +80,81 @@ class Wire:
                 return
             await asyncio.sleep(QUIET / 4)
 
+    def busy(self) -> contextlib.AbstractContextManager[None]:
+        return self.clock.busy() if self.clock else contextlib.nullcontext()
+
     @web.middleware
     async def middleware(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.path.startswith(CONTROL):
             return await handler(request)
+        self._admit(request)
+        self._in_flight += 1
+        try:
+            answer = await self._answer(request, handler)
+            await self._hold(request, request["received"])
+            return answer
+        finally:
+            self._in_flight -= 1
+            self._last_seen = time.monotonic()
+
+    def _admit(self, request: web.Request) -> None:
         kind = request["kind"] = kind_of(request.method, request.rel_url.raw_path, request.query)
         fault = request["fault"] = self._faults.draw()
-        is_failing = fault not in (None, "stall")
-        counts = empty_counts() if ADMIN_HEADER in request.headers else self.counts
-        # A request that fails counts as a retry and as nothing else.
-        if is_failing:
+        is_ours = ADMIN_HEADER in request.headers
+        request["clock"], request["received"] = None if is_ours else self.clock, 0
+        request["is_first"] = request.task not in self._known_connections
+        if request["is_first"] and not is_ours:
+            self._known_connections.add(request.task)
+            self._connections += 1
+        counts = empty_counts() if is_ours else self._counts
+        if fault not in (None, "stall"):  # It counts as a retry and as nothing else.
             counts["retries"] += 1
             counts = empty_counts()
         request["counts"] = counts
         counts[kind] += 1
         if kind == "download" and "Range" in request.headers:
             counts["ranged"] += 1
-        self._in_flight += 1
+
+    async def _answer(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        fault = request["fault"]
         try:
-            if delay := self.network.latency + (STALL_SECONDS if fault == "stall" else 0):
-                await self._wait(delay)
+            stall = STALL_SECONDS if fault == "stall" and not request["clock"] else 0
+            await self._shaper.delay(request["kind"], request["is_first"], stall)
             if fault and fault.isdigit():
                 await request.release()
                 raise ApiError(int(fault), "A fault that the store was asked to inject.")
-            if fault == "reset" and kind != "download":
+            if fault == "reset" and request["kind"] != "download":
                 await request.content.readany()
                 _reset(request)
             return await handler(request)
         except ApiError as error:
             return web.json_response(error.as_json(), status=error.status)
+        except web.HTTPException as error:
+            return web.json_response(
+                ApiError(error.status, error.reason).as_json(), status=error.status
+            )
         except (ValueError, KeyError) as error:
             return web.json_response(ApiError(400, f"Invalid: {error!r}").as_json(), status=400)
         except (ConnectionError, ClientError):  # The client has gone, or the store behind us.
             return web.Response(status=502)
-        finally:
-            self._in_flight -= 1
-            self._last_seen = time.monotonic()
+
+    async def _hold(self, request: web.Request, size: int) -> None:
+        if clock := request.pop("clock", None):
+            await clock.hold(request, size, request["is_first"])
 
     async def receive(self, request: web.Request) -> AsyncIterator[bytes]:
-        pacer = Pacer(self.network.write_rate)
-        async for piece in request.content.iter_any():
-            if request["kind"] == "upload":
-                request["counts"]["bytes_up"] += len(piece)
-            await pacer.pass_bytes(len(piece))
-            yield piece
+        pacer = self._shaper.stream("upload")
+        receiving = request["clock"].receiving if request.get("clock") else set()
+        receiving.add(id(request))
+        try:
+            async for piece in request.content.iter_any():
+                if request["kind"] == "upload":
+                    request["counts"]["bytes_up"] += len(piece)
+                    request["received"] += len(piece)
+                await pacer.pass_bytes(len(piece))
+                yield piece
+        finally:
+            receiving.discard(id(request))
 
     async def receive_all(self, request: web.Request) -> bytes:
         return b"".join([piece async for piece in self.receive(request)])
@@ -136,8 +173,9 @@ class Wire:
             return response
         # Counted as promised, not as sent: how far a cancelled read got is a race.
         request["counts"]["bytes_down"] += size
+        await self._hold(request, size)
         await response.prepare(request)
-        pacer, sent = Pacer(self.network.read_rate), 0
+        pacer, sent = self._shaper.stream("download"), 0
         async for piece in pieces:
             for start in range(0, len(piece), PIECE):
                 part = piece[start : start + PIECE]
@@ -148,6 +186,12 @@ class Wire:
                 await response.write(part)
                 sent += len(part)
         return response
+
+
+def _loop() -> Loop:
+    loop = asyncio.get_running_loop()
+    assert isinstance(loop, Loop)
+    return loop
 
 
 def _reset(request: web.Request) -> NoReturn:

@@ -1,4 +1,4 @@
-"""Requests and bytes. Each is judged alone, so fewer bytes never excuse more requests."""
+"""Requests and bytes where a side counted them off the virtual clock, and so with races in them."""
 
 import statistics
 from collections.abc import Mapping, Sequence

@@ -10,7 +10,8 @@ from gcsperf.results.record import Row
 
 
 def judge(figure: Figure, rule: Noisy, old: Row, new: Row, rows: int) -> Finding:
-    sides = [list(filter(None, (t.values(figure.name) for t in row.trials))) for row in (old, new)]
+    sides = [[t.values(figure.name) for t in row.trials_of(figure)] for row in (old, new)]
+    sides = [list(filter(None, side)) for side in sides]
     before, after = (statistics.fmean(map(statistics.fmean, side)) for side in sides)
     tolerance = rule.around(before)
     estimate = estimates.growth(*sides)
@@ -31,9 +32,9 @@ def judge(figure: Figure, rule: Noisy, old: Row, new: Row, rows: int) -> Finding
     elif worse_by < -(tolerance + margin):
         verdict = Verdict.IMPROVED
     if worse_by - margin > tolerance:
-        wants_more = len(new.trials) < 2 * FIRST_TRIALS
+        wants_more = len(sides[1]) < 2 * FIRST_TRIALS
     else:
-        is_near = worse_by > tolerance / 2 and len(new.trials) < SECOND_LOOK
+        is_near = worse_by > tolerance / 2 and len(sides[1]) < SECOND_LOOK
         wants_more = (worse_by > tolerance or is_near) and not is_busy
     after = before + estimate.value
     return Finding(figure, verdict, before, after, caveat=caveat, wants_more=wants_more)

@@ -32,7 +32,7 @@ def usual_load(old: Row) -> float:
 
 def judge(
     old: Row, new: Row, threshold: float, rows: int, history: Sequence[Row] | None = ()
-) -> Finding | None:
+) -> Finding:
     """`history` tells how runs drift. It is None where the two sides' trials took turns."""
     if not old.trials or not new.trials:
         return _judge_plain(old, new, threshold)
@@ -45,7 +45,10 @@ def judge(
     # Contention slows the probe by another factor than the row, so it is no guide then.
     estimate = estimates.slowdown(reference, trials, drift, use_probe=not is_busy)
     if estimate is None:
-        return None
+        typical = _typical(reference), _typical(trials)
+        return Finding(
+            TIME, Verdict.INCONCLUSIVE, *typical, caveat="too few trials", wants_more=True
+        )
     change, limit = estimate.value, math.log1p(threshold)
     margin = estimate.margin(estimates.risk_for(rows))
     is_wide = estimate.margin(0.05) > max(TOO_WIDE, 2 * limit)

@@ -2,7 +2,6 @@
 
 import logging
 import multiprocessing
-import time
 import warnings
 from typing import Any
 
@@ -11,6 +10,7 @@ from lightning.pytorch import LightningModule
 from lightning.pytorch.demos import transformer as demo
 from torch.utils.data import DataLoader, TensorDataset
 
+from gcsperf import clock
 from gcsperf.workloads.common import SEED
 from gcsperf.workloads.common.transformer import BLOCK, Transformer, read_tokens
 
@@ -33,7 +33,7 @@ class LanguageModel(LightningModule):
 
     def training_step(self, batch: tuple[torch.Tensor, torch.Tensor]) -> torch.Tensor:
         inputs, target = batch
-        time.sleep(self._sleep)
+        clock.compute(self._sleep)
         return torch.nn.functional.nll_loss(self.model(inputs, target), target.view(-1))
 
     def configure_optimizers(self) -> torch.optim.Optimizer:

@@ -1,9 +1,7 @@
 """What the ranks do."""
 
 import io
-import statistics
 import tempfile
-import time
 from pathlib import Path
 
 import torch
@@ -13,7 +11,7 @@ from torch.nn.functional import cross_entropy
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.tensorboard import SummaryWriter
 
-from gcsperf.errors import require
+from gcsperf import clock, require
 from gcsperf.runner.stopwatch import Rank, Round
 from gcsperf.workloads.common import SEED
 from gcsperf.workloads.common.proofs import require_equal
@@ -54,7 +52,7 @@ def _job(
     settings: Settings,
 ) -> dict[str, torch.Tensor]:
     """Returns the initial weights as this rank loaded them."""
-    began = time.perf_counter()
+    began = clock.now()
     if rank.index == 0:
         folders.checkpoints.write("0.pt", _serialize(model))
     if dist.is_initialized():
@@ -62,13 +60,12 @@ def _job(
     with round.own_work():  # The one request that every rank makes.
         initial: dict[str, torch.Tensor] = torch.load(io.BytesIO(folders.checkpoints.read("0.pt")))
     model.load_state_dict(initial)
-    round.record("startup", time.perf_counter() - began)
+    round.record("startup", clock.now() - began)
 
     parallel = DistributedDataParallel(model) if dist.is_initialized() else model
     optimizer = torch.optim.Adam(parallel.parameters(), lr=settings.learning_rate)
-    epoch_times = []
+    training = clock.now()
     for epoch in range(1, settings.epochs + 1):
-        began = time.perf_counter()
         for batch in shard(len(train_set[1]), epoch, rank.index, rank.size).split(
             settings.batch_size
         ):
@@ -80,14 +77,14 @@ def _job(
             # A new name each time: Cloud Storage allows one write a second to a name.
             folders.checkpoints.write(f"{epoch}.pt", _serialize(model))
             folders.checkpoints.delete(f"{epoch - 1}.pt")
-        epoch_times.append(time.perf_counter() - began)
+    mean_epoch = (clock.now() - training) / settings.epochs
     if rank.index == 0:
         folders.model.write(MODEL_FILE, _serialize(model))
         folders.checkpoints.delete(f"{settings.epochs}.pt")
         # Only rank 0's epochs hold the logging and the checkpoint; the others wait for it.
-        round.record("epoch", statistics.mean(epoch_times))
+        round.record("epoch", mean_epoch)
         samples = len(train_set[1]) // rank.size * rank.size
-        round.report(samples_per_second=samples / statistics.mean(epoch_times))
+        round.report(samples_per_second=samples / float(mean_epoch))
     return initial
 
 

@@ -27,7 +27,7 @@ class Settings:
     )
     simulated_workload_duration: float = setting(
         0.1,
-        "seconds that each forward pass sleeps",
+        "seconds that each forward pass stands for",
         smoke=0.02,
         full=1.0,
         parse=parsing.non_negative,
@@ -73,6 +73,7 @@ WORKLOAD = Workload(
     Settings,
     packages=("lightning",),
     preload=("torch._dynamo",),
+    has_workers=True,
     fixtures=("fsdp_model",),
     memory=_memory,
     sized_by="num_layers",

@@ -1,7 +1,6 @@
 """What the ranks do."""
 
 import io
-import time
 from concurrent.futures import Future
 from typing import Any
 
@@ -14,8 +13,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import FSDPStrategy
 from torch.distributed.fsdp import FullyShardedDataParallel
 
-from gcsperf import parsing
-from gcsperf.errors import require
+from gcsperf import clock, parsing, require
 from gcsperf.parsing import Location
 from gcsperf.runner.stopwatch import Rank, Round
 from gcsperf.workloads.common import language_model, objects, sharded
@@ -77,12 +75,12 @@ class _BucketStrategy(FSDPStrategy):
 class _TimedCheckpoint(ModelCheckpoint):
     """Adds up how long training waits for its saves, from gathering the state on."""
 
-    blocked = 0.0
+    blocked = clock.Seconds(0, 0)
 
     def on_train_batch_end(self, *args: Any, **kwargs: Any) -> None:
-        began = time.perf_counter()
+        began = clock.now()
         super().on_train_batch_end(*args, **kwargs)
-        self.blocked += time.perf_counter() - began
+        self.blocked += clock.now() - began
 
 
 class _KeepWeights(Callback):

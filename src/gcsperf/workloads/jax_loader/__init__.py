@@ -63,6 +63,7 @@ WORKLOAD = Workload(
     "jax",
     Settings,
     packages=("jax", "pyarrow"),
+    has_workers=True,
     fixtures=("parquet",),
     memory=_memory,
     sized_by="files",

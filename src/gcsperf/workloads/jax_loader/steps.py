@@ -2,7 +2,6 @@
 
 import math
 import multiprocessing
-import time
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from torch.utils.data import DataLoader
 
-from gcsperf.errors import require
+from gcsperf import clock, require
 from gcsperf.parsing import Location
 from gcsperf.runner.stopwatch import Rank, Round
 from gcsperf.workloads.common import objects
@@ -21,11 +20,11 @@ from gcsperf.workloads.jax_loader import Parquet, Settings, parquet
 
 @dataclass
 class _Epoch:
-    waits: list[float] = field(default_factory=list)
+    waits: list[clock.Seconds] = field(default_factory=list)
     steps: list[float] = field(default_factory=list)
     rows: Counter[bytes] = field(default_factory=Counter)
     seconds: float = 0
-    last_wait: float = 0
+    waiting: clock.Seconds = clock.Seconds(0, 0)
     is_whole: bool = False
 
 
@@ -40,7 +39,7 @@ def stream(rank: Rank, data: Parquet, client: str, workers: int, settings: Setti
     share = _prepare(rank, data, folder)
     expected = _sum(rank.gather(_sum(share.values())))
     for round in rank.rounds():
-        began = time.perf_counter()
+        began = clock.now()
         rows = (
             parquet.GcsfsRows(folder, share)
             if client == "gcsfs"
@@ -53,11 +52,11 @@ def stream(rank: Rank, data: Parquet, client: str, workers: int, settings: Setti
             prefetch_factor=settings.prefetch_factor if workers else None,
             collate_fn=list,
         )
-        round.report(setup_seconds=time.perf_counter() - began)
+        round.report(setup_seconds=float(clock.now() - began))
         with round.timed("loop"):
-            began = time.perf_counter()
+            began = clock.now()
             epochs = _loop(rank, round, loader, settings)
-            seconds = time.perf_counter() - began
+            seconds = float(clock.now() - began)
         delivered = sum(_require_each_row_once(rank, epoch, expected) for epoch in epochs)
         _report(rank, round, epochs, delivered, seconds)
         round.moved(data.size * delivered // expected.total())
@@ -83,25 +82,27 @@ def _loop(rank: Rank, round: Round, loader: DataLoader[Any], settings: Settings)
     steps_left = settings.max_steps if settings.max_steps > 0 else math.inf
     while len(epochs) < settings.epochs and steps_left:
         epochs.append(epoch := _Epoch())
-        epoch_began = began = time.perf_counter()
+        epoch_began = began = clock.now()
         batches = iter(loader)
         while steps_left:
             with round.own_work():
                 batch = next(batches, None)
-            waited = time.perf_counter() - began
+            waited = clock.now() - began
+            epoch.waiting += waited
             # A host with a smaller share steps on without data, or the others would hang.
             if not multihost_utils.process_allgather(np.array(batch is not None)).any():
-                epoch.is_whole, epoch.last_wait = True, waited
+                epoch.is_whole = True
                 break
             epoch.rows.update(map(parquet.digest, batch or ()))
             if rank.index == 0:
-                time.sleep(max(settings.per_step_interval - (time.perf_counter() - began), 0))
+                clock.compute(settings.per_step_interval - (clock.now() - began))
             multihost_utils.sync_global_devices("step")
             epoch.waits.append(waited)
-            epoch.steps.append(time.perf_counter() - began)
-            began = time.perf_counter()
+            ended = clock.now()
+            epoch.steps.append(float(ended - began))
+            began = ended
             steps_left -= 1
-        epoch.seconds = time.perf_counter() - epoch_began
+        epoch.seconds = float(clock.now() - epoch_began)
     return epochs
 
 
@@ -122,14 +123,14 @@ def _require_each_row_once(rank: Rank, epoch: _Epoch, expected: Counter[bytes]) 
 
 def _report(rank: Rank, round: Round, epochs: list[_Epoch], rows: int, seconds: float) -> None:
     steps = [step for epoch in epochs for step in epoch.steps]
-    waiting = sum(sum(epoch.waits) + epoch.last_wait for epoch in epochs)
+    waiting = sum((epoch.waiting for epoch in epochs), clock.Seconds(0, 0))
     round.record("first_batch", epochs[0].waits[0])
     round.record("waiting", waiting)
     round.report(
         median_step_seconds=float(np.median(steps)),
         p99_step_seconds=float(np.percentile(steps, 99)),
         rows_per_second=rows / seconds,
-        share_not_waiting=min(rank.gather(1 - waiting / seconds)),
+        share_not_waiting=min(rank.gather(1 - float(waiting) / seconds)),
     )
 
 
@@ -137,7 +138,9 @@ def _upload_metrics(folder: Location, rank: Rank, epochs: list[_Epoch], seconds:
     numbered = list(enumerate(epochs))
     tables: dict[str, list[tuple[float, ...]]] = {
         "total_training_time": [(seconds,)],
-        "per_step_data_loading_time": [(n, *s) for n, e in numbered for s in enumerate(e.waits)],
+        "per_step_data_loading_time": [
+            (n, *s) for n, e in numbered for s in enumerate(map(float, e.waits))
+        ],
         "per_step_time": [(n, *s) for n, e in numbered for s in enumerate(e.steps)],
         "per_epoch_time": [(n, e.seconds) for n, e in numbered],
     }

@@ -2,7 +2,6 @@
 
 import io
 import os
-import time
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,8 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.plugins.io import CheckpointIO, TorchCheckpointIO
 
+from gcsperf import clock, require
 from gcsperf.clients import gcsfs
-from gcsperf.errors import require
 from gcsperf.parsing import Location
 from gcsperf.runner.stopwatch import Rank
 from gcsperf.workloads.common import language_model, objects
@@ -89,10 +88,10 @@ def save(
             earlier.wait_until_durable()
         saver = _Client(client, trainer, new.bucket, disable_multipart)
         with round.timed("durable" if is_async else ""):
-            began = time.perf_counter()
+            began = clock.now()
             saver.save(new)
             if is_async:
-                round.record("blocked", time.perf_counter() - began)
+                round.record("blocked", clock.now() - began)
                 saver.wait_until_durable()
             if save_only_latest:
                 saver.delete(old)
@@ -104,12 +103,12 @@ def save(
 
 def load(rank: Rank, model: Transformer, client: str, clear_kernel_cache: bool = False) -> None:
     trainer = _train(rank, model, client)
+    source = rank.folder / "saved/new.ckpt"
+    saver = _Client(client, trainer, source.bucket, disable_multipart=False)
+    saver.save(source)
+    saver.wait_until_durable()
     for round in rank.rounds():
-        source = round.folder / "new.ckpt"
-        saver = _Client(client, trainer, source.bucket, disable_multipart=False)
-        saver.save(source)
-        saver.wait_until_durable()
-        round.moved(objects.sizes(round.folder)["new.ckpt"])
+        round.moved(objects.sizes(rank.folder / "saved")["new.ckpt"])
         if clear_kernel_cache:
             os.sync()
             Path(DROP_CACHES).write_text("3")

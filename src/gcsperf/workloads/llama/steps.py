@@ -5,7 +5,6 @@ import zlib
 import torch
 import torch.distributed.checkpoint as dcp
 
-from gcsperf.clients import gcsfs
 from gcsperf.runner.stopwatch import Rank, Round
 from gcsperf.workloads.common import sharded
 from gcsperf.workloads.common.proofs import require_equal
@@ -30,11 +29,10 @@ def save(rank: Rank, model: Llama, client: str, optimizer: str) -> None:
 
 def load(rank: Rank, model: Llama, client: str, optimizer: str) -> None:
     state = _build(rank, model, optimizer)
+    dcp.save(state, storage_writer=sharded.writer(client, folder := rank.folder / "saved"))
     for round in rank.rounds():
-        dcp.save(state, storage_writer=sharded.writer(client, round.folder))
         loaded = _blank(state)
-        gcsfs.reset()  # The save has warmed it.
-        reader = sharded.reader(client, round.folder)
+        reader = sharded.reader(client, folder)
         reader.read_data = round.own_work()(reader.read_data)  # type: ignore[method-assign]
         with round.timed():
             dcp.load(loaded, storage_reader=reader)

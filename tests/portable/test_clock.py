@@ -1,0 +1,119 @@
+"""The virtual clock, with real threads and sockets."""
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from gcsperf import processes
+from gcsperf.clock import Seconds
+from gcsperf.network import Network
+from gcsperf.ranks.group import ProcessGroup
+from gcsperf.runner.measured import Pass
+from gcsperf.store.control import Clocking
+from gcsperf.store.virtual import VirtualClock
+from tests.portable import workloads
+
+NETWORK = "40ms,200MB/s"
+
+
+@pytest.fixture
+def model(run_trial):
+    return lambda *arguments, **given: run_trial(
+        *arguments, kind=Pass.PORTABLE, network=NETWORK, **given
+    )
+
+
+def answer(measured, row=""):
+    figures = measured.portable[row][0].figures
+    return figures["modelled_time"][0], figures["serial_requests"][0]
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "at_once", "expected"),
+    [
+        (10, 1, 1, (0.4, 10)),
+        (10, 1, 4, (0.12, 3)),
+        (10, 1, 10, (0.04, 1)),
+        (3, 10**7, 1, (0.27, 3)),
+    ],
+)
+def test_known_answers(model, count, size, at_once, expected):
+    assert answer(model(workloads.reads, count=count, size=size, at_once=at_once)) == expected
+
+
+def test_ranks_share_one_clock(model):
+    measured = model(workloads.reads, ProcessGroup(3, None), count=2, size=1, at_once=1)
+    assert answer(measured) == (0.08, 2)
+
+
+@st.composite
+def graphs(draw):
+    work = st.integers(0, 30).map(lambda n: n * 200_000) | st.integers(1, 90).map(lambda n: n / 1e3)
+    return [
+        (draw(work), sorted(draw(st.sets(st.integers(0, number - 1)))) if number else [])
+        for number in range(draw(st.integers(1, 12)))
+    ]
+
+
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(graphs())
+def test_a_random_graph_takes_as_long_as_its_critical_path(model, nodes):
+    spans = []  # In whole milliseconds.
+    for size, needs in nodes:
+        start = max((spans[n][1] for n in needs), default=0)
+        is_request = isinstance(size, int)
+        length = 40 + size // 200_000 if is_request else round(size * 1e3)
+        spans.append((start, start + length, is_request))
+    chains = {}
+    for start, end, _ in sorted(span for span in spans if span[2]):
+        before = max((n for ended, n in chains.items() if ended <= start), default=0)
+        chains[end] = max(chains.get(end, 0), before + 1)
+    expected = (max(end for _, end, _ in spans) / 1e3, max(chains.values(), default=0))
+    assert answer(model(workloads.graph, nodes=nodes)) == expected
+
+
+def test_declared_compute_hides_a_save_and_only_the_clocks_own_readings_are_modelled(model):
+    measured = model(workloads.overlap)
+    assert (answer(measured, "whole")[0], answer(measured, "blocked")[0]) == (0.14, 0.04)
+    assert measured.portable["by hand"][0].figures == {}
+    assert measured.figures == {"cpus": [8]}
+
+
+def test_in_a_timed_trial_declared_compute_really_sleeps(run_trial):
+    (trial,) = run_trial(workloads.overlap).trials["whole"]
+    assert trial.times[0] >= 0.1
+    assert "modelled_time" not in trial.figures
+
+
+def test_seconds_carry_both_clocks():
+    assert 1 - sum([Seconds(3, 1), Seconds(1, 1)]) / 2 == Seconds(-1, 0)
+    assert Seconds(3, 1) - Seconds(1) == Seconds(2)
+
+
+@pytest.mark.parametrize(
+    ("how", "deadline", "reason"),
+    [
+        ("spins", 60, "a thread did not sleep for 1 s"),
+        ("retries", 600, "a client timed out by the real clock"),
+        ("raises", 600, "a client timed out by the real clock"),
+    ],
+)
+def test_what_the_clock_cannot_model_leaves_it_absent_with_the_reason(model, how, deadline, reason):
+    measured = model(workloads.disturbed, deadline=deadline, how=how)
+    (trial,) = measured.portable[""]
+    assert measured.unclocked.startswith(reason)
+    assert not {"modelled_time", "serial_requests", "connections"} & trial.figures.keys()
+    assert trial.counts[0]["download"] >= 1
+
+
+def test_a_proc_that_cannot_be_read(monkeypatch, tmp_path):
+    monkeypatch.setattr(processes, "PROC", tmp_path)
+    assert VirtualClock(Network(), Clocking(1, 1)).unclocked.startswith("/proc does not show")
+
+
+def test_a_workers_memory_counts(model):
+    small, large = (
+        model(workloads.with_worker, size=size).portable[""][0].figures["portable_memory"][0]
+        for size in (1, 100_000_000)
+    )
+    assert large - small == pytest.approx(100e6, rel=0.1)

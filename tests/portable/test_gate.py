@@ -1,0 +1,63 @@
+"""Faults in a benchmark of one's own, none of which changes a request."""
+
+import subprocess
+import sys
+
+from gcsperf.network import parse_network
+from gcsperf.parsing import Location
+
+SOURCE = """
+import os, threading
+from concurrent.futures import ThreadPoolExecutor
+import pytest, requests
+
+KEPT = []
+
+def load(rank, case):
+    fault = case if os.environ["SLOW"] == "bad" else None
+    store, (bucket, name) = os.environ["STORAGE_EMULATOR_HOST"], vars(rank.folder).values()
+    requests.post(f"{store}/upload/storage/v1/b/{bucket}/o?name={name}/a", bytes(5_000_000))
+    for round in rank.rounds():
+        with round.timed(), requests.Session() as session:
+            get = requests.get if fault == "client" else session.get
+            with ThreadPoolExecutor(2 if fault == "pool" else 4) as pool:
+                parts = [each.content for each in pool.map(get, [f"{store}/{bucket}/{name}/a"] * 8)]
+            whole = b"".join(parts) if fault == "copy" else None
+            if fault == "thread":
+                threading.Thread(target=threading.Event().wait, daemon=True).start()
+            if fault == "descriptor":
+                KEPT.append(open(os.devnull))
+        del parts, whole
+
+@pytest.mark.parametrize("case", ["none", "pool", "client", "copy", "thread", "descriptor"])
+def test_load(measure, cpu_process, bucket, case):
+    measure(load, on=cpu_process, bucket=bucket, rounds=1, case=case)
+"""
+
+
+def test_each_fails_on_its_own_figure_and_auto_takes_no_timed_trial(project):
+    project.write(SOURCE)
+    assert project.run("perf", "--perf-gate=portable", "--benchmark-save=base", "-n2").ret == 0
+    result = project.run("perf", "--benchmark-compare", slow="bad")
+    result.assert_outcomes(passed=1, failed=5)
+    result.stdout.fnmatch_lines(
+        [
+            "*none]  * 164 ms * 2 * 8 * unchanged  model, counts, resources",
+            "*pool]  * 328 ms * 4 * 8 * REGRESSED  modelled time, serial requests",
+            "*client] * REGRESSED  new connections",
+            "*copy] * REGRESSED  portable memory",
+            "*thread] * REGRESSED  threads left",
+            "*descriptor] * REGRESSED  descriptors left",
+        ]
+    )
+    assert "timed trial" not in result.stdout.str()
+
+
+def test_the_network_command_finds_at_least_the_delays_and_leaves_nothing(serve):
+    admin = serve("--network=10ms,20MB/s,10MB/s,download=20ms,upload=30ms")
+    command = ["network", "gs://shared/team", f"--endpoint={admin.endpoint}", "--mib=1"]
+    said = subprocess.check_output([sys.executable, "-m", "gcsperf", *command], text=True)
+    found = parse_network(said.strip().removeprefix("--perf-network="))
+    assert min(found.latency / 0.01, found.download / 0.02, found.upload / 0.03) > 0.95
+    assert found.download + 2**20 / found.read_rate > 0.07
+    assert admin.objects(Location("shared")) == []
