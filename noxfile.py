@@ -1,5 +1,6 @@
 """`nox -s SESSION -- ARGS` makes an environment for a session. `./run SESSION ARGS` shares one."""
 
+import signal
 import subprocess
 import sys
 
@@ -19,7 +20,11 @@ def suite(session: nox.Session, *options: str) -> None:
     # Not session.run, which turns every failure into exit code 1: the gate's 4 means another thing.
     pytest = f"{session.bin}/pytest" if session.bin_paths else "pytest"
     command = [pytest, *compare, *options, *session.posargs]
-    if code := subprocess.call(command):
+    process = subprocess.Popen(command)
+    # pytest has objects to remove, so it gets every signal, and is waited for.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, frame: process.send_signal(number))
+    if code := process.wait():
         sys.exit(code)
 
 

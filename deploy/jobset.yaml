@@ -1,5 +1,6 @@
 # Two hosts with two GPUs each, on GKE. Replace IMAGE and BUCKET, and give the service account
-# roles/storage.objectUser on the bucket through Workload Identity.
+# roles/storage.objectUser and roles/storage.bucketViewer on the bucket through Workload Identity.
+# The image's CUDA 13 needs a node pool with driver 580 or later (gpu-driver-version=latest).
 apiVersion: jobset.x-k8s.io/v1alpha2
 kind: JobSet
 metadata:

@@ -7,10 +7,10 @@ pytestmark = pytest.mark.workload("fsdp")
 
 @pytest.mark.parametrize("mode", ["sync", "async"])
 @pytest.mark.parametrize("client", ["dataflux", "gcsfs"])
-def test_fit(measure, process_group, bucket, fsdp_model, settings, client, mode):
+def test_fit(measure, fsdp_group, bucket, fsdp_model, settings, client, mode):
     measure(
         "gcsperf.workloads.fsdp.steps:fit",
-        on=process_group,
+        on=fsdp_group,
         bucket=bucket,
         rounds=settings.num_save_calls,
         model=fsdp_model,

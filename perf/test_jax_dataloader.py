@@ -21,3 +21,15 @@ def test_stream(measure, jax_hosts, bucket, parquet, settings, client, loader):
         workers=workers,
         settings=settings,
     )
+
+
+@pytest.mark.parametrize("client", ["dataflux", "gcsfs"])
+def test_list(measure, cpu_process, bucket, parquet, settings, client):
+    measure(
+        "gcsperf.workloads.jax_loader.steps:list_objects",
+        on=cpu_process,
+        bucket=bucket,
+        rounds=settings.loops,
+        data=parquet,
+        client=client,
+    )

@@ -41,9 +41,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
-        with:
-          python-version: "3.11"
+      # ./run takes the runner's own Python 3.11 or later: setup-python has no build for Debian.
       - uses: google-github-actions/auth@v3
         with:
           workload_identity_provider: ${{ vars.WORKLOAD_IDENTITY_PROVIDER }}
@@ -102,6 +100,7 @@ jobs:
     permissions:
       contents: write
       pull-requests: write
+      actions: write
     steps:
       - uses: actions/checkout@v5
       - uses: actions/download-artifact@v5
@@ -121,6 +120,10 @@ jobs:
             commit -m 'Record new baselines' -m "$REASON"
           git push -u origin HEAD
           gh pr create --title 'Record new baselines' --body "$REASON"
+          # What the default token opens starts no checks, but it may start them by name.
+          for workflow in pull-request.yml portable-gate.yml; do
+            gh workflow run "$workflow" --ref "baseline-$GITHUB_RUN_ID"
+          done
 
   latest:
     runs-on: ubuntu-latest

@@ -2,6 +2,7 @@ name: pull request
 
 on:
   pull_request:
+  workflow_dispatch:
   push:
     branches: [main]
 
@@ -28,15 +29,3 @@ jobs:
         with:
           python-version: "3.11"
       - run: .ci/run
-
-  portable:
-    runs-on: ubuntu-latest
-    timeout-minutes: 15
-    steps:
-      - uses: actions/checkout@v5
-        with:
-          persist-credentials: false
-      - uses: actions/setup-python@v6
-        with:
-          python-version: "3.11"
-      - run: ./run embedded --perf-gate=portable

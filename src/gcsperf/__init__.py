@@ -3,7 +3,7 @@
 from gcsperf import clock
 from gcsperf.declarations.client import Client, Workaround
 from gcsperf.declarations.figure import Exact, Figure, Noisy, Tolerance
-from gcsperf.declarations.workload import Workload, setting
+from gcsperf.declarations.workload import Traffic, Workload, setting
 from gcsperf.errors import UsageError, require
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Figure",
     "Noisy",
     "Tolerance",
+    "Traffic",
     "UsageError",
     "Workaround",
     "Workload",

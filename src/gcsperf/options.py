@@ -65,7 +65,7 @@ class Options:
     )
     trials: int | None = _option(None, parsing.count, "the most trials for a test")
     timeout: float | None = _option(
-        None, parsing.positive, "a trial's deadline in seconds: 600, or 7200 at full size"
+        None, parsing.positive, "a trial's deadline in seconds: by default it follows the size"
     )
     keep: bool = _option("false", parsing.boolean, "leave the run's objects for a look")
     summary: Path | None = _option(None, Path, "a file for the verdicts in Markdown")

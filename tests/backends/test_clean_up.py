@@ -1,10 +1,12 @@
 """In a bucket with other people's objects, a run leaves the listing as it found it."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -15,6 +17,17 @@ from gcsperf.parsing import Location
 from tests.conftest import on_gcs
 
 BUCKET = Location("shared")
+# What `./run gcs` becomes once it has installed.
+NOX = [
+    "nox",
+    "-f",
+    Path(__file__).parents[2] / "noxfile.py",
+    "--no-venv",
+    "--no-install",
+    "-s",
+    "gcs",
+    "--",
+]
 THEIRS = [
     "dataflux-composed-objects/theirs",
     "team/notes",
@@ -38,7 +51,7 @@ def litter(rank):
         if os.environ["SLOW"] == "fail":
             raise OSError
         if os.environ["SLOW"] == "wait":
-            pathlib.Path("waiting").touch()
+            pathlib.Path(os.environ["WAITING"]).touch()
             time.sleep(120)
 
 def test_litter(measure, single_process, bucket):
@@ -66,12 +79,15 @@ def clean(admin, *arguments):
 
 
 @pytest.fixture
-def waiting(admin, project, monkeypatch, tmp_path_factory):
+def waiting(request, admin, project, monkeypatch, tmp_path_factory):
     """A run that is in the middle of a trial, and every process of it."""
     monkeypatch.setenv("SLOW", "wait")
     monkeypatch.setenv("TMPDIR", str(tmp_path_factory.mktemp("t")))
+    tests = [project.path / "perf", "--benchmark-save=base", *on_gcs(admin)]
+    monkeypatch.setenv("WAITING", str(project.path / "waiting"))
     process = subprocess.Popen(
-        [sys.executable, "-m", "pytest", "perf", *on_gcs(admin)],
+        getattr(request, "param", [sys.executable, "-m", "pytest"]) + tests,
+        start_new_session=True,
         # A shell starts its background jobs with Ctrl-C ignored.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
@@ -95,9 +111,11 @@ def test_after_a_run(admin, project, how, code):
     assert listing(admin) == admin.before
 
 
+@pytest.mark.parametrize("waiting", [NOX], ids=["nox"], indirect=True)
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_after_a_signal(admin, waiting, number):
-    waiting.send_signal(number)
+def test_after_a_signal(admin, waiting, number, send):
+    send(waiting.pid, number)
     assert waiting.wait(60) == pytest.ExitCode.INTERRUPTED
     assert listing(admin) == admin.before
 
@@ -131,8 +149,9 @@ def test_a_run_on_another_machine_is_spared_until_it_falls_silent(admin, monkeyp
 def test_the_heartbeat_keeps_the_marker_fresh(admin, monkeypatch):
     monkeypatch.setattr(lease, "HEARTBEAT", 0.01)
     held = lease.Lease(admin, BUCKET)
+    first = admin.objects(held.root)[0]["updated"]
     for _ in range(3000):
-        if admin.objects(held.root)[0]["metageneration"] != "1":
+        if admin.objects(held.root)[0]["updated"] != first:
             break
         time.sleep(0.01)
     else:

@@ -1,19 +1,12 @@
 """Bad access, dead stores and credentials. Every address here is one that the test opened."""
 
-import json
 import socket
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
 
 from gcsperf.errors import redact
 from gcsperf.parsing import Location
 from tests.conftest import on_gcs
-
-TOKEN = "ya29.not-a-real-token"
 
 SOURCE = """
 import os, pathlib, signal, time
@@ -55,12 +48,8 @@ def test_fails(measure, single_process, bucket):
 
 
 @pytest.fixture(autouse=True)
-def _no_credentials(project, monkeypatch):
+def _source(project):
     project.write(SOURCE)
-    monkeypatch.setenv("NO_GCE_CHECK", "true")
-    monkeypatch.setenv("CLOUDSDK_CONFIG", str(project.path))
-    for name in ("GOOGLE_APPLICATION_CREDENTIALS", "STORAGE_EMULATOR_HOST", "CKPT_DIR_PATH"):
-        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture
@@ -85,12 +74,15 @@ def test_a_missing_bucket(project, serve, monkeypatch):
 
 def test_no_permission(project, serve):
     admin = serve("--faults=100%", "--fault-kinds=403")
-    one_error(project.run("perf", *on_gcs(admin)), "no permission to list gs://shared; grant *")
+    one_error(
+        project.run("perf", *on_gcs(admin)), "no permission to list gs://shared (A fault*); grant *"
+    )
 
 
 @pytest.mark.parametrize("backend", ["gcs", "fake-gcs", "embedded"])
-def test_an_unreachable_endpoint(project, closed_port, backend, monkeypatch):
-    monkeypatch.setattr("gcsperf.backends.admin.PAUSES", (0.01,))
+def test_an_unreachable_endpoint(project, closed_port, backend):
+    with (project.path / "conftest.py").open("a") as conftest:
+        conftest.write("\nfrom gcsperf.backends import admin\nadmin.PAUSES = (0.01,)\n")
     options = (f"--perf-backend={backend}", f"--perf-endpoint={closed_port}", "--perf-bucket=abc")
     one_error(project.run("perf", *options), "the store at http://127.0.0.1:* does not answer*")
 
@@ -116,29 +108,9 @@ def test_a_store_that_dies_fails_one_test(project):
     result.stdout.fnmatch_lines(["the store has died (exit code -9*"])
 
 
-def test_no_credential_reaches_a_result_a_log_or_a_report(project, serve, monkeypatch):
-    class Tokens(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(json.dumps({"access_token": TOKEN, "expires_in": 3600}).encode())
-
-    admin, tokens = serve(), HTTPServer(("127.0.0.1", 0), Tokens)
-    threading.Thread(target=tokens.serve_forever, daemon=True).start()
-    key = rsa.generate_private_key(65537, 2048).private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    account = {
-        "type": "service_account",
-        "project_id": "test",
-        "client_email": "test@example.com",
-        "private_key": key.decode(),
-        "token_uri": f"http://127.0.0.1:{tokens.server_port}",
-    }
-    (project.path / "key.json").write_text(json.dumps(account))
-    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(project.path / "key.json"))
-    monkeypatch.setenv("API_ENDPOINT_OVERRIDE", admin.endpoint)
+def test_no_credential_reaches_a_result_a_log_or_a_report(project, service, monkeypatch):
+    admin, key = service.admin, service.sign_in(project.path, monkeypatch)
+    service.bucket()
     project.write(LEAKY)
     reports = (
         "-rA",
@@ -147,15 +119,15 @@ def test_no_credential_reaches_a_result_a_log_or_a_report(project, serve, monkey
         "--junitxml=out.xml",
         "-ojunit_logging=all",
     )
-    result = project.run("perf", "--perf-backend=gcs", "--perf-bucket=shared", *reports)
-    tokens.shutdown()
-    tokens.server_close()
+    result = project.run(
+        "perf", "--perf-backend=gcs", "--perf-bucket=shared", "--perf-gate=portable", *reports
+    )
     result.assert_outcomes(passed=1, failed=1)
     assert "Bearer [redacted]" in result.stdout.str()
     outputs = [path.read_text() for path in project.path.glob("out.*")]
     for text in (*outputs, result.stdout.str(), result.stderr.str()):
         assert "not-a-real-token" not in text
-        assert key.decode().splitlines()[1] not in text
+        assert key.splitlines()[1] not in text
     assert admin.objects(Location("shared")) == []
 
 

@@ -19,7 +19,7 @@ def test_all_five_workloads_on_fake_gcs(project):
     )
     if "needs a container engine" in result.stderr.str():
         pytest.skip("no container engine")
-    result.assert_outcomes(passed=17)
+    result.assert_outcomes(passed=19)
 
 
 def fuse_mounts():

@@ -17,6 +17,7 @@ RELEASE_1 = Path(__file__).parents[1] / "release1"
 
 
 def gated_by_release_1(new):
+    new = replace(new, rows=tuple(row for row in new.rows if "test_list" not in row.name))
     shipped = Storage(RELEASE_1 / "baselines").load()
     assert concluded(shipped, new).tally == {"unchanged": 49}
     (timed,) = Storage(RELEASE_1 / "timings").load()
@@ -38,8 +39,8 @@ def test_smoke_passes_against_the_committed_baseline_and_leaves_nothing(
         "not gcsfuse",
         "--benchmark-json=run.json",
     )
-    result.assert_outcomes(passed=28)
-    result.stdout.fnmatch_lines(["compared: 0 on timings, 49 on modelled time, 0 on neither"])
+    result.assert_outcomes(passed=30)
+    result.stdout.fnmatch_lines(["compared: 0 on timings, 51 on modelled time, 0 on neither"])
     assert result.ret == 0
     gated_by_release_1(reading.read(project.path / "run.json"))
     assert not list(scratch.iterdir())

@@ -53,3 +53,15 @@ def test_every_rank_is_started_by_one_pytest():
     assert [ProcessGroup(4).share(index, 2) for index in range(2)] == [[0, 1], [2, 3]]
     assert [ProcessGroup(1).share(index, 2) for index in range(2)] == [[0], []]
     assert [ProcessGroup(2).share(index, 4) for index in range(4)] == [[0], [], [1], []]
+
+
+def test_the_variables_that_gke_sets_on_a_tpu_slice():
+    slice_of_two = {"TPU_WORKER_HOSTNAMES": "job-0.svc,job-1.svc", "TPU_WORKER_ID": "1"}
+    place = locate(slice_of_two, "tpu")
+    assert (place.index, place.hosts, place.address, place.port) == (1, 2, "job-0.svc", 29500)
+    assert locate(slice_of_two | {"TPU_PROCESS_ADDRESSES": "a:8471,b:8471"}, "tpu").address == "a"
+    assert (
+        locate(slice_of_two).size == locate({"TPU_WORKER_HOSTNAMES": "localhost"}, "tpu").size == 1
+    )
+    with pytest.raises(UsageError, match="several TPU slices need COORDINATOR_ADDRESS"):
+        locate(slice_of_two | {"MEGASCALE_NUM_SLICES": "2"}, "tpu")

@@ -66,6 +66,11 @@ CASES = {
     "delimiter": (lambda c: c.listed("a", "d/1", "d/2", delimiter="/"), ([["a"]], ["d/"])),
     "prefix": (lambda c: c.listed("r/1", "r1/1", prefix="r/")[0], [["r/1"]]),
     "offsets": (lambda c: c.listed(*"abcd", start_offset="b", end_offset="d")[0], [["b", "c"]]),
+    "glob": (lambda c: c.listed("a.x", "b.y", "d/c.x", match_glob="*.x")[0], [["a.x"]]),
+    "not modified": (
+        lambda c: (blob := c.put("a")).reload(if_generation_not_match=blob.generation),
+        304,
+    ),
     "range": (lambda c: c.put("a").download_as_bytes(start=2, end=4), b"234"),
     "open range": (lambda c: c.put("a").download_as_bytes(start=7), b"789"),
     "suffix range": (lambda c: c.put("a").download_as_bytes(start=-2), b"89"),
@@ -103,6 +108,8 @@ CASES = {
 # Where a store departs from that, and what it answers. docs/backends.md lists these.
 DIFFERENCES = {
     ("embedded", "md5 of a large object"): False,
+    ("fake-gcs", "glob"): [["a.x", "b.y", "d/c.x"]],
+    ("fake-gcs", "not modified"): None,
     ("fake-gcs", "stale read"): b"0123456789",
     ("fake-gcs", "stale delete"): None,
     ("fake-gcs", "wrong checksum"): None,

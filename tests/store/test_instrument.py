@@ -1,5 +1,6 @@
 """The store as an instrument. Only lower bounds on time, which no slow machine can break."""
 
+import re
 import time
 
 import pytest
@@ -8,6 +9,7 @@ import requests
 from gcsperf.store import CONTROL
 from gcsperf.store.faults import Faults
 from gcsperf.store.kinds import empty_counts, kind_of
+from gcsperf.store.query import glob
 
 UPLOAD = "/upload/storage/v1/b/shared/o?uploadType=media&name=a"
 
@@ -47,7 +49,9 @@ def test_it_counts_and_shapes(serve):
     assert admin.call("POST", f"{CONTROL}/stop").json()["counts"] == empty_counts() | expected
 
 
-def test_a_resumable_upload_survives_a_repeated_chunk_and_refuses_an_odd_one(serve):
+def test_a_resumable_upload_survives_a_repeated_chunk_and_keeps_the_aligned_part_of_an_odd_one(
+    serve,
+):
     admin, chunk = serve(), 2**18
     begin = "/upload/storage/v1/b/shared/o?uploadType=resumable&name=a"
     url = admin.call("POST", begin).headers["Location"]
@@ -57,6 +61,8 @@ def test_a_resumable_upload_survives_a_repeated_chunk_and_refuses_an_odd_one(ser
         return requests.put(url, data, headers=headers, allow_redirects=False).status_code
 
     assert put(b"a" * 5, "0-4/*") == 400
+    odd = requests.put(url, b"a" * (chunk + 5), headers={"Content-Range": f"bytes 0-{chunk + 4}/*"})
+    assert (odd.status_code, odd.headers["Range"]) == (308, f"bytes=0-{chunk - 1}")
     assert [put(b"a" * chunk, f"0-{chunk - 1}/*") for _ in range(2)] == [308, 308]
     assert [put(b"b", f"{chunk}-{chunk}/{chunk + 1}") for _ in range(2)] == [200, 200]
     assert admin.call("GET", "/shared/a").content == b"a" * chunk + b"b"
@@ -69,3 +75,26 @@ def test_faults_are_seeded():
     assert first == second
     assert set(first) == {None, "429", "503", "reset", "stall"}
     assert 1870 < first.count(None) < 1930
+
+
+def test_a_multipart_upload_of_no_parts_and_an_unknown_parameter_are_refused(serve):
+    admin = serve()
+    upload_id = re.search("<UploadId>(.*?)<", admin.call("POST", "/shared/a?uploads").text)[1]
+    finish = f"{admin.endpoint}/shared/a?uploadId={upload_id}"
+    assert requests.post(finish, "<CompleteMultipartUpload/>").status_code == 400
+    answer = requests.get(f"{admin.endpoint}/storage/v1/b/shared/o?softDeleted=true")
+    assert (answer.status_code, "softDeleted" in answer.text) == (501, True)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "found"),
+    [
+        ("*.txt", ["a.txt"]),
+        ("**.txt", ["a.txt", "d/b.txt", "d/e/c.txt"]),
+        ("d/**/?.{txt,csv}", ["d/b.txt", "d/e/c.txt", "d/x.csv"]),
+        ("d/[!b].*", ["d/x.csv"]),
+    ],
+)
+def test_globs(pattern, found):
+    names = ["a.txt", "d/b.txt", "d/e/c.txt", "d/x.csv"]
+    assert list(filter(glob(pattern).fullmatch, names)) == found

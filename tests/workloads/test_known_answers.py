@@ -7,7 +7,7 @@ from gcsperf.declarations import needs, settings
 from gcsperf.declarations.workload import Case
 from gcsperf.errors import UsageError
 from gcsperf.options import Assignment, Options
-from gcsperf.workloads import llama
+from gcsperf.workloads import lightning, llama
 from gcsperf.workloads.common.language_model import LanguageModel, text_loader
 from gcsperf.workloads.common.transformer import Transformer
 from gcsperf.workloads.ddp.steps import shard
@@ -44,7 +44,7 @@ def test_a_size_that_cannot_fit_names_what_it_needs():
     options = Options(size="full", assignments=((Assignment("model", "13b", "test"),),))
     own = settings.resolve([llama.WORKLOAD], options, {})["llama"].values
     case = Case(own, {"optimizer": "sgd"}, options, ranks=2)
-    with pytest.raises(UsageError, match=r"needs about 2\d\d\.\d GiB .* 24.0 GiB .* llama.scale"):
+    with pytest.raises(UsageError, match=r"needs about \d\d\d\.\d GiB .* 24.0 GiB.* llama.scale"):
         needs.require_memory("test_save", llama.WORKLOAD, case, 24 * 2**30)
 
 
@@ -57,3 +57,23 @@ def test_ddp_shards_are_disjoint_and_equal():
     shards = [shard(100, epoch=1, index=index, ranks=3) for index in range(3)]
     assert [len(each) for each in shards] == [33] * 3
     assert len(torch.cat(shards).unique()) == 99
+
+
+def at_full_size(workload, params, **place):
+    options = Options(size="full", backend="gcs")
+    return Case(
+        settings.resolve([workload], options, {})[workload.name].values, params, options, **place
+    )
+
+
+def test_memory_follows_the_number_of_hosts_and_each_gpu_is_checked():
+    case = at_full_size(llama.WORKLOAD, {"optimizer": "sgd"}, ranks=1, hosts=16)
+    needs.require_memory("test_save", llama.WORKLOAD, case, 24 * 2**30)
+    with pytest.raises(UsageError, match=r"[45]\.\d GiB of memory on each GPU, which has 4.0"):
+        needs.require_memory("test_save", llama.WORKLOAD, case, 24 * 2**30, 4 * 2**30)
+
+
+def test_the_deadline_covers_gcsfss_load_of_1000_layers_on_a_real_bucket():
+    case = at_full_size(lightning.WORKLOAD, {"client": "gcsfs", "layers": 1000}, ranks=1)
+    six_rounds = 6 * 60_000 * 0.057
+    assert needs.extra_time(lightning.WORKLOAD, case, rounds=5) > 2 * six_rounds

@@ -60,9 +60,9 @@ def test_fsdp_proves_the_last_checkpoint_when_training_goes_on_past_it(run_small
 
 
 def test_llama_saves_each_tensor_once_however_many_ranks_hold_it(run_small):
-    measured = run_small("llama.save", on=ProcessGroup(3))
+    measured = run_small("llama.save", on=ProcessGroup(4))  # One has nothing to save.
     assert counts_of(measured)["bytes_up"] == pytest.approx(LLAMA.size(), rel=0.05)
-    assert measured.figures["bytes_on_rank_2"] == [LLAMA.size("sgd", 2, 3)]
+    assert measured.figures["bytes_on_rank_2"] == [LLAMA.size("sgd", 2, 4)]
 
 
 def test_ddp_learns_in_the_one_step_an_epoch_that_many_ranks_leave(run_small):
@@ -111,3 +111,11 @@ def test_a_cut_epoch_is_recorded_in_the_metrics_that_stay(run_small, store):
 def test_a_client_that_the_workload_has_no_variant_for_is_an_error(run_small, name):
     with pytest.raises(WorkloadError, match=r"ValueError: .*gcsfuse"):
         run_small(name, client="gcsfuse")
+
+
+def test_dataflux_lists_objects_of_any_storage_class(run_trial, store):
+    store.admin.call("POST", "/storage/v1/b", json={"name": "cold", "storageClass": "NEARLINE"})
+    store.admin.write((folder := Location("cold", "data")) / "a", b"a")
+    listing = "gcsperf.workloads.jax_loader.steps:list_objects"
+    data = Parquet(1, 1, folder=folder, names=("a",))
+    assert run_trial(listing, kind=Pass.PORTABLE, data=data, client="dataflux").rows

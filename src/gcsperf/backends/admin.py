@@ -1,6 +1,7 @@
 """The calls that gcsperf makes itself, over plain HTTP, with few retries and short deadlines."""
 
 import logging
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from xml.etree import ElementTree
 
 import requests
 
-from gcsperf.errors import WorkloadError
+from gcsperf.errors import WorkloadError, redact
 from gcsperf.parsing import Location
 from gcsperf.store import ADMIN_HEADER
 from gcsperf.store.kinds import kind_of
@@ -24,9 +25,9 @@ PATIENCE = 8  # No new try begins after this long, so that a failure is known wi
 
 
 class StoreError(WorkloadError):
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, said: str = "") -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.said = status, redact(said)
 
 
 class Admin:
@@ -54,10 +55,8 @@ class Admin:
             else:
                 if answer.ok or answer.status_code in allow:
                     return answer
-                said = " ".join(answer.text.split())[:200]
-                error = StoreError(
-                    f"{method} {path}: {answer.status_code} {said}", answer.status_code
-                )
+                said, status = _message(answer), answer.status_code
+                error = StoreError(f"{method} {path}: {status} {said}", status, said)
                 if answer.status_code < 500 and answer.status_code not in (408, 429):
                     break
             if pause is None or time.monotonic() > give_up:
@@ -123,3 +122,11 @@ class Admin:
 
     def close(self) -> None:
         self._session.close()
+
+
+def _message(answer: requests.Response) -> str:
+    try:
+        text = str(answer.json()["error"]["message"])
+    except (ValueError, KeyError, TypeError):  # The XML API's, or a proxy's page.
+        text = re.sub(r"<[^>]*>", " ", answer.text)
+    return " ".join(text.split())[:300]

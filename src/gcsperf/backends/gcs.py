@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gcsperf import prices
+from gcsperf.backends import credentials
 from gcsperf.backends.admin import Admin
 from gcsperf.backends.embedded import Pulse
 from gcsperf.backends.lease import Guest, Lease
 from gcsperf.backends.ledger import Ledger
 from gcsperf.declarations.client import Client, Target, environment_for
-from gcsperf.errors import UsageError, redact
+from gcsperf.errors import UsageError
 from gcsperf.options import Options
 from gcsperf.parsing import Location
 from gcsperf.store.control import Start, Tally
@@ -26,10 +27,7 @@ class Gcs:
     why_no_clock = "a real bucket has no virtual clock"
 
     def __init__(self, options: Options, clients: Iterable[Client], guest: Guest | None) -> None:
-        if options.bucket is None:
-            raise UsageError(
-                "--perf-backend=gcs needs a bucket; add --perf-bucket=gs://NAME/PREFIX"
-            )
+        base = bucket_of(options)
         self._keep = options.keep
         self._pulse = Pulse(options.endpoint) if options.endpoint else None
         self.admin, target, project = connect(options)
@@ -37,7 +35,9 @@ class Gcs:
         self._scratch = tempfile.TemporaryDirectory(prefix="gcsperf-")
         self._ledger = Ledger(Path(self._scratch.name, "ledger"), self.admin.endpoint)
         self.environment |= self._ledger.environment
-        self._lease = Lease(self.admin, options.bucket, guest)
+        if not target.is_local:
+            self.environment[credentials.VARIABLE] = "1"
+        self._lease = Lease(self.admin, base, guest)
 
     @property
     def root(self) -> Location:
@@ -67,10 +67,19 @@ class Gcs:
         (class_a, class_b), cost = prices.classes(total), prices.of_requests(total)
         notes = [
             f"requests cost about ${cost:.4f} ({class_a:,} class A, {class_b:,} class B); "
-            f"{total['bytes_up'] / 1e9:.2f} GB was written, which soft delete bills for 7 days"
+            f"{total['bytes_down'] / 1e9:.2f} GB was read, which costs "
+            f"${prices.of_egress(total):.2f} more from outside Google Cloud; "
+            f"{total['bytes_up'] / 1e9:.2f} GB was written",
+            *self._lease.warnings,
         ]
         kept = f"objects kept under {self.root}; `gcsperf clean {self._lease.base}` removes them"
         return [*notes, kept] if self._keep else notes
+
+
+def bucket_of(options: Options) -> Location:
+    if options.bucket is None:
+        raise UsageError("--perf-backend=gcs needs a bucket; add --perf-bucket=gs://NAME/PREFIX")
+    return options.bucket
 
 
 def connect(options: Options) -> tuple[Admin, Target, str]:
@@ -82,22 +91,10 @@ def connect(options: Options) -> tuple[Admin, Target, str]:
             "STORAGE_EMULATOR_HOST would send the clients to an emulator; "
             "unset it, or give its address as --perf-endpoint"
         )
-    import google.auth
-    from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError
-    from google.auth.transport.requests import AuthorizedSession, Request
+    from google.auth.transport.requests import AuthorizedSession
 
-    fix = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS"
-    try:
-        credentials, project = google.auth.default(
-            ["https://www.googleapis.com/auth/cloud-platform"]
-        )
-        credentials.refresh(lambda *args, **kwargs: Request()(*args, **kwargs | {"timeout": 5}))
-    except DefaultCredentialsError:
-        raise UsageError(f"no usable Google credentials were found; {fix}") from None
-    except GoogleAuthError as error:
-        cause = redact(" ".join(str(error).split()))[:160]
-        raise UsageError(f"the Google credentials gave no token ({cause}); {fix}") from None
+    found, project = credentials.find()
     override = os.environ.get(OVERRIDE, "").rstrip("/") or None
-    admin = Admin(override or PUBLIC_ENDPOINT, AuthorizedSession(credentials))
+    admin = Admin(override or PUBLIC_ENDPOINT, AuthorizedSession(found))
     # The clients insist on a project, though no call on an object uses it.
     return admin, Target(override, is_local=False), options.project or project or "none"

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from email.utils import parsedate_to_datetime
 import psutil
 
 from gcsperf import parsing, processes
+from gcsperf.backends import buckets
+from gcsperf.backends.access import check_readable, explained
 from gcsperf.backends.admin import Admin, StoreError
 from gcsperf.errors import UsageError
 from gcsperf.parsing import Location
@@ -43,24 +46,26 @@ class Lease:
         self._id = guest.run_id if guest else new_id
         self._claims: list[Location] = []
         self._stop = threading.Event()
+        self._heart = threading.Thread(target=self._beat, daemon=True)
+        self._written = 0.0
         self.base = base
         self.root = base / RUNS / self._id
-        check_access(admin, self.root)
+        self.warnings = buckets.require(admin, self.root)
         if guest:
-            with _explained(self.root, "read from"):
+            with explained(self.root, "read from"):
                 marker = admin.on_object("GET", self.root / MARKER, allow=(404,))
             if not marker.ok:
                 raise UsageError(
                     f"{admin.endpoint} is not the store that host 0 uses; give all hosts one store"
                 )
             return
-        with _explained(self.root, "write to"):
+        with explained(self.root, "write to"):
             self._write_marker()
-        threading.Thread(target=self._beat, daemon=True).start()
+        self._heart.start()
 
     def claim(self, folder: Location) -> Location:
         if (own := folder / f"gcsperf-{self._id}") not in self._claims:
-            check_access(self._admin, own)
+            buckets.require(self._admin, own)
             self._claims.append(own)
             if not self._guest:
                 self._write_marker()
@@ -70,6 +75,8 @@ class Lease:
 
     def release(self, keep: bool = False) -> None:
         self._stop.set()
+        if self._heart.is_alive():  # A last beat would bring the marker back.
+            self._heart.join()
         if not keep and (not self._guest or self._guest.is_abandoned()):
             remove_run(self._admin, self.root, self._claims)
 
@@ -80,54 +87,16 @@ class Lease:
             "pid": os.getpid(),
             "also": list(map(str, self._claims)),
         }
+        if not self._admin.is_anonymous:  # The service takes one write a second to a name.
+            time.sleep(max(self._written + 1 - time.monotonic(), 0))
+        self._written = time.monotonic()
         self._admin.write(self.root / MARKER, json.dumps(marker | {"born": _born()}).encode())
 
     def _beat(self) -> None:
         while not self._stop.wait(HEARTBEAT):
+            # Written anew: to patch it would need a wider scope than VMs are usually given.
             with contextlib.suppress(StoreError):
-                beat = {"metadata": {"beat": datetime.now(UTC).isoformat()}}
-                self._admin.on_object("PATCH", self.root / MARKER, json=beat)
-
-
-@contextlib.contextmanager
-def _explained(folder: Location, doing: str) -> Iterator[None]:
-    try:
-        yield
-    except StoreError as error:
-        bucket = f"gs://{folder.bucket}"
-        reasons: dict[int | None, str] = {
-            None: f"{error}; check the address, and that the store is running",
-            401: f"the credentials were refused for {bucket}; "
-            "run `gcloud auth application-default login`",
-            403: f"no permission to {doing} {bucket}; grant roles/storage.objectUser on it",
-            404: f"the bucket {bucket} does not exist; create it, or correct its name",
-        }
-        raise UsageError(reasons.get(error.status, str(error))) from None
-
-
-def check_readable(admin: Admin, folder: Location) -> None:
-    with _explained(folder, "list"):
-        try:
-            next(admin.pages(folder, maxResults="1"))
-        except ValueError:
-            raise UsageError(f"{admin.endpoint} does not speak Cloud Storage's API") from None
-
-
-def check_access(admin: Admin, folder: Location) -> None:
-    """Write nothing until it is known that it can be removed again."""
-    check_readable(admin, folder)
-    with _explained(folder, "delete from"):
-        admin.on_object("DELETE", folder / "absent", allow=(404,))
-    with _explained(folder, "list unfinished uploads in"):
-        admin.uploads(folder)
-        # Few roles may read a bucket's settings, and the run does not need to.
-        answer = admin.call("GET", f"/storage/v1/b/{folder.bucket}", allow=(403,))
-    settings = answer.json() if answer.ok else {}
-    if settings.get("retentionPolicy") or settings.get("defaultEventBasedHold"):
-        raise UsageError(
-            f"gs://{folder.bucket} retains or holds new objects, so checkpoints could not be "
-            "removed; use another bucket"
-        )
+                self._write_marker()
 
 
 def remove_run(admin: Admin, root: Location, claims: list[Location]) -> None:

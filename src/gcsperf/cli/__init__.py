@@ -14,6 +14,7 @@ from gcsperf.cli import (
     bisect,
     clean,
     compare,
+    doctor,
     network,
     output,
     report,
@@ -38,7 +39,9 @@ def _run(words: list[str]) -> int:
     parser = _Parser(prog="gcsperf", description="Gate machine-learning I/O on Cloud Storage.")
     parser.add_argument("--version", action="version", version=metadata.version("gcsperf"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    commands.add_parser("run", help=run.__doc__)
+    passing_on = {"run": run, "doctor": doctor}  # Their arguments are pytest's, not ours to parse.
+    for name, module in passing_on.items():
+        commands.add_parser(name, help=module.__doc__)
     for command in (compare, accept, report, ab, bisect, network, clean, serve, settings):
         name = command.__name__.rpartition(".")[2]
         subparser = commands.add_parser(
@@ -48,8 +51,8 @@ def _run(words: list[str]) -> int:
         subparser.set_defaults(main=command.main)
         command.add_arguments(subparser)
     try:
-        if words[:1] == ["run"]:  # Its arguments are pytest's, not ours to parse.
-            run.main(words[1:])
+        if words and words[0] in passing_on:
+            passing_on[words[0]].main(words[1:])
         parsed, rest = parser.parse_known_args(words)
         if rest and "for_pytest" not in parsed:
             parser.parse_args(words)

@@ -63,6 +63,30 @@ def _copy_part_headers() -> None:
     multipart._buffer_view_upload_part = with_own_headers
 
 
+def _upload_nothing_whole() -> None:
+    """A rank with no tensor to save writes an empty file, and the service refuses an upload of
+    no parts."""
+    from dataflux_pytorch import dataflux_checkpoint
+
+    in_parts = dataflux_checkpoint.upload
+
+    def upload(buffer: Any, blob: Any) -> None:
+        if buffer.getbuffer().nbytes:
+            in_parts(buffer, blob)
+        else:
+            blob.upload_from_string(b"")
+
+    dataflux_checkpoint.upload = upload
+
+
+def _list_every_storage_class() -> None:
+    """Its listing passes over every object that is not STANDARD."""
+    from dataflux_core import fast_list
+
+    legacy = ["MULTI_REGIONAL", "REGIONAL", "DURABLE_REDUCED_AVAILABILITY"]
+    fast_list.DEFAULT_ALLOWED_CLASS += ["NEARLINE", "COLDLINE", "ARCHIVE", *legacy]
+
+
 _LAST = {"gcs-torch-dataflux": "<=1.4.0"}
 
 CLIENT = Client(
@@ -80,5 +104,7 @@ CLIENT = Client(
         Workaround("dataflux-close-once", _LAST, _close_once),
         Workaround("dataflux-weights-only", _LAST | {"lightning": ">=2.6"}, _accept_weights_only),
         Workaround("dataflux-part-headers", _LAST, _copy_part_headers),
+        Workaround("dataflux-empty-upload", _LAST, _upload_nothing_whole),
+        Workaround("dataflux-storage-classes", _LAST, _list_every_storage_class),
     ),
 )

@@ -10,8 +10,10 @@ from packaging.specifiers import SpecifierSet
 from gcsperf.declarations.client import Client, installed
 from gcsperf.declarations.workload import Case, Workload
 from gcsperf.errors import UsageError
+from gcsperf.network import modelled
 
 GIB = 2**30
+SLOW_DAY = 3
 LIBRARIES = GIB // 4  # What each rank adds to the pages that it shares with the forkserver.
 
 
@@ -28,14 +30,28 @@ def why_not(workload: Workload, client: Client | None, case: Case) -> str | None
     return workload.why_not(case) if workload.why_not else None
 
 
-def require_memory(test: str, workload: Workload, case: Case, available: int) -> None:
-    needed = workload.memory(case) + case.ranks * LIBRARIES if workload.memory else 0
-    if needed > available:
-        lower = f"lower {workload.name}.{workload.sized_by} with --perf-set, or "
-        raise UsageError(
-            f"{test} needs about {needed / GIB:,.1f} GiB of memory and {available / GIB:.1f} GiB "
-            f"is free; {lower if workload.sized_by else ''}leave it out with -k"
-        )
+def require_memory(test: str, workload: Workload, case: Case, host: int, device: int = 0) -> None:
+    """`host` is this host's free bytes, and `device` those of each of its accelerators."""
+    on_host = workload.memory(case) + case.ranks * LIBRARIES if workload.memory else 0
+    if workload.traffic and case.options.backend != "gcs" and not case.options.endpoint:
+        on_host += workload.traffic(case).bytes_up  # The store keeps it in memory.
+    on_device = workload.device_memory(case) if workload.device_memory and device else 0
+    for needed, free, where in ((on_host, host, "this host"), (on_device, device, "each GPU")):
+        if needed > free:
+            lower = f"lower {workload.name}.{workload.sized_by} with --perf-set, or "
+            lower = lower if workload.sized_by else ""
+            raise UsageError(
+                f"{test} needs about {needed / GIB:,.1f} GiB of memory on {where}, which has "
+                f"{free / GIB:.1f} GiB free; {lower}leave it out with -k"
+            )
+
+
+def extra_time(workload: Workload, case: Case, rounds: int) -> float:
+    """The seconds to add to a trial's default deadline, on a slow day of the real service."""
+    if case.options.timeout or not workload.traffic:
+        return 0
+    networks = (modelled("gcs"), case.options.shaped_network)
+    return SLOW_DAY * (rounds + 1) * max(map(workload.traffic(case).seconds, networks))
 
 
 def available_memory() -> int:

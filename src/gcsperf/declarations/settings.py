@@ -56,6 +56,11 @@ class Settings:
             if setting.field.metadata.get("work", True) or setting.mark("names_tests")
         }
 
+    @property
+    def rounds(self) -> int:
+        marked = (f.name for f in dataclasses.fields(self.values) if f.metadata.get("rounds"))
+        return max((getattr(self.values, name) for name in marked), default=3)
+
     def portable_rounds(self, rounds: int) -> int:
         """One round tells the portable figures, unless the user or the test itself chose more."""
         marked = (f for f in dataclasses.fields(self.values) if f.metadata.get("rounds"))

@@ -1,9 +1,10 @@
 """A workload: tests that share settings, needs and a version."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Any, TypeVar
 
+from gcsperf.network import Network
 from gcsperf.options import Options
 
 T = TypeVar("T")
@@ -52,6 +53,31 @@ class Case:
 
 
 @dataclass(frozen=True)
+class Traffic:
+    """Roughly what one round does, with its set-up and its proof."""
+
+    reads: float = 0
+    writes: float = 0
+    bytes_down: float = 0
+    bytes_up: float = 0
+    compute: float = 0
+    """Seconds."""
+
+    def __add__(self, other: "Traffic") -> "Traffic":
+        return Traffic(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    def __mul__(self, times: float) -> "Traffic":
+        return Traffic(*(value * times for value in astuple(self)))
+
+    def seconds(self, network: Network) -> float:
+        """With nothing in parallel."""
+        waiting = self.reads * network.delay("download", False)
+        waiting += self.writes * network.delay("upload", False)
+        moving = ((self.bytes_down, network.read_rate), (self.bytes_up, network.write_rate))
+        return self.compute + waiting + sum(size / rate for size, rate in moving if rate)
+
+
+@dataclass(frozen=True)
 class NoSettings:
     pass
 
@@ -70,6 +96,10 @@ class Workload:
     fixtures: tuple[str, ...] = ()
     """Those that read its settings, and so make a test without its marker use them."""
     memory: Callable[[Case], float] | None = None
+    """On this host, without the store's."""
+    device_memory: Callable[[Case], float] | None = None
+    traffic: Callable[[Case], Traffic] | None = None
+    """For the deadline, a local store's memory, and the estimate of time and cost."""
     sized_by: str = ""
     """The setting to lower when `memory` is more than there is."""
     selects: Callable[[Case], bool] | None = None

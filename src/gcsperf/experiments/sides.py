@@ -110,8 +110,7 @@ def store_environment(side: Side) -> dict[str, str | None]:
 
 @contextlib.contextmanager
 def running(side: Side, arguments: Sequence[str], watched: Sequence[str]) -> Iterator[SideProcess]:
-    program = ["pytest"] if _names_tests(arguments) else ["gcsperf", "run"]
-    command = [sys.executable, "-P", "-m", *program, "-p", "no:cacheprovider"]
+    command = [*program_for(arguments), "-p", "no:cacheprovider"]
     link, theirs = Pipe()
     ours = {TURNS: str(theirs.fileno()), WATCHED: " ".join(watched)}
     ours |= {"PYTHONPATH": os.pathsep.join(side.path), "GITHUB_STEP_SUMMARY": ""}
@@ -134,6 +133,11 @@ def running(side: Side, arguments: Sequence[str], watched: Sequence[str]) -> Ite
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(CLEAN_UP_DEADLINE)
             process.kill()
+
+
+def program_for(arguments: Sequence[str]) -> list[str]:
+    program = ["pytest"] if _names_tests(arguments) else ["gcsperf", "run"]
+    return [sys.executable, "-P", "-m", *program]
 
 
 def _names_tests(arguments: Sequence[str]) -> bool:

@@ -7,13 +7,23 @@ import contextlib
 import os
 from typing import Any
 
+import msgspec
 import pytest
 
 from gcsperf import logs
 from gcsperf.errors import UsageError
 from gcsperf.experiments import TURNS, messages
 from gcsperf.options import DECLARED, load_options
-from gcsperf.plugin import configuration, hosts, judging, measuring, planning, signals, stock
+from gcsperf.plugin import (
+    configuration,
+    doctor,
+    hosts,
+    judging,
+    measuring,
+    planning,
+    signals,
+    stock,
+)
 from gcsperf.plugin.closing import Closing
 from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.plugin.resources import RESOURCES, Resources
@@ -30,6 +40,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
             group.addoption(f"--perf-{name}", action="store_const", const="true", help=help)
         else:
             group.addoption(f"--perf-{name}", metavar=name.upper(), help=help)
+    group.addoption("--perf-doctor", action="store_true", help="as `gcsperf doctor`")
     group.addoption(
         "--perf-set",
         action="append",
@@ -68,13 +79,19 @@ def pytest_configure(config: pytest.Config) -> None:
     config.add_cleanup(resources.close)
     for plugin in (planning, measuring, judging, Closing(config)):
         config.pluginmanager.register(plugin)
+    if config.option.perf_doctor:
+        config.pluginmanager.register(doctor)
     if cluster.place.size > 1:
         config.pluginmanager.register(hosts.InStep(resources))
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
-    node.workerinput["gcsperf_machine"] = node.config.stash[CONFIGURATION].run.machine
+    known = node.config.stash[CONFIGURATION]
+    node.workerinput["gcsperf_machine"] = (
+        known.run.machine,
+        msgspec.structs.astuple(known.devices),
+    )
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -22,7 +22,7 @@ from gcsperf.gate.rules.timed import BASELINE_TRIALS
 from gcsperf.options import MANIFEST_OPTIONS, Options
 from gcsperf.plugin.stock import BenchmarkOptions
 from gcsperf.ranks import accelerators
-from gcsperf.ranks.placement import Placement
+from gcsperf.ranks.placement import Placement, locate
 from gcsperf.results import machine, work
 from gcsperf.results.record import Run
 from gcsperf.results.storage import Storage
@@ -41,11 +41,14 @@ class Configuration:
     catalog: Catalog
     settings: Mapping[str, Settings]
     place: Placement
+    devices: accelerators.Accelerators
     ranks: int
     """On this host."""
     run: Run
     """As yet without rows, and with no workload's settings in its profile."""
     baselines: Baselines
+    device_fault: str
+    """Only the doctor gets this far with one."""
 
     @property
     def all_ranks(self) -> int:
@@ -75,7 +78,7 @@ CONFIGURATION = pytest.StashKey[Configuration]()
 
 def is_dry(config: pytest.Config) -> bool:
     """Such a run measures nothing, so it asks for no device and waits for no host."""
-    flags = ("collectonly", "help", "markers", "showfixtures", "version")
+    flags = ("collectonly", "help", "markers", "showfixtures", "version", "perf_doctor")
     return any(config.getoption(flag, False) for flag in flags)
 
 
@@ -88,6 +91,8 @@ def load(
 ) -> Configuration:
     declared = catalog.load()
     resolved = settings.resolve(declared.workloads.values(), options, os.environ)
+    if config.option.perf_doctor:  # It meets no other host, and checks this one's share.
+        place = replace(locate(os.environ, options.accelerator), index=0)
     if place.index == 0:
         _check_options(benchmark, options)
     else:
@@ -98,12 +103,18 @@ def load(
     else:
         runs = storage.load() if benchmark.compare or benchmark.save else []
     log.info("read %d stored run(s)", len(runs))
-    accelerator = "cpu" if is_dry(config) else options.accelerator
+    accelerator = "cpu" if is_dry(config) and not config.option.perf_doctor else options.accelerator
     # A worker is told: a TPU answers one process at a time.
-    here = getattr(config, "workerinput", {}).get("gcsperf_machine")
-    here = here or _machine(config, accelerator, place)
-    found = accelerators.Accelerators(here["accelerator"], here["accelerators"])
-    ranks = accelerators.ranks_on_host(accelerator, found, options.ranks, place)
+    here, told = getattr(config, "workerinput", {}).get("gcsperf_machine", (None, None))
+    found, fault = accelerators.Accelerators(*told or ()), ""
+    try:
+        found = found if told else accelerators.find(accelerator)
+        ranks = accelerators.ranks_on_host(accelerator, found, options.ranks, place)
+    except UsageError as error:
+        if not config.option.perf_doctor:  # Which goes on to its other checks.
+            raise
+        ranks, fault = options.ranks or 1, str(error)
+    here = here or _machine(config, found, place)
     profile = {
         "size": options.size,
         "backend": options.store,
@@ -115,11 +126,15 @@ def load(
     run = _empty_run(options, declared, here, profile)
     run = msgspec.structs.replace(run, reason=benchmark.save or "")
     baselines = Baselines(runs, run, picked)
-    return Configuration(options, benchmark, declared, resolved, place, ranks, run, baselines)
+    return Configuration(
+        options, benchmark, declared, resolved, place, found, ranks, run, baselines, fault
+    )
 
 
-def _machine(config: pytest.Config, accelerator: str, place: Placement) -> dict[str, Any]:
-    found, quota, cores = accelerators.find(accelerator), machine.cpu_quota(), len(usable_cores())
+def _machine(
+    config: pytest.Config, found: accelerators.Accelerators, place: Placement
+) -> dict[str, Any]:
+    quota, cores = machine.cpu_quota(), len(usable_cores())
     return {
         "cpu": machine.cpu_model(),
         "cores": cores,

@@ -19,7 +19,7 @@ from gcsperf.results.work import differences
 
 
 def join(config: pytest.Config, options: Options) -> Cluster:
-    if is_dry(config) or (place := locate(os.environ)).size == 1:
+    if is_dry(config) or (place := locate(os.environ, options.accelerator)).size == 1:
         return Cluster()
     if config.getoption("tx", None):
         raise UsageError(f"-n cannot be used under a launcher ({place.launcher} is set); drop it")

@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from gcsperf import figures
 from gcsperf.backends import Backend
+from gcsperf.declarations import needs
 from gcsperf.errors import WorkloadError
 from gcsperf.gate import effort, verdicts
 from gcsperf.gate.rules import timed
@@ -72,7 +73,8 @@ class Measure:
         preload = [module for each in (client, declared) if each for module in each.preload]
         reported = [f for f in known.catalog.figures.values() if f not in figures.BUILT_IN]
         few = known.settings[name].portable_rounds(rounds) if declared else rounds
-        job = trials.Job(task, bucket, options, counts, preload, reported, few)
+        extra = needs.extra_time(declared, items.case_of(item, declared), rounds) if declared else 0
+        job = trials.Job(task, bucket, options, counts, preload, reported, few, extra)
 
         def choose(so_far: Measured) -> Pass | None:
             rows = self._rows(so_far, fields, identity)

@@ -1,13 +1,13 @@
 """At collection: leave out what does not apply, refuse what could not be judged, and plan."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from pathlib import Path
 
 import pytest
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gcsperf.backends.lease import check_readable
+from gcsperf.backends.access import check_readable
 from gcsperf.declarations import needs
 from gcsperf.errors import UsageError
 from gcsperf.gate import preflight
@@ -16,6 +16,7 @@ from gcsperf.plugin import items as tests
 from gcsperf.plugin.configuration import CONFIGURATION, is_dry, is_worker
 from gcsperf.plugin.items import name_of, uses
 from gcsperf.plugin.resources import RESOURCES
+from gcsperf.ranks.accelerators import Accelerators
 from gcsperf.results import work
 from gcsperf.results.record import Run
 
@@ -60,9 +61,10 @@ def pytest_collection_modifyitems(
             if any(cluster.exchange(session.testsfailed, int)) or is_dry(config):
                 return
             hosts.require_agreement(config, planned_run(config), items)
-            notes = (*plan.notes, *_check_workloads(config, selected))
+            memory, devices = needs.available_memory(), config.stash[CONFIGURATION].devices
+            notes = [*plan.notes, *filter(None, (check_test(i, memory, devices) for i in selected))]
             config.stash[PLAN] = replace(plan, notes=tuple(dict.fromkeys(notes)))
-            _check_comparison(config, selected)
+            check_comparison(config, selected)
         if any(uses(item, "bucket") for item in selected) and not config.option.benchmark_skip:
             resources.open_shared_backend()
             with cluster.agreeing():
@@ -138,24 +140,23 @@ def _is_covered(config: pytest.Config, file: str, files_with_tests: set[Path]) -
     return any(path.is_relative_to(root) for root in roots)
 
 
-def _check_workloads(config: pytest.Config, selected: Sequence[pytest.Item]) -> Iterator[str]:
-    """Yields notes for the summary."""
-    known, available = config.stash[CONFIGURATION], needs.available_memory()
-    for item in selected:
-        tests.threshold_of(item, name_of(item))
-        if uses(item, "measure"):
-            stock.refuse_in_process_options(item, known.benchmark)
-        for workload in tests.workloads_read_by(item):
-            if refusal := known.settings[workload.name].refusal:
-                raise UsageError(refusal)
-        if own := tests.workload_of(item):
-            case = tests.case_of(item, own)
-            needs.require_memory(name_of(item), own, case, available)
-            if own.check and (note := own.check(case)):
-                yield note
+def check_test(item: pytest.Item, memory: int, devices: Accelerators) -> str | None:
+    """May return a note for the summary."""
+    known = item.config.stash[CONFIGURATION]
+    tests.threshold_of(item, name_of(item))
+    if uses(item, "measure"):
+        stock.refuse_in_process_options(item, known.benchmark)
+    for workload in tests.workloads_read_by(item):
+        if refusal := known.settings[workload.name].refusal:
+            raise UsageError(refusal)
+    if not (own := tests.workload_of(item)):
+        return None
+    case = tests.case_of(item, own)
+    needs.require_memory(name_of(item), own, case, memory, devices.memory)
+    return own.check(case) if own.check else None
 
 
-def _check_comparison(config: pytest.Config, selected: Sequence[pytest.Item]) -> None:
+def check_comparison(config: pytest.Config, selected: Sequence[pytest.Item]) -> None:
     known = config.stash[CONFIGURATION]
     benchmark, options = known.benchmark, known.options
     if (benchmark.compare or benchmark.save) and not selected:

@@ -1,12 +1,15 @@
 """SIGTERM, as from a cancelled job or a deleted pod, must clean up as Ctrl-C does."""
 
 import contextlib
+import math
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-_ENDINGS = (signal.SIGTERM, signal.SIGHUP)
+_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+ECHO = 10  # Seconds.
 
 
 @contextlib.contextmanager
@@ -20,12 +23,18 @@ def _handled(numbers: tuple[int, ...], handler: Callable[[int, Any], None]) -> I
 
 
 def ending_like_ctrl_c() -> contextlib.AbstractContextManager[None]:
+    last = -math.inf
+
     def interrupt(number: int, frame: object) -> None:
-        raise KeyboardInterrupt(signal.Signals(number).name)
+        # One sent to the process group arrives again through nox, and must not cut the clean-up.
+        nonlocal last
+        if time.monotonic() - last > ECHO:
+            last = time.monotonic()
+            raise KeyboardInterrupt(signal.Signals(number).name)
 
     return _handled(_ENDINGS, interrupt)
 
 
 def ignored() -> contextlib.AbstractContextManager[None]:
     """For the clean-up, each of whose calls has a deadline."""
-    return _handled((signal.SIGINT, *_ENDINGS), lambda number, frame: None)
+    return _handled(_ENDINGS, lambda number, frame: None)

@@ -1,10 +1,10 @@
 """Which accelerators this host has. A child process asks, so that pytest never opens one."""
 
+import contextlib
 import importlib.util
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
 
 import msgspec
 
@@ -13,32 +13,32 @@ from gcsperf.ranks.placement import TORCH, Placement
 
 DEADLINE = 300  # A TPU slice answers only when all its hosts have asked.
 CPU_RANKS = 2
-NONE_VISIBLE = "none is visible"
+DRIVERS = {"12": 525, "13": 580}  # The oldest that each major version of CUDA runs on.
 
 
-@dataclass(frozen=True)
-class Accelerators:
+class Accelerators(msgspec.Struct, frozen=True):
     model: str = "none"
     count: int = 0
+    memory: int = 0
+    """The least that any GPU has free."""
 
 
 def find(accelerator: str) -> Accelerators:
     if accelerator == "cpu":
         return Accelerators()
-    names: list[str] = []
     if accelerator == "tpu" and not importlib.util.find_spec("libtpu"):
-        cause = "libtpu is not installed"
+        found: Accelerators | str = "libtpu is not installed"
     else:
-        names, cause = _ask(accelerator)
-    if not names:
+        found = _ask(accelerator)
+    if isinstance(found, str):
         raise UsageError(
             f"--perf-accelerator={accelerator}, but no {accelerator.upper()} can be used here "
-            f"({cause}); run on a machine with one and with gcsperf[{accelerator}] installed"
+            f"({found}); run on a machine with one and with gcsperf[{accelerator}] installed"
         )
-    return Accelerators(" + ".join(sorted(set(names))), len(names))
+    return found
 
 
-def _ask(accelerator: str) -> tuple[list[str], str]:
+def _ask(accelerator: str) -> Accelerators | str:
     try:
         answer = subprocess.run(
             [sys.executable, "-P", "-m", __name__, accelerator],
@@ -49,22 +49,45 @@ def _ask(accelerator: str) -> tuple[list[str], str]:
         )
     except subprocess.SubprocessError as error:
         is_late = isinstance(error, subprocess.TimeoutExpired)
-        return [], f"it did not answer within {DEADLINE} s" if is_late else "asking for it crashed"
-    return msgspec.json.decode(answer.stdout.splitlines()[-1], type=tuple[list[str], str])
+        return f"it did not answer within {DEADLINE} s" if is_late else "asking for it crashed"
+    found: Accelerators | str = msgspec.json.decode(
+        answer.stdout.splitlines()[-1], type=Accelerators | str
+    )
+    return found
 
 
-def _answer(accelerator: str) -> tuple[list[str], str]:
+def _answer(accelerator: str) -> Accelerators | str:
     try:
         if accelerator == "tpu":
             import jax
 
-            return [chip.device_kind for chip in jax.local_devices(backend="tpu")], NONE_VISIBLE
-        from torch import cuda
+            names, free = [chip.device_kind for chip in jax.local_devices(backend="tpu")], [0]
+        else:
+            import torch
 
-        cuda.init()
-        return [cuda.get_device_name(n) for n in range(cuda.device_count())], NONE_VISIBLE
+            if not torch.cuda.is_available() and (why := driver_problem(torch.version.cuda or "")):
+                return why
+            torch.cuda.init()
+            names = [torch.cuda.get_device_name(n) for n in range(torch.cuda.device_count())]
+            free = [torch.cuda.mem_get_info(n)[0] for n in range(len(names))]
     except Exception as error:
-        return [], headline(error)
+        return headline(error)
+    if not names:
+        return "none is visible"
+    return Accelerators(" + ".join(sorted(set(names))), len(names), min(free))
+
+
+def driver_problem(cuda: str) -> str | None:
+    """torch itself would say only that the driver is too old, and only in a warning."""
+    query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+    with contextlib.suppress(OSError, subprocess.SubprocessError, ValueError, IndexError):
+        driver = subprocess.check_output(query, text=True, timeout=20).split()[0]
+        if int(driver.partition(".")[0]) < (needed := DRIVERS.get(cuda.partition(".")[0], 0)):
+            return (
+                f"torch is built for CUDA {cuda}, which needs driver {needed}, and this host has "
+                f"{driver}: upgrade the driver, or install torch and JAX for an older CUDA"
+            )
+    return None
 
 
 def ranks_on_host(

@@ -34,7 +34,7 @@ class Cluster:
         self.first_address = self.own_address = "127.0.0.1"
         self.lost = ""
         """Why the cluster has fallen apart, once it has."""
-        self._patience = deadline + IMPORTING
+        self.allow(deadline)
         peers = range(1, place.size) if self.is_first else [0]
         self._inbox: dict[int, deque[Message]] = {peer: deque() for peer in peers}
         self._silence = dict.fromkeys(peers, 0)
@@ -48,6 +48,10 @@ class Cluster:
                 raise
             threading.Thread(target=self._beat, daemon=True).start()
             log.info("%s has met %d others", place.name(place.index), place.size - 1)
+
+    def allow(self, deadline: float) -> None:
+        """How long a trial may keep another host busy."""
+        self._patience = deadline + IMPORTING
 
     def _admit(self, deadline: float) -> None:
         place, give_up, refusal = self.place, time.monotonic() + deadline, ""

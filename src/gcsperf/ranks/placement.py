@@ -45,7 +45,7 @@ def is_launcher_variable(name: str) -> bool:
     return name in (*TORCH, *JOBSET) or bool(_OTHERS.fullmatch(name))
 
 
-def locate(environ: Mapping[str, str]) -> Placement:
+def locate(environ: Mapping[str, str], accelerator: str = "cpu") -> Placement:
     given = {name: value for name, value in environ.items() if value}
     if "COORDINATOR_ADDRESS" in given and "JOB_COMPLETION_INDEX" in given:
         given.setdefault("NODE_RANK", given["JOB_COMPLETION_INDEX"])
@@ -60,7 +60,7 @@ def locate(environ: Mapping[str, str]) -> Placement:
                     f"{' and '.join(present)} is set without {' and '.join(absent)}; "
                     f"set all of {', '.join(partial)} for many hosts, or none for one"
                 )
-        return Placement()
+        return _in_tpu_slice(given) if accelerator == "tpu" else Placement()
 
     def number(name: str, least: int = 1) -> int:
         return parse_value(parsing.at_least(least), given[name], name)
@@ -77,6 +77,21 @@ def locate(environ: Mapping[str, str]) -> Placement:
     restarts = given.get("TORCHELASTIC_RESTART_COUNT", "0")
     has_agent = given.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
     return Placement(index, size, per_host, address, port, names[0], ranks, has_agent, restarts)
+
+
+def _in_tpu_slice(given: Mapping[str, str]) -> Placement:
+    """GKE sets these in each pod of a slice. The ranks inherit them, since libtpu needs them."""
+    source = "TPU_PROCESS_ADDRESSES" if "TPU_PROCESS_ADDRESSES" in given else "TPU_WORKER_HOSTNAMES"
+    if given.get("MEGASCALE_NUM_SLICES", "1") != "1":
+        raise UsageError(f"several TPU slices need {', '.join(JOBSET)}, counted over all of them")
+    if len(hosts := given.get(source, "").strip(",").split(",")) == 1:
+        return Placement()
+    index = parse_value(parsing.at_least(0), given.get("TPU_WORKER_ID", ""), "TPU_WORKER_ID")
+    if index >= len(hosts):
+        raise UsageError(f"TPU_WORKER_ID={index}, but {source} names {len(hosts)} hosts")
+    address, _ = parse_value(_split, hosts[0], source)  # Any port there is libtpu's.
+    port = parse_value(_port, given.get("MASTER_PORT", DEFAULT_PORT), "MASTER_PORT")
+    return Placement(index, len(hosts), 1, address, port, source)
 
 
 def _split(text: str) -> tuple[str, int | None]:

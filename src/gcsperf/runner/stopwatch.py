@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gcsperf import clock
-from gcsperf.backends import ledger
+from gcsperf.backends import credentials, ledger
 from gcsperf.declarations.figure import Figure
 from gcsperf.parsing import Location
 from gcsperf.ranks import workers
@@ -92,6 +92,7 @@ class Rank:
     def rounds(self) -> Iterator["Round"]:
         """A warm-up, which is not recorded, and then the rounds."""
         for index in range(WARM_UP, self._task.rounds + 1):
+            credentials.sign_in()
             if self._task.reset:
                 self._task.reset()
             current = Round(self, index, is_last=index == self._task.rounds)
@@ -118,6 +119,7 @@ class Round:
         self._reading = messages.Reading()
         self.name = round_name(index)
         self.is_last = is_last
+        self.is_warm_up = index == WARM_UP
 
     @property
     def folder(self) -> Location:
@@ -181,6 +183,7 @@ class Round:
 
 def run_task(link: Connection, index: int, task: Task, site: Site) -> messages.Finished:
     ledger.install()
+    credentials.sign_in()
     for patch in task.patches:
         apply_once(patch)
     workload = task.workload

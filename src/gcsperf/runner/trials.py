@@ -43,6 +43,7 @@ class Job:
     figures: Sequence[Figure] = ()
     """Those that are gated if the workload reports them."""
     portable_rounds: int = 1
+    extra_time: float = 0
 
 
 def measure(
@@ -57,6 +58,7 @@ def measure(
         if place.size > 1:
             measured.unclocked = "the virtual clock does not run under a launcher"
         measured.network = "" if measured.unclocked else job.options.modelled_network
+    cluster.allow(job.options.deadline + job.extra_time)
     prepared = None
     while kind := cluster.decided(choose(measured) if cluster.is_first else None, Pass | None):
         if kind != prepared and job.task.group.share(place.index, place.size):
@@ -110,7 +112,9 @@ def _run_trial(
         meeting = Rendezvous(hosts, cluster.first_address, port, cluster.own_address, shared)
         site = Site(folder, scratch, meeting, kind is Pass.PORTABLE, clock_url)
         own = {index: (index, task, site) for index in task.group.share(place.index, place.size)}
-        ranks = stack.enter_context(launcher.start(run_task, own, options.deadline, watch))
+        ranks = stack.enter_context(
+            launcher.start(run_task, own, options.deadline + job.extra_time, watch)
+        )
         try:
             rounds = _conduct(job, ranks, cluster, site, start, measured)
         except WorkloadError as error:

@@ -2,13 +2,12 @@
 
 import json
 import re
-from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from aiohttp import web
 
-from gcsperf.store.objects import ApiError, Buckets, Content, Object
+from gcsperf.store.objects import ApiError, Buckets, Content, Object, timestamp
 from gcsperf.store.wire import Wire
 
 BUCKET = "/storage/v1/b/{bucket}"
@@ -45,15 +44,15 @@ class ObjectApi:
         return self._buckets.get(match["bucket"], match["name"], request.query)
 
     async def create_bucket(self, request: web.Request) -> web.Response:
-        name = (await request.json())["name"]
+        name = (settings := await request.json())["name"]
         if name in self._buckets.objects:
             raise ApiError(409, "The requested bucket name is not available.")
-        self._buckets.objects[name] = {}
-        return web.json_response(_bucket_resource(name))
+        self._buckets.objects[name], self._buckets.settings[name] = {}, settings
+        return web.json_response(_bucket_resource(name) | settings)
 
     async def get_bucket(self, request: web.Request) -> web.Response:
-        self._buckets.bucket(request.match_info["bucket"])
-        return web.json_response(_bucket_resource(request.match_info["bucket"]))
+        self._buckets.bucket(name := request.match_info["bucket"])
+        return web.json_response(_bucket_resource(name) | self._buckets.settings.get(name, {}))
 
     async def list_objects(self, request: web.Request) -> web.Response:
         return web.json_response(self._buckets.page(request.match_info["bucket"], request.query))
@@ -87,6 +86,7 @@ class ObjectApi:
         merged = resource.get("metadata", {}) | changes
         resource["metadata"] = {key: value for key, value in merged.items() if value is not None}
         resource["metageneration"] = str(int(resource["metageneration"]) + 1)
+        resource["updated"] = timestamp()
         return web.json_response(resource)
 
     async def delete(self, request: web.Request) -> web.Response:
@@ -108,7 +108,9 @@ class ObjectApi:
 
     async def copy(self, request: web.Request) -> web.Response:
         match = request.match_info
-        source = self._buckets.get(match["bucket"], match["name"], {})
+        of_source = {k.replace("Source", ""): v for k, v in request.query.items() if "Source" in k}
+        of_source["generation"] = request.query.get("sourceGeneration", "0")
+        source = self._buckets.get(match["bucket"], match["name"], of_source)
         bucket = match.get("to_bucket", match["bucket"])
         if match["verb"] == "moveTo" and match["to"] == match["name"]:
             raise ApiError(400, "Source and destination object names must be different.")
@@ -156,7 +158,7 @@ async def storage_layout(request: web.Request) -> web.Response:
     return web.json_response({"kind": "storage#storageLayout", **layout})
 
 
-def _bucket_resource(name: str) -> Mapping[str, Any]:
+def _bucket_resource(name: str) -> dict[str, Any]:
     return {"kind": "storage#bucket", "id": name, "name": name, "storageClass": "STANDARD"}
 
 

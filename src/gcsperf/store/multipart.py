@@ -64,6 +64,8 @@ class MultipartApi:
         manifest = ElementTree.fromstring(await self._wire.receive_all(request))
         upload = self._upload(request)
         parts = [upload.parts[int(n.text or "")] for n in manifest.findall(".//{*}PartNumber")]
+        if not parts:
+            raise ApiError(400, "MalformedCompleteMultipartUploadRequest: it lists no part")
         if any(part.size < MIN_PART for part in parts[:-1]):
             raise ApiError(400, "EntityTooSmall: a part that is not the last is under 5 MiB")
         content = Content(piece for part in parts for piece in part.pieces)

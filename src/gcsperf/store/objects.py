@@ -10,6 +10,8 @@ from typing import Any
 
 import google_crc32c
 
+from gcsperf.store.query import glob
+
 # Hashing a checkpoint with MD5 would be most of the store's CPU. Clients verify with CRC32C,
 # and Cloud Storage's own composite and multipart objects have no MD5 either.
 MD5_LIMIT = 2**20
@@ -78,6 +80,8 @@ class Object:
 @dataclass
 class Buckets:
     objects: dict[str, dict[str, Object]] = field(default_factory=dict)
+    settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """What each bucket was made with. Only its storage class has any effect."""
     _generations: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
     def bucket(self, name: str) -> dict[str, Object]:
@@ -95,9 +99,14 @@ class Buckets:
 
     def check(self, bucket: str, name: str, query: Mapping[str, str]) -> None:
         found = self.bucket(bucket).get(name)
-        generation = found.resource["generation"] if found else "0"
-        if query.get("ifGenerationMatch", generation) != generation:
-            raise ApiError(412, "At least one of the pre-conditions you specified did not hold.")
+        for key in ("generation", "metageneration"):
+            actual = found.resource[key] if found else "0"
+            if query.get(f"if{key.title()}Match", actual) != actual:
+                raise ApiError(
+                    412, "At least one of the pre-conditions you specified did not hold."
+                )
+            if query.get(f"if{key.title()}NotMatch") == actual:
+                raise ApiError(304, "Not Modified")
 
     def put(
         self,
@@ -123,7 +132,7 @@ class Buckets:
             "generation": generation,
             "metageneration": "1",
             "etag": generation,
-            "storageClass": "STANDARD",
+            "storageClass": self.settings.get(bucket, {}).get("storageClass", "STANDARD"),
             "contentType": given.get("contentType") or "application/octet-stream",
             "timeCreated": now,
             "updated": now,
@@ -150,6 +159,8 @@ class Buckets:
             return prefix + head + found
 
         names = (n for n in objects if n.startswith(prefix) and start <= n and (not end or n < end))
+        if pattern := query.get("matchGlob"):
+            names = (n for n in list(names) if glob(pattern).fullmatch(n))
         entries = sorted(entry for entry in set(map(entry_of, names)) if entry > after)
         shown = entries[: min(int(query.get("maxResults") or 0) or 1000, 1000)]
         folders = {e for e in shown if delimiter and e[len(prefix) :].endswith(delimiter)}

@@ -79,12 +79,15 @@ class UploadApi:
         if not match or int(match[1] or 0) > content.size:
             raise ApiError(400, f"Invalid Content-Range: {header}")
         start = int(match[1] or content.size)
-        if match[2] != str(start + size) and size % CHUNK_MULTIPLE:
-            raise ApiError(400, "A chunk that is not the last must be a multiple of 256 KiB.")
+        if match[2] != str(start + size):  # Not the last: only whole multiples are kept.
+            if 0 < size < CHUNK_MULTIPLE:
+                raise ApiError(400, "A chunk that is not the last must have 256 KiB or more.")
+            size -= size % CHUNK_MULTIPLE
         held = content.size - start  # A retried chunk overlaps what has arrived.
         for piece in pieces:
-            content.append(piece[max(held, 0) :])
-            held -= len(piece)
+            if kept := piece[max(held, 0) : max(size, 0)]:
+                content.append(kept)
+            held, size = held - len(piece), size - len(piece)
         if match[2] != str(content.size):
             return _incomplete(request, content.size)
         content.verify(claimed_hashes(request))

@@ -11,7 +11,7 @@ from aiohttp import ClientError, web
 from aiohttp.typedefs import Handler
 
 from gcsperf.network import Network, modelled, parse_network
-from gcsperf.store import ADMIN_HEADER, CONTROL
+from gcsperf.store import ADMIN_HEADER, CONTROL, query
 from gcsperf.store.control import Start, Tally
 from gcsperf.store.faults import STALL_SECONDS, Faults
 from gcsperf.store.kinds import empty_counts, kind_of
@@ -126,9 +126,16 @@ class Wire:
             if fault == "reset" and request["kind"] != "download":
                 await request.content.readany()
                 _reset(request)
+            if name := query.unknown(request.query):
+                raise ApiError(501, f"This store does not implement the parameter {name}.")
             return await handler(request)
         except ApiError as error:
-            return web.json_response(error.as_json(), status=error.status)
+            is_bare = error.status == 304
+            return (
+                web.Response(status=304)
+                if is_bare
+                else web.json_response(error.as_json(), status=error.status)
+            )
         except web.HTTPException as error:
             return web.json_response(
                 ApiError(error.status, error.reason).as_json(), status=error.status

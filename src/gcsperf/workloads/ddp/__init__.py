@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from gcsperf import UsageError, Workload, parsing, setting
+from gcsperf import Traffic, UsageError, Workload, parsing, setting
 from gcsperf.clients import gcsfuse
 from gcsperf.declarations.workload import Case
 from gcsperf.parsing import count
@@ -62,6 +62,11 @@ class Storage:
     mount: Path | None = field(default=None, metadata=NOT_WORK)
 
 
+def _traffic(case: Case) -> Traffic:
+    epochs, samples = case.settings.epochs, case.settings.samples
+    return Traffic(epochs + 5, 3 * epochs + 3, 1e5, epochs * 4e4, compute=epochs * samples / 1e5)
+
+
 def _why_not(case: Case) -> str | None:
     storage, options = case.params.get("storage"), case.options
     if case.is_launched and (storage, case.params.get("ranks")) == ("local", "multi"):
@@ -88,6 +93,8 @@ WORKLOAD = Workload(
     preload=("torch._dynamo",),
     fixtures=("mnist",),
     memory=lambda case: 4 * case.ranks * case.settings.samples * 784 * FP32,
+    device_memory=lambda case: 2 * case.settings.samples * 784 * FP32,
+    traffic=_traffic,
     sized_by="samples",
     why_not=_why_not,
     check=_check,

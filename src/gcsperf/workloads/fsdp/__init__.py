@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from gcsperf import UsageError, Workload, parsing, setting
+from gcsperf import Traffic, UsageError, Workload, parsing, setting
 from gcsperf.declarations.workload import Case
 from gcsperf.parsing import count
 from gcsperf.workloads.common.transformer import Transformer, check_text
@@ -49,9 +49,21 @@ class Settings:
 
 
 def _memory(case: Case) -> float:
+    return 8 * _size(case) * case.ranks
+
+
+def _size(case: Case) -> int:
+    return Transformer(case.settings.num_layers, case.settings.vocabulary).size
+
+
+def _traffic(case: Case) -> Traffic:
     own: Settings = case.settings
-    saves = max(own.max_steps // own.steps_per_save, 1)
-    return Transformer(own.num_layers, own.vocabulary).size * (8 * case.ranks + saves)
+    # With no limit, an epoch has a step for each 35 words of about 63 times the vocabulary.
+    epoch = 1.8 * own.vocabulary / (case.ranks * case.hosts)
+    steps = own.max_steps if own.max_steps > 0 else own.max_epochs * epoch
+    saves, size = max(steps // own.steps_per_save, 1), _size(case)
+    compute = steps * own.simulated_workload_duration
+    return Traffic(15 * saves, 15 * saves, 2 * size, saves * size, compute)
 
 
 def _check(case: Case) -> str | None:
@@ -76,6 +88,8 @@ WORKLOAD = Workload(
     has_workers=True,
     fixtures=("fsdp_model",),
     memory=_memory,
+    device_memory=lambda case: 4 * _size(case),  # Gathered whole, with its gradients.
+    traffic=_traffic,
     sized_by="num_layers",
     selects=lambda case: case.settings.use_async in (None, case.params.get("mode") == "async"),
     check=_check,

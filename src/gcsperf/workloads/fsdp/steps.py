@@ -115,7 +115,7 @@ def fit(rank: Rank, model: Transformer, client: str, mode: str, settings: Settin
             devices=rank.size // rank.hosts,
             num_nodes=rank.hosts,
             strategy=strategy,
-            callbacks=[saver, kept],
+            callbacks=[saver, kept] if round.is_warm_up else [saver],  # Copying is the proof's.
             min_epochs=settings.min_epochs,
             max_epochs=settings.max_epochs,
             max_steps=settings.max_steps if settings.max_steps > 0 else -1,
@@ -130,7 +130,8 @@ def fit(rank: Rank, model: Transformer, client: str, mode: str, settings: Settin
         require(steps, "the fit ended before its first checkpoint; lower steps_per_save")
         names = [f"{step:06}.ckpt" for step in steps]
         round.moved(_require_complete(round.folder, names))
-        _require_restores(round.folder / names[-1], strategy, kept.shards)
+        if round.is_warm_up:
+            _require_restores(round.folder / names[-1], strategy, kept.shards)
 
 
 def _require_complete(folder: Location, names: list[str]) -> int:

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from gcsperf import Workload, parsing, setting
+from gcsperf import Traffic, Workload, parsing, setting
 from gcsperf.backends import Backend
 from gcsperf.declarations.workload import Case
 from gcsperf.parsing import Location, count
 from gcsperf.workloads.common import NOT_WORK, SYNTHETIC, SYNTHETIC_NOTE
 
+ROW_BYTES = 16 * 1024
 COLUMNS = ["outputs", "image_base64_str"]
 
 
@@ -56,7 +57,15 @@ def recipe(own: Settings, bucket: Backend) -> Parquet:
 def _memory(case: Case) -> float:
     own: Settings = case.settings
     readers = min(case.ranks * own.data_loader_num_workers, own.files)
-    return (2 * own.files + 6 * readers) * own.file_mib * 2**20
+    return (own.files / case.hosts + 6 * readers) * own.file_mib * 2**20
+
+
+def _traffic(case: Case) -> Traffic:
+    own: Settings = case.settings
+    size = own.files * own.file_mib * 2**20
+    steps = own.epochs * size / ROW_BYTES / own.local_batch_size / (case.ranks * case.hosts)
+    files = own.epochs * own.files
+    return Traffic(files, files, own.epochs * size, size, steps * own.per_step_interval)
 
 
 WORKLOAD = Workload(
@@ -66,6 +75,7 @@ WORKLOAD = Workload(
     has_workers=True,
     fixtures=("parquet",),
     memory=_memory,
+    traffic=_traffic,
     sized_by="files",
     check=lambda case: None if case.settings.parquet_url else SYNTHETIC_NOTE,
     check_store=lambda case, bucket: recipe(case.settings, bucket),

@@ -2,26 +2,27 @@
 
 import base64
 import hashlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import gcsfs
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 from torch.utils.data import IterableDataset, get_worker_info
 
-from gcsperf.backends import ledger
+from gcsperf.backends import credentials, ledger
 from gcsperf.parsing import Location
 from gcsperf.workloads.common import SEED
 from gcsperf.workloads.common.objects import project
-from gcsperf.workloads.jax_loader import COLUMNS
-
-ROW_BYTES = 16 * 1024
+from gcsperf.workloads.jax_loader import COLUMNS, ROW_BYTES
 
 Row = dict[str, Any]
 
-ledger.install()  # For the loader workers, which are not forked from their rank.
+# For the loader workers, which are not forked from their rank.
+ledger.install()
+credentials.sign_in()
 
 
 def generate(number: int, size: int) -> bytes:
@@ -41,6 +42,13 @@ def parse(data: bytes) -> list[Row]:
     return list(table.to_pylist())
 
 
+def pixels(batch: Sequence[Row]) -> NDArray[np.uint8]:
+    """What a step would get of a batch: its last column, padded to rows of one length."""
+    values = [next(reversed(row.values())) for row in batch]
+    encoded = [value if isinstance(value, bytes) else str(value).encode() for value in values]
+    return np.array(encoded, dtype=bytes).view(np.uint8).reshape(len(batch), -1)
+
+
 def digest(row: Row) -> bytes:
     parts = (value if isinstance(value, str) else repr(value) for value in map(row.get, COLUMNS))
     return hashlib.sha1("\0".join(parts).encode(), usedforsecurity=False).digest()[:8]
@@ -51,12 +59,12 @@ class GcsfsRows(IterableDataset[Row]):
 
     def __init__(self, folder: Location, share: Collection[str]) -> None:
         wanted = {f"{folder.bucket}/{folder.folder}{name}" for name in share}
-        self._paths = sorted(wanted.intersection(gcsfs.GCSFileSystem().find(str(folder))))
+        self.names = sorted(wanted.intersection(gcsfs.GCSFileSystem().find(str(folder))))
 
     def __iter__(self) -> Iterator[Row]:
         worker = get_worker_info()
         fs = gcsfs.GCSFileSystem()
-        for path in self._paths[worker.id :: worker.num_workers] if worker else self._paths:
+        for path in self.names[worker.id :: worker.num_workers] if worker else self.names:
             yield from parse(fs.cat_file(path))
 
 
@@ -78,6 +86,7 @@ class DatafluxRows(IterableDataset[Row]):
         # Dataflux splits by loader worker, but not by host.
         wanted = {folder.folder + name for name in share}
         self._files.objects = [item for item in self._files.objects if item[0] in wanted]
+        self.names = [name for name, _ in self._files.objects]
         self._composites = composites
 
     def __iter__(self) -> Iterator[Row]:

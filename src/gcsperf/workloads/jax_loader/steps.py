@@ -2,16 +2,19 @@
 
 import math
 import multiprocessing
+import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+import jax
 import numpy as np
 from jax.experimental import multihost_utils
 from torch.utils.data import DataLoader
 
 from gcsperf import clock, require
+from gcsperf.backends import ledger
 from gcsperf.parsing import Location
 from gcsperf.runner.stopwatch import Rank, Round
 from gcsperf.workloads.common import objects
@@ -23,28 +26,59 @@ class _Epoch:
     waits: list[clock.Seconds] = field(default_factory=list)
     steps: list[float] = field(default_factory=list)
     rows: Counter[bytes] = field(default_factory=Counter)
+    delivered: int = 0
     seconds: float = 0
     waiting: clock.Seconds = clock.Seconds(0, 0)
     is_whole: bool = False
 
 
-def stream(rank: Rank, data: Parquet, client: str, workers: int, settings: Settings) -> None:
-    if client not in ("gcsfs", "dataflux"):
-        raise ValueError(f"this workload has no variant for the client {client}")
-    # Forking beside JAX's threads can deadlock, and Dataflux's listing starts a process too.
+def list_objects(rank: Rank, data: Parquet, client: str) -> None:
+    """What comes before a loader's first step."""
+    _use_forkserver(workers=0)
+    folder = data.folder or rank.folder / "data"
+    names = data.names or tuple(map(_name, range(data.objects)))
+    for name in () if data.folder else names:
+        objects.write(folder / name, b"PAR1")
+    for round in rank.rounds():
+        with round.timed():
+            rows = _rows(client, folder, names, None)
+        require(
+            len(rows.names) == len(names), f"it found {len(rows.names)} of {len(names)} objects"
+        )
+
+
+def _name(number: int) -> str:
+    return f"part-{number:05}.parquet"
+
+
+def _use_forkserver(workers: int) -> None:
+    """Forking beside JAX's threads can deadlock, and Dataflux's listing starts a process too."""
     multiprocessing.set_start_method("forkserver", force=True)
     preload = [parquet.__name__, "dataflux_pytorch.dataflux_iterable_dataset"]
-    multiprocessing.set_forkserver_preload(preload if workers else ["dataflux_core"])
+    is_real = (
+        ledger.FILE_VARIABLE in os.environ
+    )  # Then the listing's process must count its requests.
+    multiprocessing.set_forkserver_preload(preload if workers or is_real else ["dataflux_core"])
+
+
+def _rows(
+    client: str, folder: Location, share: Collection[str], composites: Location | None
+) -> parquet.GcsfsRows | parquet.DatafluxRows:
+    if client == "gcsfs":
+        return parquet.GcsfsRows(folder, share)
+    if client == "dataflux":
+        return parquet.DatafluxRows(folder, share, composites)
+    raise ValueError(f"this workload has no variant for the client {client}")
+
+
+def stream(rank: Rank, data: Parquet, client: str, workers: int, settings: Settings) -> None:
+    _use_forkserver(workers)
     folder = data.folder or rank.folder / "data"
     share = _prepare(rank, data, folder)
     expected = _sum(rank.gather(_sum(share.values())))
     for round in rank.rounds():
         began = clock.now()
-        rows = (
-            parquet.GcsfsRows(folder, share)
-            if client == "gcsfs"
-            else parquet.DatafluxRows(folder, share, None if data.folder else round.folder)
-        )
+        rows = _rows(client, folder, share, None if data.folder else round.folder)
         loader = DataLoader(
             rows,
             batch_size=settings.local_batch_size,
@@ -57,7 +91,7 @@ def stream(rank: Rank, data: Parquet, client: str, workers: int, settings: Setti
             began = clock.now()
             epochs = _loop(rank, round, loader, settings)
             seconds = float(clock.now() - began)
-        delivered = sum(_require_each_row_once(rank, epoch, expected) for epoch in epochs)
+        delivered = sum(_require_each_row_once(rank, round, epoch, expected) for epoch in epochs)
         _report(rank, round, epochs, delivered, seconds)
         round.moved(data.size * delivered // expected.total())
         if settings.gcs_metrics_bucket and round.is_last:
@@ -72,7 +106,7 @@ def _prepare(rank: Rank, data: Parquet, folder: Location) -> dict[str, Counter[b
             content = objects.read(folder / (name := data.names[number]))
         else:
             content = parquet.generate(number, data.size // data.objects)
-            objects.write(folder / (name := f"part-{number:05}.parquet"), content)
+            objects.write(folder / (name := _name(number)), content)
         share[name] = Counter(map(parquet.digest, parquet.parse(content)))
     return share
 
@@ -93,7 +127,11 @@ def _loop(rank: Rank, round: Round, loader: DataLoader[Any], settings: Settings)
             if not multihost_utils.process_allgather(np.array(batch is not None)).any():
                 epoch.is_whole = True
                 break
-            epoch.rows.update(map(parquet.digest, batch or ()))
+            if batch:
+                jax.device_put(parquet.pixels(batch)).block_until_ready()
+                epoch.delivered += len(batch)
+                if round.is_warm_up:  # Hashing every row is the proof's work, not the loader's.
+                    epoch.rows.update(map(parquet.digest, batch))
             if rank.index == 0:
                 clock.compute(settings.per_step_interval - (clock.now() - began))
             multihost_utils.sync_global_devices("step")
@@ -110,7 +148,16 @@ def _sum(counters: Iterable[Counter[bytes]]) -> Counter[bytes]:
     return Counter(row for counter in counters for row in counter.elements())
 
 
-def _require_each_row_once(rank: Rank, epoch: _Epoch, expected: Counter[bytes]) -> int:
+def _require_each_row_once(
+    rank: Rank, round: Round, epoch: _Epoch, expected: Counter[bytes]
+) -> int:
+    if not round.is_warm_up:
+        rows = sum(rank.gather(epoch.delivered))
+        require(
+            rows == expected.total() or not epoch.is_whole,
+            f"{rows} of {expected.total()} rows came",
+        )
+        return rows
     seen = _sum(rank.gather(epoch.rows))
     lost = (expected - seen).total() if epoch.is_whole else 0
     extra = (seen - expected).total()

@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from gcsperf.backends.access import check_readable
 from gcsperf.backends.admin import Admin, StoreError
-from gcsperf.backends.lease import check_readable
 from gcsperf.errors import UsageError
 from gcsperf.parsing import Location
 from gcsperf.workloads.jax_loader import COLUMNS, Parquet

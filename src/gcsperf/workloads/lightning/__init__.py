@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from gcsperf import UsageError, Workload, parsing, setting
+from gcsperf import Traffic, UsageError, Workload, parsing, setting
 from gcsperf.declarations.workload import Case
 from gcsperf.parsing import count
 from gcsperf.workloads.common.transformer import Transformer, check_text
@@ -35,8 +35,16 @@ class Settings:
 
 
 def _memory(case: Case) -> float:
-    """For the state, the clients' buffers, the proof's copy and the store's own."""
-    return 7.5 * Transformer(case.params.get("layers", 1), case.settings.vocabulary).size
+    """For the state, the clients' buffers and the proof's copy."""
+    return 6.5 * Transformer(case.params.get("layers", 1), case.settings.vocabulary).size
+
+
+def _traffic(case: Case) -> Traffic:
+    depth = case.params.get("layers", 1)
+    size = Transformer(depth, case.settings.vocabulary).size
+    # gcsfs loads each of a layer's 30 tensors in two requests.
+    reads = 60 * depth + 30 if case.params.get("client") == "gcsfs" else 3
+    return Traffic(reads, 3 + size / 32e6, size, size)
 
 
 def _check(case: Case) -> str | None:
@@ -54,6 +62,7 @@ WORKLOAD = Workload(
     preload=("torch._dynamo",),  # An optimizer imports it on first use: 2 s in every trial.
     fixtures=("lightning_model",),
     memory=_memory,
+    traffic=_traffic,
     sized_by="layers",
     check=_check,
 )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from gcsperf import Workload, parsing, setting
+from gcsperf import Traffic, Workload, parsing, setting
 from gcsperf.declarations.workload import Case
 from gcsperf.workloads.llama.shapes import LLAMAS
 
@@ -24,12 +24,23 @@ class Settings:
     )
 
 
-def _memory(case: Case) -> float:
-    """For the state, the clients' buffers, the proof's copy and the store's own."""
+def _sizes(case: Case) -> tuple[int, int]:
+    """Of the whole state, and of the largest share, which is rank 0's."""
     model = LLAMAS[case.settings.model].scaled(case.settings.scale)
     optimizer = case.params.get("optimizer", "adamw")
-    held = sum(model.size(optimizer, rank, case.ranks) for rank in range(case.ranks))
-    return 4.5 * held + model.size(optimizer)
+    return model.size(optimizer), model.size(optimizer, 0, case.ranks * case.hosts)
+
+
+def _memory(case: Case) -> float:
+    """For the state, the clients' buffers and the proof's copy."""
+    return 4.5 * _sizes(case)[1] * case.ranks
+
+
+def _traffic(case: Case) -> Traffic:
+    model = LLAMAS[case.settings.model].scaled(case.settings.scale)
+    tensors, whole = len(model.shapes(case.params.get("optimizer", "adamw"))), _sizes(case)[0]
+    reads = 12 * tensors if case.params.get("client") == "gcsfs" else 10
+    return Traffic(reads, 10 + whole / 32e6, 2 * whole, whole)
 
 
 WORKLOAD = Workload(
@@ -37,6 +48,8 @@ WORKLOAD = Workload(
     Settings,
     fixtures=("llama_model",),
     memory=_memory,
+    device_memory=lambda case: 2 * _sizes(case)[1],  # The state, and the one loaded.
+    traffic=_traffic,
     sized_by="scale",
     selects=lambda case: case.settings.optimizer in (None, case.params.get("optimizer")),
 )

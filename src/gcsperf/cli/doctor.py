@@ -1,0 +1,12 @@
+"""Check what a run with these options will need, and give the fix for each failure."""
+
+import os
+import sys
+from typing import NoReturn
+
+from gcsperf.experiments.sides import program_for
+
+
+def main(arguments: list[str]) -> NoReturn:
+    quiet = ["-qq", "--no-header", "-p", "no:cacheprovider"]
+    os.execv(sys.executable, [*program_for(arguments), *arguments, "--perf-doctor", *quiet])

@@ -1,0 +1,121 @@
+"""`gcsperf doctor`: a run that collects its tests, makes every check, and measures nothing."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+import pytest
+
+from gcsperf import prices
+from gcsperf.backends import access, buckets, gcs
+from gcsperf.backends.buckets import Check
+from gcsperf.backends.lease import RUNS
+from gcsperf.declarations import needs
+from gcsperf.declarations.workload import Traffic
+from gcsperf.errors import COULD_NOT_JUDGE, UsageError, WorkloadError
+from gcsperf.gate.rules import steady, timed
+from gcsperf.network import modelled
+from gcsperf.plugin import items as tests
+from gcsperf.plugin.configuration import CONFIGURATION, Configuration
+from gcsperf.plugin.planning import PLAN, check_comparison, check_test
+from gcsperf.plugin.resources import RESOURCES
+from gcsperf.report import terminal, units
+
+_HAS_FAILED = pytest.StashKey[bool]()
+STARTING = 2  # Seconds to start a trial's ranks and build their state.
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtestloop(session: pytest.Session) -> bool | None:
+    if session.testsfailed:  # pytest is about to end with the collection error.
+        return None
+    config, selected = session.config, [i for i in session.items if tests.uses(i, "measure")]
+    known = config.stash[CONFIGURATION]
+    checks = [_devices(known), *_tests(config, selected), *_store(config, selected)]
+    checks += [Check("warning", note) for note in config.stash[PLAN].notes]
+    checks.append(Check("ok", _estimate(known, selected)))
+    reporter = config.pluginmanager.getplugin("terminalreporter")
+    for check in dict.fromkeys(checks):
+        first, *rest = terminal.wrap([check.text], indent=9)
+        reporter.write_line("\n".join([f"{check.level:<9}{first.lstrip()}", *rest]))
+    config.stash[_HAS_FAILED] = any(check.level == "FAILED" for check in checks)
+    return True
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    if session.config.stash.get(_HAS_FAILED, False):
+        session.exitstatus = COULD_NOT_JUDGE
+
+
+def _devices(known: Configuration) -> Check:
+    if known.device_fault:
+        return Check("FAILED", known.device_fault)
+    on = f"{known.devices.count} x {known.devices.model}" if known.devices.count else "the CPU"
+    return Check("ok", f"{known.ranks} rank(s) on {on}")
+
+
+def _tests(config: pytest.Config, selected: Sequence[pytest.Item]) -> Iterator[Check]:
+    available, failed = needs.available_memory(), set()
+    for item in selected:
+        try:
+            check_test(item, available, config.stash[CONFIGURATION].devices)
+        except UsageError as error:
+            if item.path not in failed:  # Its other variants would say the same.
+                yield Check("FAILED", str(error))
+            failed.add(item.path)
+    if not failed:
+        yield Check("ok", f"{len(selected)} test(s) fit in {units.size(available)} of free memory")
+    try:
+        check_comparison(config, selected)
+    except UsageError as error:
+        yield Check("FAILED", str(error))
+
+
+def _store(config: pytest.Config, selected: Sequence[pytest.Item]) -> Iterator[Check]:
+    known = config.stash[CONFIGURATION]
+    options = known.options
+    try:
+        if options.backend != "gcs":
+            yield Check(
+                "ok", f"the store answers at {config.stash[RESOURCES].backend().admin.endpoint}"
+            )
+            return
+        base = gcs.bucket_of(options)
+        admin, *_ = gcs.connect(options)
+        with contextlib.closing(admin):
+            if not admin.is_anonymous:
+                yield Check("ok", "Application Default Credentials gave a token")
+            yield from buckets.inspect(admin, base / RUNS)
+            for item in selected:
+                for workload in tests.workloads_read_by(item):
+                    for folder in known.settings[workload.name].folders:
+                        access.check_readable(admin, folder)
+    except (UsageError, WorkloadError) as error:
+        yield Check("FAILED", str(error))
+
+
+def _estimate(known: Configuration, selected: Sequence[pytest.Item]) -> str:
+    options, benchmark = known.options, known.benchmark
+    portable, timing = (steady.BASELINE_TRIALS, timed.BASELINE_TRIALS) if benchmark.save else (1, 1)
+    timing = timed.FIRST_TRIALS if benchmark.compare and not benchmark.save else timing
+    timing = timing if options.wants_timings else 0
+    network = modelled("gcs") if options.backend == "gcs" else options.shaped_network
+    total, seconds, unknown = Traffic(), 0.0, 0
+    for item in selected:
+        workload = tests.workload_of(item)
+        if not (workload and workload.traffic):
+            unknown += 1
+            continue
+        one = workload.traffic(tests.case_of(item, workload))
+        timed_rounds = timing * (known.settings[workload.name].rounds + 1)
+        rounds = 2 * portable + timed_rounds
+        total += one * rounds
+        waited = rounds if options.backend == "gcs" else timed_rounds
+        seconds += (portable + timing) * STARTING + waited * one.seconds(network)
+    text = f"estimate: {max(seconds / 60, 1):.0f} min if no request overlaps another"
+    if options.backend == "gcs":
+        cost = total.writes * prices.CLASS_A + total.reads * prices.CLASS_B
+        text += (
+            f", and ${cost:.2f} in requests; it reads {total.bytes_down / 1e9:.1f} GB, which costs "
+            f"${total.bytes_down * prices.EGRESS:.2f} more from outside Google Cloud"
+        )
+    return text + (f"; {unknown} test(s) declare no traffic, and are left out" if unknown else "")

@@ -1,0 +1,67 @@
+"""The embedded store behind Cloud Storage's access control, with a token server beside it."""
+
+import asyncio
+import contextlib
+import json
+import threading
+
+from aiohttp import web
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from gcsperf.backends.admin import Admin
+from gcsperf.store.loop import Loop
+from gcsperf.store.server import make_app
+
+TOKEN = "ya29.not-a-real-token"
+
+
+class Service:
+    def __init__(self):
+        self.refuse = lambda request: None
+        """Returns a status and a message for a request that is not allowed."""
+        self.requests = []
+
+    @web.middleware
+    async def guard(self, request, handler):
+        self.requests.append(f"{request.method} {request.path}")
+        if request.path == "/token":
+            return web.json_response({"access_token": TOKEN, "expires_in": 3600})
+        if refusal := self.refuse(request):
+            return web.json_response({"error": {"message": refusal[1]}}, status=refusal[0])
+        return await handler(request)
+
+    def bucket(self, name="shared", **settings):
+        self.admin.call("POST", "/storage/v1/b", json={"name": name, **settings})
+
+    def sign_in(self, folder, monkeypatch):
+        """As a service account, and with this store as the service's address."""
+        key = rsa.generate_private_key(65537, 2048).private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.PKCS8,
+            serialization.NoEncryption(),
+        )
+        account = {"type": "service_account", "project_id": "test", "private_key": key.decode()}
+        account |= {"client_email": "test@example.com", "token_uri": f"{self.admin.endpoint}/token"}
+        (folder / "key.json").write_text(json.dumps(account))
+        monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(folder / "key.json"))
+        monkeypatch.setenv("API_ENDPOINT_OVERRIDE", self.admin.endpoint)
+        return key.decode()
+
+
+@contextlib.contextmanager
+def running():
+    service, loop, app = Service(), Loop(), make_app()
+    app.middlewares.insert(0, service.guard)
+    runner = web.AppRunner(app, shutdown_timeout=0.1)
+    loop.run_until_complete(runner.setup())
+    loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0).start())
+    service.admin = Admin(f"http://127.0.0.1:{runner.addresses[0][1]}")
+    (thread := threading.Thread(target=loop.run_forever)).start()
+    try:
+        yield service
+    finally:
+        asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
