@@ -10,7 +10,7 @@ nox.options.sessions = ["lint", "tests"]
 
 
 def install(session: nox.Session, extras: str = "dev") -> None:
-    session.install("-c", "baselines/constraints.txt", "-e", f".[{extras}]")
+    session.install("-c", "baselines/constraints.txt", "-e", f".[{extras},all]")
 
 
 def suite(session: nox.Session, *options: str) -> None:
@@ -66,7 +66,7 @@ def tpu(session: nox.Session) -> None:
 @nox.session
 def latest(session: nox.Session) -> None:
     """With the newest release of every dependency, to find upstream regressions."""
-    session.install("--upgrade", "--upgrade-strategy=eager", "-e", ".")
+    session.install("--upgrade", "--upgrade-strategy=eager", "-e", ".[all]")
     suite(session)
 
 

@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from gcsperf.backends import fake_gcs
+from gcsperf.backends import fake_gcs, filling
 from gcsperf.backends.admin import Admin
 from gcsperf.backends.embedded import Embedded
 from gcsperf.declarations import catalog
@@ -225,6 +225,25 @@ def small_reads() -> Iterator[Line]:
     )
 
 
+def listing() -> Iterator[Line]:
+    with store() as backend:
+        times = []
+        for count in (10_000, 100_000):
+            folder = backend.root / str(count)
+            filling.fill(backend.admin, folder, {f"{number:06}": 1 for number in range(count)})
+            before = backend._used()
+            for _ in range(REPEATS):
+                assert len(backend.admin.objects(folder)) == count
+            times.append(backend._used() - before)
+    ratio = times[1] / times[0]
+    yield (
+        "the store's CPU to list 100,000 objects, over 10,000",
+        f"{ratio:.1f}x",
+        "12x",
+        ratio <= 12,
+    )
+
+
 def nothing(rank: Rank) -> None:
     for round in rank.rounds():
         with round.timed():
@@ -239,7 +258,9 @@ def stopwatch(launcher: Launcher) -> Iterator[Line]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="speed, cpu, shaping, memory, reads or stopwatch")
+    parser.add_argument(
+        "parts", nargs="*", help="speed, cpu, shaping, memory, reads, listing, stopwatch"
+    )
     parser.add_argument("--fake-gcs", metavar="URL", help="a running one; default: a container")
     arguments = parser.parse_args()
     with contextlib.closing(Launcher()) as launcher:
@@ -249,6 +270,7 @@ def main() -> None:
             "shaping": (line for name in ("lan", "gcs", "25ms,25MB/s") for line in shaping(name)),
             "memory": memory(),
             "reads": small_reads(),
+            "listing": listing(),
             "stopwatch": stopwatch(launcher),
         }
         if unknown := set(arguments.parts) - parts.keys():

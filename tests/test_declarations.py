@@ -105,7 +105,8 @@ def test_on_python_3_13_only_dataflux_does_not_apply(monkeypatch):
 
 @pytest.mark.parametrize("folder", ["plugin", "runner", "gate", "report", "cli", "experiments"])
 def test_the_instrument_names_no_workload_and_no_client(folder):
-    names = "|".join([*CATALOG.workloads, *CATALOG.clients, "layers", "parquet", "mnist"])
+    own = {*CATALOG.workloads, *CATALOG.clients, "layers", "parquet", "mnist"}
+    names = "|".join(own - {"files", "weights", "streaming"})  # Which are plain words too.
     for path in (ROOT / "src/gcsperf" / folder).rglob("*.*"):
         if path.suffix != ".pyc":
             assert not re.findall(names, path.read_text(), re.IGNORECASE), path

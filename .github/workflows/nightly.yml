@@ -127,8 +127,9 @@ jobs:
 
   latest:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 120
     env:
+      GCSPERF_SUITE: all
       PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
     steps:
       - uses: actions/checkout@v5
@@ -137,4 +138,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: ./run latest --perf-gate=portable
+      - run: exec ./run latest --perf-gate=portable --benchmark-json=latest.json
+      - name: Put the first bad release in the summary
+        if: failure()
+        run: .nox/latest/bin/gcsperf bisect --run latest.json perf --perf-gate=portable

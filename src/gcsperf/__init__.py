@@ -5,6 +5,7 @@ from gcsperf.declarations.client import Client, Workaround
 from gcsperf.declarations.figure import Exact, Figure, Noisy, Tolerance
 from gcsperf.declarations.workload import Traffic, Workload, setting
 from gcsperf.errors import UsageError, require
+from gcsperf.generated import generated
 
 __all__ = [
     "Client",
@@ -17,6 +18,7 @@ __all__ = [
     "Workaround",
     "Workload",
     "clock",
+    "generated",
     "require",
     "setting",
 ]

@@ -56,6 +56,7 @@ class Options:
         None, parsing.count, "ranks on this host: 2 on CPU, one for each device otherwise"
     )
     size: str = _option("quick", parsing.choice(*SIZES), "quick, smoke or full")
+    suite: str = _option("default", parsing.choice("default", "all"), "default, or all workloads")
     network: str | None = _option(
         None, network_name, "lan, none, gcs, rapid or figures; else lan, and gcs for the model"
     )

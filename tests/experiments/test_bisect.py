@@ -1,6 +1,9 @@
+import json
 import subprocess
 
 import pytest
+
+from gcsperf.experiments import overlays
 
 
 def test_it_steps_over_broken_releases_and_goes_on_after_an_interruption(gcsperf):
@@ -42,3 +45,21 @@ def test_bad_input_is_said_in_one_line(gcsperf, arguments, line):
     result = gcsperf("bisect", *arguments, "perf", "--perf-trials=2")
     assert (result.ret, result.outlines) == (4, [])
     result.stderr.fnmatch_lines([line])
+
+
+def test_a_red_run_leads_to_the_changed_package_that_explains_it(gcsperf, project, monkeypatch):
+    portable = ("perf", "--perf-gate=portable")
+    for version, action in (("5", "--benchmark-save=base"), ("7", "--benchmark-compare")):
+        folders = overlays.prepare([f"loader=={version}"]).folders
+        with monkeypatch.context() as patch:
+            patch.setenv("PYTHONPATH", str(folders[0]))
+            project.pytester.run("pytest", *portable, action, "--benchmark-json=run.json")
+        # As a declared client's packages would have been recorded.
+        path = project.saved()[0] if version == "5" else project.path / "run.json"
+        document = json.loads(path.read_text())
+        document["gcsperf"]["versions"] |= {"absent": version, "loader": version}
+        path.write_text(json.dumps(document))
+    result = gcsperf("bisect", "--run=run.json", *portable, "--perf-summary=out.md")
+    assert (result.ret, result.outlines[0]) == (0, "first bad release: loader 6")
+    result.stderr.fnmatch_lines(["absent: the package absent was not found*"])
+    assert "regression in `loader` 6" in (project.path / "out.md").read_text()

@@ -221,4 +221,4 @@ def test_a_setting_that_no_selected_test_has_is_warned_of(project):
 
 def test_v_shows_each_step(project):
     result = project.run("perf", "-k", "test_a", "-v")
-    result.stderr.fnmatch_lines(["*gcsperf.runner.trials: portable trial 1 of 1 rank(s) begins*"])
+    result.stderr.fnmatch_lines(["*gcsperf.runner.trials: portable trial of 1 rank(s) begins*"])

@@ -19,7 +19,7 @@ import requests
 def work(rank, how):
     for round in rank.rounds():
         with round.timed():
-            url = os.environ["STORAGE_EMULATOR_HOST"] + "/upload/storage/v1/b/gcsperf/o"
+            url = os.environ["STORAGE_EMULATOR_HOST"] + "/upload/storage/v1/b/goog-gcsperf/o"
             query = {"uploadType": "media", "name": f"{round.folder.prefix}/{rank.index}"}
             requests.post(url, params=query, data=b"x" * 1000)
             if how == "raise" and rank.index == 1:
@@ -81,7 +81,7 @@ def test_a_failure_on_one_host_fails_one_test_on_all(hosts, project):
     assert "on host 1: rank 1 raised KeyError: 'the cause'" in outputs[0]
     assert all("1 failed, 1 passed" in output for output in outputs)
     assert rows(project)["test_well"]["trials"][0]["counts"][0]["upload"] == 2
-    assert Admin(hosts.endpoint).objects(Location("gcsperf")) == []
+    assert Admin(hosts.endpoint).objects(Location("goog-gcsperf")) == []
 
 
 def test_all_hosts_take_the_extra_trials_and_exit_with_the_verdict(hosts, project):
@@ -106,7 +106,7 @@ def test_when_a_host_is_killed_the_other_exits_and_cleans_up(hosts, project, kil
     codes, outputs = endings(started[1 - killed])
     assert codes == [1]
     assert f"host {killed} has gone" in outputs[0]
-    assert Admin(hosts.endpoint).objects(Location("gcsperf")) == []
+    assert Admin(hosts.endpoint).objects(Location("goog-gcsperf")) == []
 
 
 @pytest.mark.parametrize(

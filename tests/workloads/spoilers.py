@@ -3,9 +3,11 @@
 import contextlib
 import io
 import pkgutil
+import re
 
 import pyarrow.parquet as pq
 
+from gcsperf.parsing import Location
 from gcsperf.runner.stopwatch import Round
 from gcsperf.workloads.common import objects
 
@@ -19,8 +21,9 @@ def spoiled(rank, real, when, spoil, ending, **arguments):
 
     def act(moment):
         if moment == when and rank.gather(None) and rank.index == 0:
-            name = [name for name in objects.sizes(rank.folder) if name.endswith(ending)][-1]
-            spoil(rank.folder / name)
+            given = [value for value in arguments.values() if isinstance(value, Location)]
+            found = [f / name for f in (*given, rank.folder) for name in objects.sizes(f)]
+            spoil([location for location in found if location.prefix.endswith(ending)][-1])
         rank.gather(None)
 
     @contextlib.contextmanager
@@ -38,6 +41,12 @@ def flip_a_byte(location):
     data = bytearray(objects.read(location))
     data[len(data) // 2] ^= 0x01
     objects.write(location, bytes(data))
+
+
+def swap_with_a_neighbour(location):
+    """Whole and valid, and not what belongs there."""
+    other = Location(location.bucket, re.sub(r"1(\.0)?$", r"0\1", location.prefix))
+    objects.write(location, objects.read(other))
 
 
 def lose(location):

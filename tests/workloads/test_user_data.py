@@ -13,6 +13,7 @@ from gcsperf.workloads.common import user_files
 from gcsperf.workloads.common.transformer import Transformer, read_tokens
 from gcsperf.workloads.ddp import mnist, tensors
 from gcsperf.workloads.ddp.mnist import Mnist
+from gcsperf.workloads.jax_loader import COLUMNS
 from gcsperf.workloads.jax_loader.survey import survey
 from tests.cases import counts_of
 
@@ -111,7 +112,7 @@ def test_a_cluttered_parquet_prefix_is_read_whole_and_never_written(store, run_s
     for name, data in objects.items():
         store.admin.write(Location(folder.bucket, folder.folder + name), data)
     store.admin.write(Location(folder.bucket, "their data 2/a.parquet"), b"x")
-    data = survey(store.admin, folder)
+    data = survey(store.admin, store.root, folder, COLUMNS)
     assert data.objects == 20
     for client in ("dataflux", "gcsfs"):
         counts = counts_of(run_small("jax_loader.stream", data=data, client=client))
@@ -121,7 +122,7 @@ def test_a_cluttered_parquet_prefix_is_read_whole_and_never_written(store, run_s
         )
     store.admin.write(folder / "día 0/part 0.parquet", parquet_bytes(1, "changed"))
     survey.cache_clear()
-    assert survey(store.admin, folder).data != data.data
+    assert survey(store.admin, store.root, folder, COLUMNS).data != data.data
 
 
 @pytest.mark.parametrize(
@@ -136,4 +137,17 @@ def test_a_cluttered_parquet_prefix_is_read_whole_and_never_written(store, run_s
 def test_a_bad_parquet_file_is_named(store, data, message):
     store.admin.write((folder := Location(store.root.bucket, "bad")) / "é.parquet", data)
     with pytest.raises(UsageError, match=message):
-        survey(store.admin, folder)
+        survey(store.admin, store.root, folder, COLUMNS)
+
+
+def test_a_local_folder_of_parquet_with_other_columns_fills_the_store(project):
+    (folder := project.path / "their data/día=1").mkdir(parents=True)
+    for part in range(2):
+        table = pa.table({"text": [f"{part} {n}" for n in range(40)], "label": list(range(40))})
+        pq.write_table(table, folder / f"part-{part}.parquet")
+    (folder / "_SUCCESS").touch()
+    arguments = ("--perf-gate=portable", "-k", "gcsfs-inline", "--perf-set=parquet_url=their data")
+    refused = project.suite(*arguments)
+    assert refused.ret == 4
+    refused.stderr.fnmatch_lines(["*lacks the column outputs (it has text, label)*columns=A,B"])
+    project.suite(*arguments, "--perf-set=columns=text,label").assert_outcomes(passed=1)

@@ -25,6 +25,10 @@ class Backend(Protocol):
     """False where only Python's own HTTP requests can be counted, and so not gcsfuse's."""
 
     @property
+    def url(self) -> str:
+        """Where the store answers."""
+
+    @property
     def root(self) -> Location:
         """The run's own folder."""
 
@@ -33,6 +37,9 @@ class Backend(Protocol):
 
     def check(self) -> None:
         """Raise WorkloadError if the store has died. Cheap enough to call while waiting."""
+
+    def requests_seen(self) -> int | None:
+        """From the clients, since it opened. None if it cannot see them all."""
 
     def start_counting(self, start: Start) -> None:
         """A local store also begins to shape or to model the network."""

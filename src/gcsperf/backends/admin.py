@@ -14,7 +14,7 @@ import requests
 
 from gcsperf.errors import WorkloadError, redact
 from gcsperf.parsing import Location
-from gcsperf.store import ADMIN_HEADER
+from gcsperf.store import ADMIN_HEADER, CONTROL
 from gcsperf.store.kinds import kind_of
 
 log = logging.getLogger(__name__)
@@ -34,6 +34,8 @@ class Admin:
     def __init__(self, endpoint: str, authorized: requests.Session | None = None) -> None:
         self.endpoint = endpoint
         self.is_anonymous = authorized is None
+        self.is_embedded = False
+        """Our own store, which fills and empties a folder in one call."""
         self.counts: Counter[str] = Counter()
         self._session = authorized or requests.Session()
         if self.is_anonymous:
@@ -107,6 +109,13 @@ class Admin:
             for name, upload_id in uploads:
                 path = f"/{folder.bucket}/{quote(name)}"
                 self.call("DELETE", path, allow=(404,), params={"uploadId": upload_id})
+        if self.is_embedded and not spare:
+            self.call(
+                "POST",
+                f"{CONTROL}/empty",
+                params={"bucket": folder.bucket, "prefix": folder.folder},
+            )
+            return
         # Deleted by generation: a bucket with versioning would otherwise keep, and bill, them all.
         versions = {} if self.is_anonymous else {"versions": "true"}
         items = [item for item in self.objects(folder, **versions) if item["name"] != spare]

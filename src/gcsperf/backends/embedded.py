@@ -27,7 +27,9 @@ from gcsperf.store.control import Start, Tally
 
 log = logging.getLogger(__name__)
 
-DEFAULT_BUCKET = Location("gcsperf")
+# No real bucket's name may begin with "goog", so a client that goes astray finds nothing.
+DEFAULT_BUCKET = Location("goog-gcsperf")
+FORMER_BUCKET = "gcsperf"  # Benchmarks that were written for release 1 may name it.
 
 
 class Pulse:
@@ -73,12 +75,13 @@ class Embedded:
         else:
             self.process, endpoint = _start_store(upstream)
             self.admin = Admin(endpoint)
+        self.admin.is_embedded = upstream is None and not guest
         self._pulses = [Pulse(url) for url in (self.admin.endpoint, upstream) if url]
         log.info("the store is at %s", self.admin.endpoint)
         self.environment = environment_for(clients, Target(self.admin.endpoint, True), "gcsperf")
         base = (options.bucket if self._is_lasting else None) or DEFAULT_BUCKET
         # On a store that outlives the run, a bucket that the user named must already be there.
-        made = [] if options.bucket and self._is_lasting else [base.bucket]
+        made = [] if options.bucket and self._is_lasting else [base.bucket, FORMER_BUCKET]
         self._buckets = {*made, *(() if self._is_lasting else other_buckets)}
         try:
             self._prepare()
@@ -120,6 +123,10 @@ class Embedded:
             raise UsageError(f"the store made no bucket: {error}") from None
 
     @property
+    def url(self) -> str:
+        return self.admin.endpoint
+
+    @property
     def root(self) -> Location:
         return self._lease.root
 
@@ -131,6 +138,9 @@ class Embedded:
             raise WorkloadError(f"the store has died (exit code {code}; out of memory?)")
         for pulse in self._pulses:
             pulse.check()
+
+    def requests_seen(self) -> int | None:
+        return int(self._control("seen")) if self._is_counting else None
 
     def start_counting(self, start: Start) -> None:
         if self._is_counting:

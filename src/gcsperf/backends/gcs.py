@@ -40,6 +40,10 @@ class Gcs:
         self._lease = Lease(self.admin, base, guest)
 
     @property
+    def url(self) -> str:
+        return self.admin.endpoint
+
+    @property
     def root(self) -> Location:
         return self._lease.root
 
@@ -49,6 +53,9 @@ class Gcs:
     def check(self) -> None:
         if self._pulse:
             self._pulse.check()
+
+    def requests_seen(self) -> None:
+        return None
 
     def start_counting(self, start: Start) -> None:
         self._ledger.take()

@@ -2,9 +2,14 @@
 
 import importlib.util
 import os
+import re
 import sys
 from pathlib import Path
 from typing import NoReturn
+
+
+def is_suite_file(word: str) -> bool:
+    return bool(re.fullmatch(r"perf/test_\w+\.py(::.*)?", word))
 
 
 def main(arguments: list[str]) -> NoReturn:
@@ -15,5 +20,9 @@ def main(arguments: list[str]) -> NoReturn:
     # meant for its own tests, and those around the installed package for nobody.
     isolated = ["--rootdir", os.getcwd(), "-c", os.devnull, "--noconftest"]
     plugins = ["-p", "gcsperf.fixtures", "-p", "no:cacheprovider"]
-    command = [sys.executable, "-P", "-m", "pytest", str(suite), *isolated, *plugins, *arguments]
+    # One of the suite's files may be named as it is in a clone, such as perf/test_streaming.py.
+    named = {word: word.removeprefix("perf/") for word in arguments if is_suite_file(word)}
+    words = [str(suite / named[word]) if word in named else word for word in arguments]
+    tests = [] if named else [str(suite)]
+    command = [sys.executable, "-P", "-m", "pytest", *tests, *isolated, *plugins, *words]
     os.execv(sys.executable, command)

@@ -34,8 +34,11 @@ def main(arguments: argparse.Namespace) -> int:
     valid = parsing.choice(*faults.KINDS, "401", "403", "408", "500", "502", "504")
     kinds = [parse_value(valid, kind, "--fault-kinds") for kind in arguments.fault_kinds.split(",")]
     names = (parse_value(parsing.location, text, "--bucket").bucket for text in arguments.bucket)
+    buckets = Buckets()
+    for name in names:
+        buckets.create(name)
     app = make_app(
-        buckets=Buckets({name: {} for name in names}),
+        buckets=buckets,
         network=parse_value(parse_network, arguments.network, "--network"),
         faults=faults.Faults(rate, arguments.seed, tuple(kinds)),
     )

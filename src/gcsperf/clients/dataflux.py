@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gcsperf.clients import storage
 from gcsperf.declarations.client import Client, Workaround
 
 
@@ -92,6 +93,7 @@ _LAST = {"gcs-torch-dataflux": "<=1.4.0"}
 CLIENT = Client(
     "dataflux",
     packages=("gcs-torch-dataflux",),
+    environment=storage.environment,
     python="<3.13",
     preload=("dataflux_pytorch.lightning", "dataflux_pytorch.dataflux_iterable_dataset"),
     # In order: the later patches import modules that need the first.

@@ -22,9 +22,9 @@ def why_not(workload: Workload, client: Client | None, case: Case) -> str | None
     python = platform.python_version()
     if client and not SpecifierSet(client.python).contains(python, prereleases=True):
         return f"{client.name} needs Python {client.python}, and this is {python}"
-    for package in (*workload.packages, *(client.packages if client else ())):
-        if not installed(package):
-            return f"{package} is not installed; run `pip install {package}`"
+    packages = (*workload.packages, *(client.packages if client else ()))
+    if lacking := " ".join(package for package in packages if not installed(package)):
+        return f"a package is not installed; run `pip install {lacking}`"
     if case.options.accelerator not in workload.devices:
         return f"{workload.name} runs only on {' or '.join(workload.devices)}"
     return workload.why_not(case) if workload.why_not else None

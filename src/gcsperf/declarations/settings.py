@@ -89,7 +89,8 @@ def declared(workload: Workload) -> list[Setting]:
             if value is dataclasses.MISSING:
                 raise TypeError(f"the setting {key} has no default")
             try:
-                msgspec.convert(value, kind)
+                if value is not None or types.NoneType not in typing.get_args(kind):
+                    msgspec.convert(value, kind)
             except msgspec.ValidationError as error:
                 raise TypeError(f"the setting {key} has the default {value!r}: {error}") from None
         found.append(Setting(key, field, field.metadata.get("parse") or _parser(kind, key)))

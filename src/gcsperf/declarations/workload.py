@@ -89,10 +89,16 @@ class Workload:
     version: int = 1
     """Raise it when the work really changes, so that older baselines stop gating it."""
     packages: tuple[str, ...] = ()
+    records: tuple[str, ...] = ()
+    """Packages that only some of its tests need, whose versions are recorded too."""
+    is_optional: bool = False
+    """It runs only with --perf-suite=all, or when its file is named."""
     devices: tuple[str, ...] = ("cpu", "gpu", "tpu")
     preload: tuple[str, ...] = ()
     has_workers: bool = False
     """It starts processes from multiprocessing's forkserver, which can then be made ready."""
+    races: float = 0
+    """Its library's threads race, and its portable figures wander by up to this share."""
     fixtures: tuple[str, ...] = ()
     """Those that read its settings, and so make a test without its marker use them."""
     memory: Callable[[Case], float] | None = None

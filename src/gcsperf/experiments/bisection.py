@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -54,7 +54,15 @@ def between(package: str, good: str, bad: str) -> list[str]:
 
 
 class Bisection:
-    def __init__(self, package: str, versions: list[str], arguments: Sequence[str]) -> None:
+    def __init__(
+        self,
+        package: str,
+        versions: list[str],
+        arguments: Sequence[str],
+        tests: Collection[str] = (),
+    ) -> None:
+        """`tests` are the only ones to run, of those that `arguments` select."""
+        self._tests = set(tests)
         self._package, self._versions, self._arguments = package, versions, list(arguments)
         options = sorted(item for item in os.environ.items() if item[0].startswith("GCSPERF_"))
         name = overlays.key(package, versions, self._arguments, options, os.getcwd())
@@ -91,7 +99,7 @@ class Bisection:
         good, bad, progress = self._versions[0], self._versions[-1], self._progress
         _say(f"confirming the ends, {good} and {bad}, of {len(self._versions)} releases")
         # The portable gate is quicker, and the surer guide where it shows the fault.
-        for progress.is_portable in (True, False):
+        for progress.is_portable in (True,) if PORTABLE in self._arguments else (True, False):
             ends = self._compare(good, bad, progress.is_portable)
             worse = (judgement.row for judgement in ends.conclusion.having(Verdict.REGRESSED))
             progress.rows = {row.name: row.test for row in worse}
@@ -119,7 +127,8 @@ class Bisection:
         pins = (f"{self._package}=={version}" for version in (good, bad))
         a, b = (Side(pin, overlays.prepare([pin])) for pin in pins)
         arguments = [*self._arguments, PORTABLE] if is_portable else self._arguments
-        result = alternation.compare(a, b, arguments, set(self._progress.rows.values()) or None)
+        only = set(self._progress.rows.values()) or self._tests or None
+        result = alternation.compare(a, b, arguments, only)
         if errors := result.conclusion.errors:
             raise WorkloadError(errors[0])
         return result

@@ -146,7 +146,8 @@ def _names_tests(arguments: Sequence[str]) -> bool:
         path = Path(word.partition("::")[0])
         is_value = before in ("-k", "-m", "--ignore", "--deselect", "--perf-set")
         if not is_value and (
-            path.suffix == ".py" or (os.path.isdir(path) and any(path.rglob("*.py")))
+            (path.suffix == ".py" and (path.exists() or path.parent.name != "perf"))
+            or (os.path.isdir(path) and any(path.rglob("*.py")))
         ):
             return True
     return False

@@ -70,11 +70,12 @@ class DescriptorsLeft(_LeftBehind):
 MEMORY = Figure(
     "portable_memory", "B", rule=Steady(0.1, 20e6), label="portable memory", gauge=PortableMemory
 )
-CONNECTIONS = Figure("connections", rule=Steady(), label="new connections")
+# A pool may open one more while the last is still on its way back.
+CONNECTIONS = Figure("connections", rule=Steady(0.25, 1), label="new connections")
 
-FIGURES = (
-    MEMORY,
-    CONNECTIONS,
+LEFT_BEHIND = (
     Figure("threads_left", rule=Steady(), label="threads left", gauge=ThreadsLeft),
     Figure("descriptors_left", rule=Steady(), label="descriptors left", gauge=DescriptorsLeft),
 )
+
+FIGURES = (MEMORY, CONNECTIONS, *LEFT_BEHIND)

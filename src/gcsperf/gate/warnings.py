@@ -75,6 +75,8 @@ def of_run(run: Run, broken: Sequence[str]) -> Iterator[str]:
     for why, rows in Counter(row.portable.unclocked for row in run.rows).items():
         if why:
             yield f"{rows} row(s) have no modelled time: {why}"
+    for test in dict.fromkeys(row.test for row in run.rows if row.is_silent):
+        yield f"{test} has a bucket and made no request; its client may have gone elsewhere"
     busy = [row for row in run.rows if 2 * len(timed.undisturbed(row.trials)) < len(row.trials)]
     if busy and run.timings:
         advice = "; save again when it is idle, as this baseline is slow" if run.reason else ""

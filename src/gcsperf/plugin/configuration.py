@@ -150,7 +150,7 @@ def _empty_run(
     options: Options, declared: Catalog, here: dict[str, Any], profile: dict[str, Any]
 ) -> Run:
     clients = declared.clients.values()
-    packages = [name for w in declared.workloads.values() for name in w.packages]
+    packages = [name for w in declared.workloads.values() for name in (*w.packages, *w.records)]
     packages += [name for client in clients for name in client.packages]
     variables = [*machine.VARIABLES, *(name for client in clients for name in client.variables)]
     workarounds = (each for client in clients for each in client.needed_workarounds())

@@ -1,27 +1,32 @@
 """The `measure` and `settings` fixtures."""
 
 import contextlib
-import statistics
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import pytest
 from filelock import FileLock
 
 from gcsperf import figures
-from gcsperf.backends import Backend
+from gcsperf.backends import Backend, filling
 from gcsperf.declarations import needs
+from gcsperf.declarations.client import Client
+from gcsperf.declarations.workload import Workload
 from gcsperf.errors import WorkloadError
-from gcsperf.gate import effort, verdicts
+from gcsperf.gate import effort
 from gcsperf.gate.rules import timed
+from gcsperf.parsing import Location
 from gcsperf.plugin import items, judging, stock
 from gcsperf.plugin.configuration import CONFIGURATION, is_worker
 from gcsperf.plugin.planning import PLAN
 from gcsperf.plugin.resources import RESOURCES
+from gcsperf.plugin.rows import rows_of
 from gcsperf.ranks.group import ProcessGroup
-from gcsperf.results import work, writing
-from gcsperf.results.record import Identity, Portable, Row
+from gcsperf.results import work
+from gcsperf.results.record import Identity, Row
 from gcsperf.runner import trials
 from gcsperf.runner.measured import Measured, Pass
 from gcsperf.runner.stopwatch import Task
@@ -35,6 +40,9 @@ class Measure:
     _item: pytest.Item
     _benchmark: Any
     _folders: pytest.TempPathFactory
+    _cleanups: contextlib.ExitStack
+    _prepared: dict[str, Any] = field(default_factory=dict)
+    """What was put in the store beforehand, which is part of the work."""
 
     def __call__(
         self,
@@ -56,75 +64,111 @@ class Measure:
             raise RuntimeError("measure() runs once in a test; parametrize the test instead")
         if rounds < 1:
             raise ValueError(f"rounds={rounds}: must be at least 1")
-        known, resources = stash[CONFIGURATION], stash[RESOURCES]
-        options, declared, client = known.options, items.workload_of(item), items.client_of(item)
+        known, resources, declared = stash[CONFIGURATION], stash[RESOURCES], items.workload_of(item)
         own = {"ranks": on.size, "device": on.device} | items.own_work(item)
-        fields, defaults = work.describe(own, arguments, options, workload)
+        own |= {"prepared": self._prepared} if self._prepared else {}
+        fields, defaults = work.describe(own, arguments, known.options, workload)
         name, version = (declared.name, declared.version) if declared else ("", 1)
         identity = Identity(work.FORMAT, name, version, defaults)
-
-        gauges = [figure for figure in known.catalog.figures.values() if figure.gauge]
-        patches = [w.patch for w in client.needed_workarounds() if w.patch] if client else []
-        reset, has_workers = (
-            client.reset if client else None,
-            bool(declared and declared.has_workers),
-        )
-        task = Task(workload, arguments, on, rounds, gauges, patches, reset, has_workers)
-        preload = [module for each in (client, declared) if each for module in each.preload]
-        reported = [f for f in known.catalog.figures.values() if f not in figures.BUILT_IN]
-        few = known.settings[name].portable_rounds(rounds) if declared else rounds
-        extra = needs.extra_time(declared, items.case_of(item, declared), rounds) if declared else 0
-        job = trials.Job(task, bucket, options, counts, preload, reported, few, extra)
+        job = replace(self._job(workload, arguments, on, bucket, rounds), counted=counts)
 
         def choose(so_far: Measured) -> Pass | None:
-            rows = self._rows(so_far, fields, identity)
+            rows = rows_of(item, self._benchmark, so_far, fields, identity)
             if CHOOSER in stash:
                 return stash[CHOOSER](rows, so_far.imported)
             if kind := self._next_trial(rows):
                 self._show_progress(kind, so_far)
             return kind
 
+        with self._running_on(on.device):
+            measured = trials.measure(job, resources.launcher, resources.cluster, choose)
+        rows = rows_of(item, self._benchmark, measured, fields, identity)
+        item.stash[judging.ROWS] = rows if resources.cluster.is_first else []
+
+    def prepare(
+        self,
+        function: Callable[..., None] | str,
+        /,
+        *,
+        on: ProcessGroup,
+        bucket: Backend,
+        **arguments: Any,
+    ) -> Location:
+        """Run `function(rank, **arguments)` once, unmeasured. Returns its `rank.folder`."""
+        resources, folder = self._item.config.stash[RESOURCES], self._new_folder(bucket)
+        job = self._job(function, arguments, on, bucket, rounds=1)
+        with self._running_on(on.device):
+            trials.prepare(job, resources.launcher, resources.cluster, folder)
+        self._prepared[str(len(self._prepared))] = {"size": on.size, **arguments}
+        return folder
+
+    def fill(self, bucket: Backend, objects: filling.Objects) -> Location:
+        """A folder with these objects, each given as a size, as bytes, or as a local file."""
+        cluster, folder = self._item.config.stash[RESOURCES].cluster, self._new_folder(bucket)
+        with self._running_on("cpu"):
+            if cluster.is_first:
+                filling.fill(bucket.admin, folder, objects)
+            cluster.exchange(None)
+        sizes = sorted((name, _size(given)) for name, given in objects.items())
+        self._prepared[str(len(self._prepared))] = hashlib.sha256(
+            ascii(sizes).encode()
+        ).hexdigest()[:16]
+        return folder
+
+    def _new_folder(self, bucket: Backend) -> Location:
+        stash = self._item.config.stash
+        cluster, options = stash[RESOURCES].cluster, stash[CONFIGURATION].options
+        folder = trials.new_folder(bucket, cluster, "data")
+        # If it cannot be removed now, the end of the run tries again, and reports.
+        self._cleanups.enter_context(contextlib.suppress(WorkloadError))
+        self._cleanups.callback(trials.remove, bucket, options, cluster, folder)
+        return folder
+
+    def _job(
+        self,
+        function: Callable[..., None] | str,
+        arguments: dict[str, Any],
+        on: ProcessGroup,
+        bucket: Backend | None,
+        rounds: int,
+    ) -> trials.Job:
+        known, declared = self._item.config.stash[CONFIGURATION], items.workload_of(self._item)
+        if on.size > 1 and on.size % known.place.hosts:
+            raise ValueError(f"{on.size} ranks cannot be shared among {known.place.hosts} hosts")
+        if on.device == "gpu" and on.size > known.devices.count * known.place.hosts:
+            raise ValueError(f"{on.size} ranks need a GPU each; ask for fewer, or for device='cpu'")
+        client, workload = items.client_of(self._item) or Client(""), declared or Workload("")
+        # Where threads race, pools grow by chance in any round.
+        unfit = figures.resources.LEFT_BEHIND if workload.races else ()
+        gauged = [f for f in known.catalog.figures.values() if f.gauge and f not in unfit]
+        patches = [each.patch for each in client.needed_workarounds() if each.patch]
+        task = Task(
+            function, arguments, on, rounds, gauged, patches, client.reset, workload.has_workers
+        )
+        job = trials.Job(
+            task,
+            bucket,
+            known.options,
+            preload=[*client.preload, *workload.preload],
+            figures=[f for f in known.catalog.figures.values() if f not in figures.BUILT_IN],
+            portable_rounds=rounds,
+        )
+        if not declared:
+            return job
+        extra = needs.extra_time(declared, items.case_of(self._item, declared), rounds)
+        few = known.settings[declared.name].portable_rounds(rounds)
+        return replace(job, portable_rounds=few, extra_time=extra)
+
+    @contextlib.contextmanager
+    def _running_on(self, device: str) -> Iterator[None]:
+        """A test's ranks take all the devices, so xdist's workers take turns."""
+        lock = self._folders.getbasetemp().parent / "gcsperf-devices.lock"
+        is_shared = device != "cpu" and is_worker(self._item.config)
         try:
-            with self._alone_on(on.device):
-                measured = trials.measure(job, resources.launcher, resources.cluster, choose)
+            with FileLock(lock) if is_shared else contextlib.nullcontext():
+                yield
         except WorkloadError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
-        is_first = resources.cluster.is_first
-        item.stash[judging.ROWS] = self._rows(measured, fields, identity) if is_first else []
-
-    def _alone_on(self, device: str) -> contextlib.AbstractContextManager[object]:
-        """A test's ranks take all the devices, so xdist's workers take turns."""
-        if device == "cpu" or not is_worker(self._item.config):
-            return contextlib.nullcontext()
-        return FileLock(self._folders.getbasetemp().parent / "gcsperf-devices.lock")
-
-    def _rows(self, measured: Measured, fields: dict[str, Any], identity: Identity) -> list[Row]:
-        test = items.name_of(self._item)
-        rows: list[Row] = []
-        reported = {name: statistics.median(values) for name, values in measured.figures.items()}
-        for part in measured.rows:
-            suffix, is_whole = f":{part}" if part else "", not rows
-            taken, untimed = (
-                tuple(each.get(part, ())) for each in (measured.trials, measured.portable)
-            )
-            threshold = items.threshold_of(self._item, test + suffix)
-            rows.append(
-                Row(
-                    name=test + suffix,
-                    test=test,
-                    stats=writing.summarize([t for trial in taken or untimed for t in trial.times]),
-                    trials=taken,
-                    portable=Portable(untimed, measured.network, measured.unclocked, threshold),
-                    work=fields,
-                    identity=identity,
-                    threshold=threshold or verdicts.DEFAULT_THRESHOLD,
-                    payload=measured.payload if is_whole else None,
-                    figures=reported if is_whole else {},
-                    device=measured.device,
-                    stock=stock.claim(self._benchmark, self._item.name + suffix),
-                )
-            )
-        return rows
 
     def _next_trial(self, rows: Sequence[Row]) -> Pass | None:
         config = self._item.config
@@ -155,13 +199,20 @@ class Measure:
             reporter.write(text, flush=True)
 
 
+def _size(given: int | bytes | Path) -> int:
+    if isinstance(given, Path):
+        return given.stat().st_size
+    return given if isinstance(given, int) else len(given)
+
+
 @pytest.fixture
 def measure(
     request: pytest.FixtureRequest, benchmark: Any, tmp_path_factory: pytest.TempPathFactory
-) -> Measure:
+) -> Iterator[Measure]:
     """Time, count and gate a workload. Depends on `benchmark`, so that skip and only apply."""
     stock.claim(benchmark, request.node.name)
-    return Measure(request.node, benchmark, tmp_path_factory)
+    with contextlib.ExitStack() as cleanups:
+        yield Measure(request.node, benchmark, tmp_path_factory, cleanups)
 
 
 @pytest.fixture

@@ -79,16 +79,23 @@ def pytest_collection_modifyitems(
 def _leave_out(config: pytest.Config, items: list[pytest.Item]) -> dict[str, str]:
     """Returns why each test that does not apply here does not."""
     left_out, inapplicable = [], {}
+    named = {(config.invocation_params.dir / a.partition("::")[0]).resolve() for a in config.args}
     for item in items:
         if workload := tests.workload_of(item):
             case = tests.case_of(item, workload)
-            if workload.selects and not workload.selects(case):
+            is_wanted = (
+                not workload.is_optional
+                or case.options.suite == "all"
+                or item.path.resolve() in named
+            )
+            if not is_wanted or (workload.selects and not workload.selects(case)):
                 left_out.append(item)
             elif reason := needs.why_not(workload, tests.client_of(item), case):
                 inapplicable[name_of(item)] = reason
                 left_out.append(item)
     config.hook.pytest_deselected(items=left_out)
-    items[:] = [item for item in items if item not in left_out]
+    gone = set(left_out)
+    items[:] = [item for item in items if item not in gone]
     return inapplicable
 
 
@@ -149,6 +156,11 @@ def check_test(item: pytest.Item, memory: int, devices: Accelerators) -> str | N
     for workload in tests.workloads_read_by(item):
         if refusal := known.settings[workload.name].refusal:
             raise UsageError(refusal)
+    if (client := tests.client_of(item)) and known.options.is_local and not client.environment:
+        raise UsageError(
+            f"the client {client.name} cannot be pointed at a local store, and would go to the "
+            "real service; declare its `environment`, or use --perf-backend=gcs"
+        )
     if not (own := tests.workload_of(item)):
         return None
     case = tests.case_of(item, own)

@@ -1,7 +1,7 @@
 """The recipe for a set of ranks, and how a rank joins the others."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gcsperf.ranks.device import CudaDevice, Device, JaxDevice
@@ -37,6 +37,14 @@ class ProcessGroup:
     """A `torch.distributed` backend, or JAX. With None the ranks start without a group."""
     init_method: str | None = None
     device: str = "cpu"
+
+    def of(self, size: int, device: str | None = None) -> "ProcessGroup":
+        """The same with another number of ranks, and with `device="cpu"` off the accelerator."""
+        if size < 1:
+            raise ValueError(f"a group of {size} ranks: must be at least 1")
+        is_leaving = device == "cpu" and self.backend not in (None, JAX)
+        backend = "gloo" if is_leaving else self.backend
+        return replace(self, size=size, backend=backend, device=device or self.device)
 
     def share(self, index: int, among: int) -> list[int]:
         """The ranks that one of several pytest processes starts. A lone rank is the first's."""

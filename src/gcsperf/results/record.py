@@ -59,6 +59,8 @@ class Portable(Struct, frozen=True, omit_defaults=True):
     """Why there is no modelled time."""
     threshold: Positive | None = None
     """For modelled time, if the user set one."""
+    races: Amount = 0
+    """The least tolerance for each figure, as a share."""
 
     @property
     def is_clocked(self) -> bool:
@@ -80,6 +82,8 @@ class Row(Struct, frozen=True, omit_defaults=True):
     """Those that a workload reported and nobody declared, which are not gated."""
     device: str = ""
     """What the ranks really computed on: `cpu`, or an accelerator's model."""
+    is_silent: bool = False
+    """It has a bucket, and the store saw no request in a whole trial."""
     cpu_share: Amount | None = None
     """For a plain row: how much of its time was computing, from 0 to 1."""
     trials: tuple[Trial, ...] = ()

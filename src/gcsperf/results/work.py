@@ -11,11 +11,13 @@ from typing import Any
 
 from gcsperf.declarations.settings import default_of
 from gcsperf.options import Options
+from gcsperf.parsing import Location
 from gcsperf.results.record import Identity, Row, Run
 
 FORMAT = 2
 RUN_FIELDS = ("ranks", "device", "backend", "network")
 ARGUMENT = "argument "  # Before an argument's name, where that is one of the run's own fields.
+PLACES = (PurePath, Location)  # Where the work is done is no part of it.
 _NO_DEFAULT = object()
 
 
@@ -51,13 +53,13 @@ def _flatten(
     elif isinstance(value, Mapping):
         for key, item in value.items():
             yield from _flatten(f"{name}.{key}", item, _NO_DEFAULT, options)
-    elif not isinstance(value, PurePath):
+    elif not isinstance(value, PLACES):
         plain = _plain(value, name, options)
         yield name, plain, type(value) is type(default) and value == default
 
 
 def _is_record(value: Any) -> bool:
-    return dataclasses.is_dataclass(value) and not isinstance(value, type)
+    return dataclasses.is_dataclass(value) and not isinstance(value, (type, *PLACES))
 
 
 def _plain(value: Any, name: str, options: Options) -> Any:
@@ -69,7 +71,7 @@ def _plain(value: Any, name: str, options: Options) -> Any:
     if value is None or isinstance(value, str | int | float):
         return json.loads(json.dumps(value))
     if isinstance(value, list | tuple):
-        return [_plain(item, name, options) for item in value if not isinstance(item, PurePath)]
+        return [_plain(item, name, options) for item in value if not isinstance(item, PLACES)]
     if _is_record(value) or isinstance(value, Mapping):
         inside = _flatten(name, value, _NO_DEFAULT, options)
         return {key.removeprefix(f"{name}."): item for key, item, _ in inside}

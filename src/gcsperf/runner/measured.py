@@ -45,6 +45,7 @@ class Measured:
     network: str = ""
     """The one that the virtual clock was to model."""
     unclocked: str = ""
+    is_silent: bool = False
     payload: int | None = None
     figures: dict[str, list[float]] = field(default_factory=dict)
     """Reported, and not declared."""

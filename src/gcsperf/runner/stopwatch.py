@@ -22,6 +22,7 @@ from gcsperf.ranks.forkserver import apply_once
 from gcsperf.ranks.group import ProcessGroup, Rendezvous
 from gcsperf.runner import WATCHED, messages
 from gcsperf.runner.probe import probe
+from gcsperf.store import CONTROL
 
 T = TypeVar("T")
 
@@ -55,8 +56,9 @@ class Site:
     folder: Location | None
     scratch: Path
     meeting: Rendezvous
+    store_url: str | None
     is_portable: bool
-    clock_url: str | None
+    is_clocked: bool
 
 
 def round_name(index: int) -> str:
@@ -76,6 +78,7 @@ class Rank:
         self.hosts = site.meeting.hosts
         self.device = device.name
         self.scratch = site.scratch
+        self.store_url = site.store_url
         self._gauges = {
             figure.name: figure.gauge(self)
             for figure in task.gauged
@@ -188,8 +191,8 @@ def run_task(link: Connection, index: int, task: Task, site: Site) -> messages.F
         apply_once(patch)
     workload = task.workload
     function = pkgutil.resolve_name(workload) if isinstance(workload, str) else workload
-    if site.clock_url:
-        os.environ[clock.VARIABLE] = site.clock_url
+    if site.is_clocked:
+        os.environ[clock.VARIABLE] = f"{site.store_url}{CONTROL}/clock"
     if site.is_portable and task.has_workers and sys.platform == "linux":
         workers.fork_the_forkserver()
     device = task.group.join(index, site.meeting)

@@ -1,11 +1,12 @@
 """The loop that measures: fresh ranks for each trial, until it is told "enough"."""
 
 import contextlib
+import functools
 import itertools
 import logging
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,16 +20,13 @@ from gcsperf.ranks.cluster import Cluster
 from gcsperf.ranks.group import Rendezvous
 from gcsperf.ranks.launcher import Launcher
 from gcsperf.ranks.ranks import Ranks
-from gcsperf.ranks.workers import WorkerMemory
-from gcsperf.runner import messages
-from gcsperf.runner.load import CpuReading
-from gcsperf.runner.measured import Measured, Pass, Share
-from gcsperf.runner.stopwatch import WARM_UP, Site, Task, round_name, run_task
-from gcsperf.store import CONTROL
+from gcsperf.runner.measured import Measured, Pass
+from gcsperf.runner.rounds import conduct
+from gcsperf.runner.stopwatch import WARM_UP, Site, Task, run_task
 from gcsperf.store.control import Clocking, Start, Tally
 
 log = logging.getLogger(__name__)
-_trial_numbers = itertools.count(1)
+_numbers = itertools.count(1)
 
 TIMED_OUT = "a client timed out by the real clock"
 
@@ -51,18 +49,15 @@ def measure(
 ) -> Measured:
     """Before each trial, the first pytest is asked to `choose` its kind, or none."""
     place, measured = cluster.place, Measured(job.figures)
-    if place.size > 1 and (interface := cluster.interface()):
-        launcher.defaults["GLOO_SOCKET_IFNAME"] = interface
     if job.backend and job.counted:
         measured.unclocked = job.backend.why_no_clock
         if place.size > 1:
             measured.unclocked = "the virtual clock does not run under a launcher"
         measured.network = "" if measured.unclocked else job.options.modelled_network
-    cluster.allow(job.options.deadline + job.extra_time)
-    prepared = None
+    loaded = None
     while kind := cluster.decided(choose(measured) if cluster.is_first else None, Pass | None):
-        if kind != prepared and job.task.group.share(place.index, place.size):
-            _prepare(job, launcher, prepared := kind)
+        if kind != loaded:
+            _load(job, launcher, cluster, loaded := kind)
         try:
             _run_trial(job, kind, launcher, cluster, measured)
         except _TimedOutError:
@@ -75,120 +70,105 @@ class _TimedOutError(Exception):
     """The trial may have failed only because the clock held an answer."""
 
 
-def _prepare(job: Job, launcher: Launcher, kind: Pass) -> None:
-    task = job.task
+def prepare(job: Job, launcher: Launcher, cluster: Cluster, folder: Location) -> None:
+    """Run a function once, unmeasured, on ranks whose folder outlasts them."""
+    _load(job, launcher, cluster, Pass.PORTABLE)
+    with _ranks(job, job.task, launcher, cluster, folder, is_portable=True) as (ranks, site):
+        conduct(None, lambda folder: None, ranks, cluster, site, Start("none"), Measured())
+
+
+def new_folder(backend: Backend, cluster: Cluster, kind: str) -> Location:
+    return backend.root / f"{kind}{cluster.decided(next(_numbers), int):05}"
+
+
+def _load(job: Job, launcher: Launcher, cluster: Cluster, kind: Pass) -> None:
+    task, place = job.task, cluster.place
+    cluster.allow(job.options.deadline + job.extra_time)
+    if place.size > 1 and (interface := cluster.interface()):
+        launcher.defaults["GLOO_SOCKET_IFNAME"] = interface
     environment = {**(job.backend.environment if job.backend else {}), **task.group.environment}
     if kind is Pass.PORTABLE:
         paths = filter(None, [startup.FOLDER, os.environ.get("PYTHONPATH")])
         environment["PYTHONPATH"] = os.pathsep.join(paths)
         environment["MALLOC_ARENA_MAX"] = os.environ.get("MALLOC_ARENA_MAX", "16")  # Else by cores.
-    launcher.prepare(environment, task.patches, [run_task.__module__, *job.preload, task.module])
+    if task.group.share(place.index, place.size):
+        modules = [run_task.__module__, *job.preload, task.module]
+        launcher.prepare(environment, task.patches, modules)
 
 
-def _run_trial(
-    job: Job, kind: Pass, launcher: Launcher, cluster: Cluster, measured: Measured
-) -> None:
-    backend, task, place, options = job.backend, job.task, cluster.place, job.options
-    number, port = cluster.decided((next(_trial_numbers), cluster.free_port()), tuple[int, int])
-    folder = backend.root / f"trial{number:05}" if backend else None
-    log.info("%s trial %d of %d rank(s) begins", kind, number, task.group.size)
-    start, clock_url = Start(options.shaped_network.figures()), None
-    if kind is Pass.PORTABLE:
-        start, task = Start("none"), replace(task, rounds=job.portable_rounds)
-        if backend and measured.network and not measured.unclocked:
-            start = Start(measured.network, Clocking(os.getpid(), max(options.deadline / 60, 1)))
-            clock_url = f"{backend.admin.endpoint}{CONTROL}/clock"
+@contextlib.contextmanager
+def _ranks(
+    job: Job,
+    task: Task,
+    launcher: Launcher,
+    cluster: Cluster,
+    folder: Location | None,
+    is_portable: bool,
+    is_clocked: bool = False,
+) -> Iterator[tuple[Ranks, Site]]:
+    backend, place, port = job.backend, cluster.place, cluster.decided(cluster.free_port(), int)
 
     def watch() -> None:
         cluster.check()
         if backend:
             backend.check()
 
-    with contextlib.ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=launcher.scratch)))
-        # Unwound in reverse: the ranks are dead before their objects are removed.
-        stack.callback(_remove_if_possible, job, cluster, folder)
-        hosts, shared = min(place.hosts, task.group.size), scratch if place.size == 1 else None
+    with tempfile.TemporaryDirectory(dir=launcher.scratch) as name:
+        hosts, shared = min(place.hosts, task.group.size), Path(name) if place.size == 1 else None
         meeting = Rendezvous(hosts, cluster.first_address, port, cluster.own_address, shared)
-        site = Site(folder, scratch, meeting, kind is Pass.PORTABLE, clock_url)
+        url = backend.url if backend else None
+        site = Site(folder, Path(name), meeting, url, is_portable, is_clocked)
         own = {index: (index, task, site) for index in task.group.share(place.index, place.size)}
-        ranks = stack.enter_context(
-            launcher.start(run_task, own, options.deadline + job.extra_time, watch)
-        )
-        try:
-            rounds = _conduct(job, ranks, cluster, site, start, measured)
-        except WorkloadError as error:
-            cluster.fail(str(error))  # Now, or their ranks would blame the end of ours.
-            if backend and clock_url:
-                with contextlib.suppress(WorkloadError):
-                    backend.check()
-                    if backend.stop_counting().was_abandoned:
-                        raise _TimedOutError from None
-            raise
-    if len(rounds := rounds[WARM_UP + 1 :]) != task.rounds:
+        with launcher.start(run_task, own, job.options.deadline + job.extra_time, watch) as ranks:
+            try:
+                yield ranks, site
+            except WorkloadError as error:
+                cluster.fail(str(error))  # Now, or their ranks would blame the end of ours.
+                if backend and is_clocked:
+                    with contextlib.suppress(WorkloadError):
+                        backend.check()
+                        if backend.stop_counting().was_abandoned:
+                            raise _TimedOutError from None
+                raise
+
+
+def _run_trial(
+    job: Job, kind: Pass, launcher: Launcher, cluster: Cluster, measured: Measured
+) -> None:
+    backend, task, options = job.backend, job.task, job.options
+    folder = new_folder(backend, cluster, "trial") if backend else None
+    log.info("%s trial of %d rank(s) begins", kind, task.group.size)
+    start, is_portable = Start(options.shaped_network.figures()), kind is Pass.PORTABLE
+    if is_portable:
+        start, task = Start("none"), replace(task, rounds=job.portable_rounds)
+        if measured.network and not measured.unclocked:
+            start = Start(measured.network, Clocking(os.getpid(), max(options.deadline / 60, 1)))
+    seen = backend.requests_seen() if backend else None
+    removing = functools.partial(remove, backend, options, cluster)
+    try:
+        starting = _ranks(job, task, launcher, cluster, folder, is_portable, bool(start.clocking))
+        with starting as (ranks, site):
+            rounds = conduct(backend, removing, ranks, cluster, site, start, measured)
+    finally:
+        # An error here would hide the trial's own. The end of the run tries again, and reports.
+        with contextlib.suppress(WorkloadError):
+            removing(folder)
+    del rounds[WARM_UP : WARM_UP + 1]
+    if len(rounds) != task.rounds:
         raise WorkloadError(
             f"the workload timed {len(rounds)} of {task.rounds} rounds; "
             "it must loop over rank.rounds() to the end"
         )
+    if not job.counted:
+        rounds = [[replace(share, tally=Tally()) for share in each] for each in rounds]
+    elif backend and seen is not None:
+        measured.is_silent = backend.requests_seen() == seen
     measured.add_trial(kind, rounds)
 
 
-def _conduct(
-    job: Job, ranks: Ranks, cluster: Cluster, site: Site, start: Start, measured: Measured
-) -> list[list[Share]]:
-    """Do our part at each point where the ranks meet, while they wait."""
-    rounds: list[list[Share]] = []
-    tally, workers, workers_peak = Tally(), None, 0
-    before = after = CpuReading(0, 0, 0, 1)
-    while True:
-        own = ranks.meet(workers.sample if workers else None)
-        arrived = [each for host in cluster.exchange(own, list[messages.Message]) for each in host]
-        if len(set(points := [type(each).__name__ for each in arrived])) > 1:
-            raise WorkloadError(f"the ranks are at {points}; each must time the same rounds")
-        is_recorded, answer = len(rounds) != WARM_UP, None
-        # Pools grow to what the clock lets run at once, which must happen in the warm-up.
-        counting = job.backend if is_recorded or start.clocking else None
-        match arrived[0]:
-            case messages.Finished(imported):
-                measured.imported = imported
-                return rounds
-            case messages.Gathering():
-                answer = [each.pickled for each in arrived]
-            case messages.Starting():
-                if counting:
-                    counting.start_counting(start)
-                if not site.is_portable:
-                    before = CpuReading.now()
-                elif is_recorded:
-                    workers = WorkerMemory(ranks.pids)
-                cluster.exchange(None)  # No host's ranks start until every host is counting.
-            case messages.Stopped():
-                after = after if site.is_portable else CpuReading.now()
-                workers, workers_peak = None, workers.peak if workers else 0
-                tally = counting.stop_counting() if counting else Tally()
-                if tally.unclocked:
-                    start, measured.unclocked = Start("none"), tally.unclocked
-            case messages.RoundEnded():
-                log.info("%s has ended: %s", round_name(len(rounds)), tally)
-                host = cluster.place.index // cluster.place.per_host
-                readings, kept = [each.reading for each in own], tally if job.counted else Tally()
-                shares = cluster.exchange(
-                    Share(host, readings, kept, before, after, workers_peak), Share
-                )
-                _remove(
-                    job, cluster, site.folder / round_name(len(rounds)) if site.folder else None
-                )
-                rounds.append(shares)
-        ranks.release(answer)
-
-
-def _remove(job: Job, cluster: Cluster, folder: Location | None) -> None:
-    if job.backend and folder and cluster.is_first and not job.options.keep:
-        job.backend.check()
-        job.backend.admin.remove(folder)
-
-
-def _remove_if_possible(job: Job, cluster: Cluster, folder: Location | None) -> None:
-    # An error here would hide the trial's own. The end of the run tries again, and reports.
-    with contextlib.suppress(WorkloadError):
-        _remove(job, cluster, folder)
+def remove(
+    backend: Backend | None, options: Options, cluster: Cluster, folder: Location | None
+) -> None:
+    if backend and folder and cluster.is_first and not options.keep:
+        backend.check()
+        backend.admin.remove(folder)

@@ -7,12 +7,12 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from aiohttp import web
 
+from gcsperf.store import xml
 from gcsperf.store.objects import ApiError, Buckets, Content, Object, timestamp
 from gcsperf.store.wire import Wire
 
 BUCKET = "/storage/v1/b/{bucket}"
 OBJECT = BUCKET + "/o/{name:[^/]+}"
-XML_OBJECT = "/{bucket}/{name:.+}"
 MAX_COMPOSE_SOURCES = 32
 MAX_BATCH_CALLS = 100
 
@@ -25,6 +25,7 @@ class ObjectApi:
     def routes(self) -> list[web.RouteDef]:
         return [
             web.post("/storage/v1/b", self.create_bucket),
+            web.get("/storage/v1/b", self.list_buckets),
             web.get(BUCKET, self.get_bucket),
             web.get(BUCKET + "/o", self.list_objects),
             web.get(BUCKET + "/o/", self.list_objects),
@@ -36,19 +37,24 @@ class ObjectApi:
             web.post(OBJECT + "/{verb:copyTo|rewriteTo}/b/{to_bucket}/o/{to:[^/]+}", self.copy),
             web.post(OBJECT + "/{verb:moveTo}/o/{to:[^/]+}", self.copy),
             web.post("/batch/storage/v1", self.batch),
-            web.get(XML_OBJECT, self.download),
+            web.get(xml.OBJECT, self.download),
         ]
 
     def _object(self, request: web.Request) -> Object:
         match = request.match_info
-        return self._buckets.get(match["bucket"], match["name"], request.query)
+        return self._buckets.get(match["bucket"], match["name"], xml.preconditions(request))
 
     async def create_bucket(self, request: web.Request) -> web.Response:
         name = (settings := await request.json())["name"]
         if name in self._buckets.objects:
             raise ApiError(409, "The requested bucket name is not available.")
-        self._buckets.objects[name], self._buckets.settings[name] = {}, settings
+        self._buckets.create(name)
+        self._buckets.settings[name] = settings
         return web.json_response(_bucket_resource(name) | settings)
+
+    async def list_buckets(self, request: web.Request) -> web.Response:
+        items = list(map(_bucket_resource, sorted(self._buckets.objects)))
+        return web.json_response({"kind": "storage#buckets", "items": items})
 
     async def get_bucket(self, request: web.Request) -> web.Response:
         self._buckets.bucket(name := request.match_info["bucket"])
@@ -67,12 +73,13 @@ class ObjectApi:
         size = stored.content.size
         headers = {
             "Content-Type": stored.resource["contentType"],
-            "X-Goog-Generation": stored.resource["generation"],
-            "X-Goog-Metageneration": stored.resource["metageneration"],
+            **xml.headers_of(stored.resource),
+            **{f"X-Goog-Meta-{k}": str(v) for k, v in stored.resource.get("metadata", {}).items()},
             "X-Goog-Hash": stored.content.hash_header(),
             "X-Goog-Stored-Content-Length": str(size),
             "X-Goog-Stored-Content-Encoding": "identity",
         }
+        xml.check_conditions(request, stored.resource)
         status, start, stop = 200, 0, size
         if wanted := _byte_range(request.headers.get("Range", ""), size):
             status, (start, stop) = 206, wanted
@@ -151,6 +158,11 @@ class ObjectApi:
 
 async def test_permissions(request: web.Request) -> web.Response:
     return web.json_response({"permissions": request.query.getall("permissions", [])})
+
+
+async def token(request: web.Request) -> web.Response:
+    """For clients that will not ask without one. The store checks none."""
+    return web.json_response({"access_token": "local", "token_type": "Bearer", "expires_in": 86400})
 
 
 async def storage_layout(request: web.Request) -> web.Response:

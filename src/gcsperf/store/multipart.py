@@ -1,19 +1,18 @@
 """The XML API's multipart upload, which Dataflux saves with and which no emulator has."""
 
 import uuid
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
 from aiohttp import web
 
-from gcsperf.store.api import XML_OBJECT
+from gcsperf.store import xml
 from gcsperf.store.objects import ApiError, Content
 from gcsperf.store.uploads import claimed_hashes
 from gcsperf.store.wire import Wire
 
-NAMESPACE = "http://s3.amazonaws.com/doc/2006-03-01/"
+NAMESPACE = "http://s3.amazonaws.com/doc/2006-03-01/"  # Not the plain calls'.
 MIN_PART = 5 * 2**20
 MAX_PARTS = 10_000
 
@@ -26,17 +25,20 @@ class Upload:
 
 
 class MultipartApi:
-    def __init__(self, wire: Wire, commit: Callable[[str, str, Content], Awaitable[None]]) -> None:
-        self._wire = wire
-        self._commit = commit
+    """It shares its routes with the plain calls, and passes those on."""
+
+    def __init__(self, wire: Wire, objects: xml.Objects) -> None:
+        self._wire, self._objects = wire, objects
+        self._plain = xml.XmlApi(wire, objects)
         self._uploads: dict[str, Upload] = {}
 
     def routes(self) -> list[web.RouteDef]:
         return [
-            web.post(XML_OBJECT, self.begin_or_finish),
-            web.put(XML_OBJECT, self.put_part),
-            web.delete(XML_OBJECT, self.abort),
-            web.get("/{bucket}", self.list_uploads),
+            web.post(xml.OBJECT, self.begin_or_finish),
+            web.put(xml.OBJECT, self.put_part),
+            web.delete(xml.OBJECT, self.abort),
+            web.get(xml.BUCKET, self.list_uploads),
+            web.get(xml.BUCKET + "/", self.list_uploads),
         ]
 
     def _upload(self, request: web.Request) -> Upload:
@@ -52,6 +54,8 @@ class MultipartApi:
         return _xml("InitiateMultipartUploadResult", f"<UploadId>{upload_id}</UploadId>")
 
     async def put_part(self, request: web.Request) -> web.Response:
+        if "uploadId" not in request.query:
+            return await self._plain.put(request)
         part = Content([piece async for piece in self._wire.receive(request)])
         part.verify(claimed_hashes(request))
         number = int(request.query["partNumber"])
@@ -69,16 +73,21 @@ class MultipartApi:
         if any(part.size < MIN_PART for part in parts[:-1]):
             raise ApiError(400, "EntityTooSmall: a part that is not the last is under 5 MiB")
         content = Content(piece for part in parts for piece in part.pieces)
-        await self._commit(upload.bucket, upload.name, content)
+        stored = await self._objects.put(upload.bucket, upload.name, content, {}, {})
         self._uploads.pop(request.query["uploadId"], None)
-        return _xml("CompleteMultipartUploadResult", f"<Key>{escape(upload.name)}</Key>")
+        body = xml.elements(Bucket=upload.bucket, Key=upload.name, ETag=xml.etag(stored))
+        return _xml("CompleteMultipartUploadResult", body, xml.headers_of(stored))
 
     async def abort(self, request: web.Request) -> web.Response:
+        if "uploadId" not in request.query:
+            return await self._plain.delete(request)
         self._upload(request)
         del self._uploads[request.query["uploadId"]]
         return web.Response(status=204)
 
     async def list_uploads(self, request: web.Request) -> web.Response:
+        if "uploads" not in request.query:
+            return await self._plain.list_objects(request)
         entries = (
             f"<Upload><Key>{escape(upload.name)}</Key><UploadId>{upload_id}</UploadId></Upload>"
             for upload_id, upload in self._uploads.items()
@@ -89,7 +98,5 @@ class MultipartApi:
         return _xml("ListMultipartUploadsResult", body)
 
 
-def _xml(root: str, body: str) -> web.Response:
-    return web.Response(
-        text=f'<{root} xmlns="{NAMESPACE}">{body}</{root}>', content_type="application/xml"
-    )
+def _xml(root: str, body: str, headers: dict[str, str] | None = None) -> web.Response:
+    return xml.document(root, body, headers, NAMESPACE)

@@ -1,19 +1,25 @@
 """Passes requests on to fake-gcs-server, so that it stands behind our counters and shaping."""
 
+import json
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
 from urllib.parse import quote
 
 import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from gcsperf.store.api import XML_OBJECT
+from gcsperf.store import xml
 from gcsperf.store.objects import ApiError, Content
 from gcsperf.store.wire import Wire
 
 _HOP_BY_HOP = {"connection", "content-length", "date", "host", "transfer-encoding"}
 _ORIGIN = r'https?://[^/"]*'
+
+
+def _path(bucket: str, name: str) -> str:
+    return f"/storage/v1/b/{bucket}/o/{quote(name, safe='')}"
 
 
 class Proxy:
@@ -34,27 +40,46 @@ class Proxy:
     def routes(self) -> list[web.RouteDef]:
         return [
             web.route("*", "/{api:storage|upload|download|batch}/{rest:.*}", self.forward),
-            web.get(XML_OBJECT, self.forward_xml_download),
+            web.get(xml.OBJECT, self.forward_xml_download),
         ]
 
-    async def commit(self, bucket: str, name: str, content: Content) -> None:
-        """Store a finished multipart upload, a call that fake-gcs-server lacks."""
-
-        async def pieces() -> AsyncIterator[bytes]:
-            for piece in content.pieces:
-                yield piece
-
-        url = f"{self._upstream}/upload/storage/v1/b/{bucket}/o"
-        query = {"uploadType": "media", "name": name}
+    async def _call(
+        self, method: str, path: str, query: Mapping[str, str], data: Any = None
+    ) -> bytes:
+        """For the XML API, which fake-gcs-server lacks."""
+        url = URL(self._upstream + path, encoded=True).with_query(query)
         with self._wire.busy():
-            async with self._session.post(url, params=query, data=pieces()) as answer:
+            async with self._session.request(method, url, data=data) as answer:
                 if not answer.ok:
                     raise ApiError(answer.status, await answer.text())
+                return await answer.read()
+
+    async def put(
+        self,
+        bucket: str,
+        name: str,
+        content: Content,
+        given: xml.Resource,
+        query: Mapping[str, str],
+    ) -> xml.Resource:
+        query = {**query, "uploadType": "media", "name": name}
+        data = content.read(0, content.size)
+        return dict(
+            json.loads(await self._call("POST", f"/upload/storage/v1/b/{bucket}/o", query, data))
+        )
+
+    async def read(self, bucket: str, name: str) -> Content:
+        return Content([await self._call("GET", _path(bucket, name), {"alt": "media"})])
+
+    async def delete(self, bucket: str, name: str, query: Mapping[str, str]) -> None:
+        await self._call("DELETE", _path(bucket, name), query)
+
+    async def page(self, bucket: str, query: Mapping[str, str]) -> xml.Resource:
+        return dict(json.loads(await self._call("GET", f"/storage/v1/b/{bucket}/o", query)))
 
     async def forward_xml_download(self, request: web.Request) -> web.StreamResponse:
         # It serves the XML API only under the one host name that it was started with.
-        bucket, name = request.match_info["bucket"], quote(request.match_info["name"], safe="")
-        path = f"/download/storage/v1/b/{bucket}/o/{name}"
+        path = "/download" + _path(request.match_info["bucket"], request.match_info["name"])
         return await self._pass_on(request, f"{path}?alt=media&{request.rel_url.raw_query_string}")
 
     async def forward(self, request: web.Request) -> web.StreamResponse:

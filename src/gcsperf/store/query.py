@@ -9,13 +9,14 @@ _HONOURED = (
     "ifSourceGenerationMatch ifSourceGenerationNotMatch "
     "ifSourceMetagenerationMatch ifSourceMetagenerationNotMatch "
     "prefix delimiter startOffset endOffset pageToken maxResults matchGlob "
-    "includeTrailingDelimiter uploads uploadId partNumber"
+    "includeTrailingDelimiter uploads uploadId partNumber list-type max-keys marker "
+    "start-after continuation-token encoding-type"
 )
-# They trim an answer, name a payer, or concern what no bucket here has: ACLs, versions, folders.
+# They trim an answer, name a payer, defeat caches, or concern ACLs, versions or folders.
 _WITHOUT_EFFECT = (
     "fields projection prettyPrint project userProject quotaUser versions includeFoldersAsPrefixes "
     "predefinedAcl predefinedDefaultObjectAcl destinationPredefinedAcl maxBytesRewrittenPerCall "
-    "optionsRequestedPolicyVersion enableObjectRetention"
+    "optionsRequestedPolicyVersion enableObjectRetention fetch-owner tensorstore"
 )
 _KNOWN = frozenset(f"{_HONOURED} {_WITHOUT_EFFECT}".split())
 

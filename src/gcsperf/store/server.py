@@ -10,13 +10,14 @@ import msgspec
 from aiohttp import web
 
 from gcsperf import processes
+from gcsperf.generated import pieces
 from gcsperf.network import Network
 from gcsperf.store import CONTROL, api
 from gcsperf.store.control import Start
 from gcsperf.store.faults import Faults
 from gcsperf.store.loop import Loop
 from gcsperf.store.multipart import MultipartApi
-from gcsperf.store.objects import Buckets, Content
+from gcsperf.store.objects import Buckets, Content, InMemory
 from gcsperf.store.proxy import Proxy
 from gcsperf.store.uploads import UploadApi
 from gcsperf.store.wire import Wire
@@ -37,8 +38,18 @@ def make_app(
     buckets = buckets or Buckets()
     in_use = asyncio.Lock()
 
-    async def commit(bucket: str, name: str, content: Content) -> None:
-        buckets.put(bucket, name, content, {}, {})
+    async def fill(request: web.Request) -> web.Response:
+        bucket, prefix = request.query["bucket"], request.query["prefix"]
+        for name, size in msgspec.json.decode(await request.read(), type=list[tuple[str, int]]):
+            buckets.put(bucket, prefix + name, Content(pieces(name, size)), {}, {})
+        return web.Response()
+
+    async def empty(request: web.Request) -> web.Response:
+        buckets.empty(request.query["bucket"], request.query["prefix"])
+        return web.Response()
+
+    async def seen(request: web.Request) -> web.Response:
+        return web.Response(text=str(wire.requests_seen))
 
     async def start(request: web.Request) -> web.Response:
         await wire.start(msgspec.json.decode(await request.read(), type=Start))
@@ -83,7 +94,11 @@ def make_app(
             web.post(f"{CONTROL}/start", start),
             web.post(f"{CONTROL}/stop", stop),
             web.post(f"{CONTROL}/clock", read_clock),
+            web.post(f"{CONTROL}/seen", seen),
+            web.post(f"{CONTROL}/fill", fill),
+            web.post(f"{CONTROL}/empty", empty),
             web.post(f"{CONTROL}/port", lend_port),
+            web.post(f"{CONTROL}/token", api.token),
             web.get(api.BUCKET + "/iam/testPermissions", api.test_permissions),
             web.get(api.BUCKET + "/storageLayout", api.storage_layout),
         ]
@@ -91,11 +106,11 @@ def make_app(
     if upstream:
         proxy = Proxy(upstream, wire)
         app.cleanup_ctx.append(proxy.session)
-        app.add_routes([*proxy.routes(), *MultipartApi(wire, proxy.commit).routes()])
+        app.add_routes([*proxy.routes(), *MultipartApi(wire, proxy).routes()])
     else:
         for part in (UploadApi(buckets, wire), api.ObjectApi(buckets, wire)):
             app.add_routes(part.routes())
-        app.add_routes(MultipartApi(wire, commit).routes())
+        app.add_routes(MultipartApi(wire, InMemory(buckets)).routes())
     return app
 
 

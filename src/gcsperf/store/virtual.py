@@ -47,7 +47,8 @@ class VirtualClock:
     async def hold(self, request: web.Request, size: int, is_new_connection: bool) -> None:
         if self.unclocked:
             return
-        name = f"{request.method} {request.raw_path} {request.headers.get('Range', '')}"
+        path = request.raw_path.partition("&tensorstore=")[0]  # The rest is random.
+        name = f"{request.method} {path} {request.headers.get('Range', '')}"
         if name in self._held and self._is_abandoned(*self._held[name]):
             return self.give_up("a client timed out by the real clock, and tried again")
         held = self._held[name] = (request, self._releases)

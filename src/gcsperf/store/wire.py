@@ -33,7 +33,7 @@ class Wire:
         self._faults = faults
         self._counts = empty_counts()
         self._known_connections: weakref.WeakSet[asyncio.Task[None]] = weakref.WeakSet()
-        self._connections = self._in_flight = 0
+        self.requests_seen = self._connections = self._in_flight = 0
         self._last_seen = 0.0
 
     async def start(self, start: Start) -> None:
@@ -106,6 +106,8 @@ class Wire:
         if request["is_first"] and not is_ours:
             self._known_connections.add(request.task)
             self._connections += 1
+        if not is_ours:
+            self.requests_seen += 1
         counts = empty_counts() if is_ours else self._counts
         if fault not in (None, "stall"):  # It counts as a retry and as nothing else.
             counts["retries"] += 1
@@ -130,18 +132,14 @@ class Wire:
                 raise ApiError(501, f"This store does not implement the parameter {name}.")
             return await handler(request)
         except ApiError as error:
-            is_bare = error.status == 304
-            return (
-                web.Response(status=304)
-                if is_bare
-                else web.json_response(error.as_json(), status=error.status)
-            )
+            return _refusal(request, error)
+        except (web.HTTPNotFound, web.HTTPMethodNotAllowed):
+            route = f"{request.method} {request.rel_url.raw_path}"
+            return _refusal(request, ApiError(501, f"This store does not implement {route}."))
         except web.HTTPException as error:
-            return web.json_response(
-                ApiError(error.status, error.reason).as_json(), status=error.status
-            )
+            return _refusal(request, ApiError(error.status, error.reason))
         except (ValueError, KeyError) as error:
-            return web.json_response(ApiError(400, f"Invalid: {error!r}").as_json(), status=400)
+            return _refusal(request, ApiError(400, f"Invalid: {error!r}"))
         except (ConnectionError, ClientError):  # The client has gone, or the store behind us.
             return web.Response(status=502)
 
@@ -193,6 +191,14 @@ class Wire:
                 await response.write(part)
                 sent += len(part)
         return response
+
+
+def _refusal(request: web.Request, error: ApiError) -> web.Response:
+    if error.status == 304:
+        return web.Response(status=304)
+    if request.path.startswith(("/storage/", "/upload/", "/download/", "/batch/")):
+        return web.json_response(error.as_json(), status=error.status)
+    return web.Response(status=error.status, text=error.as_xml(), content_type="application/xml")
 
 
 def _loop() -> Loop:

@@ -14,6 +14,7 @@ CONFIRMATIONS = {Verdict.REGRESSED: 3, Verdict.IMPROVED: 2}
 def judge(figure: Figure, tolerance: Tolerance, old: Row, new: Row) -> Finding:
     before, after = (_of_each_trial(figure, row) for row in (old, new))
     low, high = min(before), max(before)
+    tolerance = Tolerance(max(tolerance.share, new.portable.races), tolerance.amount)
     verdict = Verdict.UNCHANGED
     if min(after) > high + max(high - low, tolerance.around(high)):
         verdict = Verdict.REGRESSED

@@ -1,10 +1,16 @@
-"""The check that the torch workloads share."""
+"""The tensors that the torch workloads make, and the check that they came back."""
 
+import zlib
 from collections.abc import Mapping
 
 import torch
 
 from gcsperf.errors import require
+
+
+def seeded(name: str, shape: tuple[int, ...]) -> torch.Tensor:
+    """By name, so that a tensor is equal on every rank that makes it."""
+    return torch.rand(shape, generator=torch.Generator().manual_seed(zlib.crc32(name.encode())))
 
 
 def require_equal(found: Mapping[str, torch.Tensor], saved: Mapping[str, torch.Tensor]) -> None:

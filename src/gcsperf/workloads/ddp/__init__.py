@@ -64,7 +64,10 @@ class Storage:
 
 def _traffic(case: Case) -> Traffic:
     epochs, samples = case.settings.epochs, case.settings.samples
-    return Traffic(epochs + 5, 3 * epochs + 3, 1e5, epochs * 4e4, compute=epochs * samples / 1e5)
+    compute = epochs * samples / 1e5
+    if case.params.get("storage") == "local":
+        return Traffic(compute=compute)
+    return Traffic(epochs + 5, 3 * epochs + 3, 1e5, epochs * 4e4, compute)
 
 
 def _why_not(case: Case) -> str | None:

@@ -1,6 +1,7 @@
 """Many JAX hosts stream Parquet from a bucket."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from gcsperf import Traffic, Workload, parsing, setting
 from gcsperf.backends import Backend
@@ -9,7 +10,18 @@ from gcsperf.parsing import Location, count
 from gcsperf.workloads.common import NOT_WORK, SYNTHETIC, SYNTHETIC_NOTE
 
 ROW_BYTES = 16 * 1024
-COLUMNS = ["outputs", "image_base64_str"]
+COLUMNS = ("outputs", "image_base64_str")
+
+
+def _columns(text: str) -> tuple[str, ...]:
+    if not (names := tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))):
+        raise ValueError("must name a column or more, with commas between")
+    return names
+
+
+def _data_folder(text: str) -> Location | Path:
+    is_local = "://" not in text and (text.startswith(("/", ".", "~")) or Path(text).is_dir())
+    return parsing.folder(text) if is_local else parsing.location(text)
 
 
 @dataclass(frozen=True)
@@ -27,8 +39,11 @@ class Settings:
         2.0, "the size of each", smoke=0.25, full=64.0, parse=parsing.positive
     )
     loops: int = setting(2, "rounds in a trial", smoke=1, parse=count, rounds=True)
-    parquet_url: Location | None = setting(
-        None, "your own Parquet objects, only ever read", parse=parsing.location, work=False
+    columns: tuple[str, ...] = setting(
+        COLUMNS, "those to read; the last goes to the device", parse=_columns
+    )
+    parquet_url: Location | Path | None = setting(
+        None, "your own Parquet, in a bucket or a local folder", parse=_data_folder, work=False
     )
     gcs_metrics_bucket: Location | None = setting(
         None, "where each host leaves four CSV files", parse=parsing.location, work=False
@@ -42,16 +57,17 @@ class Parquet:
     size: int
     data: str = SYNTHETIC
     """Or the fingerprint of the user's objects."""
+    columns: tuple[str, ...] = COLUMNS
     folder: Location | None = field(default=None, metadata=NOT_WORK)
     names: tuple[str, ...] = field(default=(), metadata=NOT_WORK)
 
 
 def recipe(own: Settings, bucket: Backend) -> Parquet:
     if not own.parquet_url:
-        return Parquet(own.files, own.files * int(own.file_mib * 2**20))
+        return Parquet(own.files, own.files * int(own.file_mib * 2**20), columns=own.columns)
     from gcsperf.workloads.jax_loader.survey import survey  # pyarrow is slow to import.
 
-    return survey(bucket.admin, own.parquet_url)
+    return survey(bucket.admin, bucket.root, own.parquet_url, own.columns)
 
 
 def _memory(case: Case) -> float:

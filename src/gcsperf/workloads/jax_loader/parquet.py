@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import gcsfs
@@ -16,29 +16,29 @@ from gcsperf.backends import credentials, ledger
 from gcsperf.parsing import Location
 from gcsperf.workloads.common import SEED
 from gcsperf.workloads.common.objects import project
-from gcsperf.workloads.jax_loader import COLUMNS, ROW_BYTES
+from gcsperf.workloads.jax_loader import ROW_BYTES
 
 Row = dict[str, Any]
+Parse = Callable[[bytes], list[Row]]
 
 # For the loader workers, which are not forked from their rank.
 ledger.install()
 credentials.sign_in()
 
 
-def generate(number: int, size: int) -> bytes:
+def generate(number: int, size: int, names: Sequence[str]) -> bytes:
+    """The last column holds the bytes, and any others a label."""
     random = np.random.default_rng([SEED, number])
     rows = range(max(size // ROW_BYTES, 1))
-    columns = (
-        [f"file {number} row {row}" for row in rows],
-        [base64.b64encode(random.bytes(ROW_BYTES * 3 // 4)).decode() for _ in rows],
-    )
-    sink = pa.BufferOutputStream()
-    pq.write_table(pa.table(columns, names=COLUMNS), sink, compression="none")
+    labels = [f"file {number} row {row}" for row in rows]
+    images = [base64.b64encode(random.bytes(ROW_BYTES * 3 // 4)).decode() for _ in rows]
+    table = pa.table(dict.fromkeys(names[:-1], labels) | {names[-1]: images})
+    pq.write_table(table, sink := pa.BufferOutputStream(), compression="none")
     return bytes(sink.getvalue())
 
 
-def parse(data: bytes) -> list[Row]:
-    table = pq.ParquetFile(pa.BufferReader(data)).read(columns=COLUMNS, use_threads=False)
+def parse(columns: Sequence[str], data: bytes) -> list[Row]:
+    table = pq.ParquetFile(pa.BufferReader(data)).read(columns=list(columns), use_threads=False)
     return list(table.to_pylist())
 
 
@@ -50,14 +50,15 @@ def pixels(batch: Sequence[Row]) -> NDArray[np.uint8]:
 
 
 def digest(row: Row) -> bytes:
-    parts = (value if isinstance(value, str) else repr(value) for value in map(row.get, COLUMNS))
+    parts = (value if isinstance(value, str) else repr(value) for value in row.values())
     return hashlib.sha1("\0".join(parts).encode(), usedforsecurity=False).digest()[:8]
 
 
 class GcsfsRows(IterableDataset[Row]):
     """Reads whole objects: streamed reads race the prefetcher, so their counts would wander."""
 
-    def __init__(self, folder: Location, share: Collection[str]) -> None:
+    def __init__(self, folder: Location, share: Collection[str], parse: Parse) -> None:
+        self._parse = parse
         wanted = {f"{folder.bucket}/{folder.folder}{name}" for name in share}
         self.names = sorted(wanted.intersection(gcsfs.GCSFileSystem().find(str(folder))))
 
@@ -65,12 +66,12 @@ class GcsfsRows(IterableDataset[Row]):
         worker = get_worker_info()
         fs = gcsfs.GCSFileSystem()
         for path in self.names[worker.id :: worker.num_workers] if worker else self.names:
-            yield from parse(fs.cat_file(path))
+            yield from self._parse(fs.cat_file(path))
 
 
 class DatafluxRows(IterableDataset[Row]):
     def __init__(
-        self, folder: Location, share: Collection[str], composites: Location | None
+        self, folder: Location, share: Collection[str], parse: Parse, composites: Location | None
     ) -> None:
         """With no folder for `composites`, the bucket is only read."""
         from dataflux_pytorch import dataflux_iterable_dataset as dataflux

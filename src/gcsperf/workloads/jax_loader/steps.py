@@ -1,5 +1,6 @@
 """What the hosts do."""
 
+import functools
 import math
 import multiprocessing
 import os
@@ -41,7 +42,7 @@ def list_objects(rank: Rank, data: Parquet, client: str) -> None:
         objects.write(folder / name, b"PAR1")
     for round in rank.rounds():
         with round.timed():
-            rows = _rows(client, folder, names, None)
+            rows = _rows(client, data, folder, names, None)
         require(
             len(rows.names) == len(names), f"it found {len(rows.names)} of {len(names)} objects"
         )
@@ -62,12 +63,17 @@ def _use_forkserver(workers: int) -> None:
 
 
 def _rows(
-    client: str, folder: Location, share: Collection[str], composites: Location | None
+    client: str,
+    data: Parquet,
+    folder: Location,
+    share: Collection[str],
+    composites: Location | None,
 ) -> parquet.GcsfsRows | parquet.DatafluxRows:
+    parse = functools.partial(parquet.parse, data.columns)
     if client == "gcsfs":
-        return parquet.GcsfsRows(folder, share)
+        return parquet.GcsfsRows(folder, share, parse)
     if client == "dataflux":
-        return parquet.DatafluxRows(folder, share, composites)
+        return parquet.DatafluxRows(folder, share, parse, composites)
     raise ValueError(f"this workload has no variant for the client {client}")
 
 
@@ -78,7 +84,7 @@ def stream(rank: Rank, data: Parquet, client: str, workers: int, settings: Setti
     expected = _sum(rank.gather(_sum(share.values())))
     for round in rank.rounds():
         began = clock.now()
-        rows = _rows(client, folder, share, None if data.folder else round.folder)
+        rows = _rows(client, data, folder, share, None if data.folder else round.folder)
         loader = DataLoader(
             rows,
             batch_size=settings.local_batch_size,
@@ -105,9 +111,9 @@ def _prepare(rank: Rank, data: Parquet, folder: Location) -> dict[str, Counter[b
         if data.folder:
             content = objects.read(folder / (name := data.names[number]))
         else:
-            content = parquet.generate(number, data.size // data.objects)
+            content = parquet.generate(number, data.size // data.objects, data.columns)
             objects.write(folder / (name := _name(number)), content)
-        share[name] = Counter(map(parquet.digest, parquet.parse(content)))
+        share[name] = Counter(map(parquet.digest, parquet.parse(data.columns, content)))
     return share
 
 

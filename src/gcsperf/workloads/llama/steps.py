@@ -1,13 +1,11 @@
 """What the ranks do."""
 
-import zlib
-
 import torch
 import torch.distributed.checkpoint as dcp
 
 from gcsperf.runner.stopwatch import Rank, Round
 from gcsperf.workloads.common import sharded
-from gcsperf.workloads.common.proofs import require_equal
+from gcsperf.workloads.common.proofs import require_equal, seeded
 from gcsperf.workloads.llama.shapes import Llama
 
 State = dict[str, torch.Tensor]
@@ -42,12 +40,8 @@ def load(rank: Rank, model: Llama, client: str, optimizer: str) -> None:
 
 
 def _build(rank: Rank, model: Llama, optimizer: str) -> State:
-    state = {}
-    for name, shape in model.shapes(optimizer, rank.index, rank.size).items():
-        # Seeded by name, so that a tensor that every rank holds is equal on all.
-        generator = torch.Generator().manual_seed(zlib.crc32(name.encode()))
-        state[name] = torch.rand(shape, generator=generator).to(rank.device)
-    return state
+    shapes = model.shapes(optimizer, rank.index, rank.size)
+    return {name: seeded(name, shape).to(rank.device) for name, shape in shapes.items()}
 
 
 def _blank(state: State) -> State:
