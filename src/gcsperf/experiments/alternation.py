@@ -35,7 +35,11 @@ class Comparison:
 
 
 def compare(
-    a: Side, b: Side, arguments: Sequence[str], only: Collection[str] | None = None
+    a: Side,
+    b: Side,
+    arguments: Sequence[str],
+    only: Collection[str] | None = None,
+    fewest: int = FIRST_TRIALS,
 ) -> Comparison:
     """`only` names the tests to run, of those that `arguments` select."""
     packages = list(dict.fromkeys((*a.overlay.named, *b.overlay.named)))
@@ -48,7 +52,7 @@ def compare(
         for test in _paired(plans[0].tests, plans[1].tests):
             states, found = [side.listen() for side in sides], []
             if only is None or test in only:
-                found = _take_turns(sides, states, plans, test)
+                found = _take_turns(sides, states, plans, test, fewest)
             for side, state, files in zip(sides, states, imported, strict=True):
                 if isinstance(state, Waiting):
                     files |= state.imported
@@ -89,11 +93,11 @@ def _paired(first: list[str], second: list[str]) -> list[str]:
 
 
 def _take_turns(
-    sides: Sequence[SideProcess], states: list[Message], plans: Sequence[Planned], test: str
+    sides: Sequence[SideProcess], states: list[Message], plans: Sequence[Planned], test: str, fewest: int
 ) -> list[Pair]:
     """Keeps each side's last message in `states`."""
     is_timing = all(plan.run.timings for plan in plans)
-    aim = effort.Aim(FIRST_TRIALS if is_timing else 0, most=plans[1].most_trials)
+    aim = effort.Aim(fewest if is_timing else 0, most=plans[1].most_trials)
     taken: Counter[Pass] = Counter()
     print(f"  {test.rpartition('::')[2]},", end="", file=sys.stderr)
     try:

@@ -157,7 +157,11 @@ class Measure:
             return job
         extra = needs.extra_time(declared, items.case_of(self._item, declared), rounds)
         few = known.settings[declared.name].portable_rounds(rounds)
-        return replace(job, portable_rounds=few, extra_time=extra)
+        # The trial is the gate's unit of evidence, so its time is better spent on more of them.
+        is_gating = known.benchmark.compare or known.benchmark.save
+        if (is_gating or CHOOSER in self._item.config.stash) and known.options.size != "full":
+            task = replace(task, rounds=few)
+        return replace(job, task=task, portable_rounds=few, extra_time=extra)
 
     @contextlib.contextmanager
     def _running_on(self, device: str) -> Iterator[None]:

@@ -1,0 +1,87 @@
+"""Records the noise of this machine: two sides of the same code, in trials that take turns."""
+
+import argparse
+import contextlib
+import multiprocessing
+import random
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from gcsperf.experiments import alternation
+from gcsperf.experiments.sides import Side
+from gcsperf.results.record import Trial
+
+FOLDER = Path(__file__).parent / "recordings"
+PAIRS = 32
+# From half waiting to all computing.
+TESTS = "test_save[gcsfs-10layers] or test_load[dataflux-10layers] or test_train[local-single]"
+
+
+class Series(msgspec.Struct, frozen=True):
+    """One row in one run of two fresh pytests. A line of a recording."""
+
+    row: str
+    run: int
+    beside: str
+    a: tuple[Trial, ...]
+    b: tuple[Trial, ...]
+
+
+def load(path: Path) -> list[Series]:
+    return msgspec.json.Decoder(Series).decode_lines(path.read_bytes())
+
+
+def work(in_bursts: bool) -> None:
+    """Another job, which computes and moves memory."""
+    chance, block = random.Random(0), bytes(2**24)
+    while True:
+        until = time.monotonic() + chance.uniform(0.5, 8)
+        while time.monotonic() < until:
+            sum(range(100_000))
+            bytearray(block)
+        time.sleep(chance.uniform(0.5, 8) if in_bursts else 0)
+
+
+@contextlib.contextmanager
+def neighbour(kind: str) -> Iterator[None]:
+    if kind == "nothing":
+        yield
+        return
+    process = multiprocessing.Process(target=work, args=[kind == "bursts"])
+    process.start()
+    try:
+        yield
+    finally:
+        process.kill()
+
+
+def record(run: int, beside: str) -> Iterator[Series]:
+    arguments = ["-k", TESTS, f"--perf-trials={PAIRS}"]
+    with neighbour(beside):
+        result = alternation.compare(Side("A"), Side("B"), arguments, fewest=PAIRS)
+    for judgement in result.conclusion.judgements:
+        assert judgement.reference.timed is not None
+        a, b = (
+            tuple(replace(trial, memory=(), counts=(), figures={}) for trial in row.trials)
+            for row in (judgement.reference.timed.row, judgement.row)
+        )
+        yield Series(judgement.row.short_name, run, beside, a, b)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path, help="JSON lines; it is added to")
+    parser.add_argument("beside", nargs="+", choices=["nothing", "spinner", "bursts"])
+    arguments = parser.parse_args()
+    for beside in arguments.beside:
+        lines = msgspec.json.Encoder().encode_lines(record(int(time.time()), beside))
+        with arguments.file.open("ab") as file:
+            file.write(lines)
+
+
+if __name__ == "__main__":
+    main()
