@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from gcsperf.gate import effort, verdicts
 from gcsperf.gate.conclusion import conclude
-from gcsperf.gate.findings import Verdict
+from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.references import Reference, Stored
 from gcsperf.gate.rules import timed
 from gcsperf.results import reading, work

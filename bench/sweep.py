@@ -13,7 +13,7 @@ from packaging.version import Version
 
 from gcsperf.experiments import overlays
 from gcsperf.gate.conclusion import conclude
-from gcsperf.gate.findings import Verdict
+from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.references import Baselines
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.report import terminal

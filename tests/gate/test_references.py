@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from gcsperf.gate import preflight
-from gcsperf.gate.findings import Verdict
+from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.references import Baselines, Reference, oldest_first
 from gcsperf.report import history, trends
 from gcsperf.results import writing

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from scipy import stats
 
 from gcsperf.gate import effort, estimates
-from gcsperf.gate.findings import Verdict
+from gcsperf.gate.outcomes import Verdict
 from gcsperf.results.record import Trial
 from tests.builders import judged, row, trials
 

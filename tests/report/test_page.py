@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
 from gcsperf.cli import main
-from gcsperf.gate.findings import Verdict
+from gcsperf.gate.outcomes import Verdict
 from gcsperf.report import history, trends
 from gcsperf.results import writing
 from gcsperf.results.record import Identity

@@ -10,7 +10,7 @@ from gcsperf.cli.common import add_storage_argument, one_run, project_root, stor
 from gcsperf.errors import UsageError, WorkloadError
 from gcsperf.experiments.bisection import Bisection, Found, between
 from gcsperf.gate.conclusion import conclude
-from gcsperf.gate.findings import Verdict
+from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.references import Baselines
 from gcsperf.options import load_options
 from gcsperf.report import markdown, terminal

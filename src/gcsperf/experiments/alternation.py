@@ -93,7 +93,11 @@ def _paired(first: list[str], second: list[str]) -> list[str]:
 
 
 def _take_turns(
-    sides: Sequence[SideProcess], states: list[Message], plans: Sequence[Planned], test: str, fewest: int
+    sides: Sequence[SideProcess],
+    states: list[Message],
+    plans: Sequence[Planned],
+    test: str,
+    fewest: int,
 ) -> list[Pair]:
     """Keeps each side's last message in `states`."""
     is_timing = all(plan.run.timings for plan in plans)

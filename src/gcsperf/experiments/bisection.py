@@ -12,7 +12,7 @@ from gcsperf.errors import UsageError, WorkloadError
 from gcsperf.experiments import alternation, overlays
 from gcsperf.experiments.alternation import Comparison
 from gcsperf.experiments.sides import Side
-from gcsperf.gate.findings import Verdict
+from gcsperf.gate.outcomes import Verdict
 
 PORTABLE = "--perf-gate=portable"
 DOUBTS = {Verdict.INCONCLUSIVE, Verdict.UNJUDGED}

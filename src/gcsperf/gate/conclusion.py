@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from gcsperf.errors import COULD_NOT_JUDGE, FAILED, PASSED
 from gcsperf.gate import trades, verdicts, warnings
-from gcsperf.gate.findings import Verdict
+from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.references import Reference
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.gate.warnings import SAVE
@@ -86,7 +86,7 @@ def conclude(
 
 def _problems(judgements: Sequence[Judgement], gone: Sequence[Row], strict: bool) -> Iterator[str]:
     tally = Counter(judgement.verdict for judgement in judgements)
-    compared = [judgement for judgement in judgements if judgement.findings]
+    compared = [judgement for judgement in judgements if judgement.outcomes]
     new = [judgement.row for judgement in judgements if judgement.verdict is Verdict.NEW]
     if obstacles := [judgement for judgement in judgements if judgement.obstacle]:
         others = f" (and {len(obstacles) - 1} more)" if obstacles[1:] else ""

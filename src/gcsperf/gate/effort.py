@@ -21,16 +21,16 @@ def next_trial(judgements: Sequence[Judgement], aim: Aim) -> Pass | None:
     if not judgements:
         return Pass.PORTABLE
     row, most = judgements[0].row, aim.most or timed.MOST_TRIALS
-    open_findings = [
-        f for j in judgements if not j.is_settled_red for f in j.findings if f.wants_more
+    open_outcomes = [
+        f for j in judgements if not j.is_settled_red for f in j.outcomes if f.wants_more
     ]
     portable = len(row.portable.trials)
     fewest = steady.BASELINE_TRIALS if aim.is_baseline else 1
-    if not aim.timed_trials and not any(judgement.findings for judgement in judgements):
+    if not aim.timed_trials and not any(judgement.outcomes for judgement in judgements):
         fewest = max(fewest, aim.most or 0)
     if row.trials:  # The portable pass comes first, and is over.
         fewest = 0
-    if portable < fewest or (0 < portable < most and any(f.figure.portable for f in open_findings)):
+    if portable < fewest or (0 < portable < most and any(f.figure.portable for f in open_outcomes)):
         return Pass.PORTABLE
     if not aim.timed_trials:
         return None
@@ -40,5 +40,5 @@ def next_trial(judgements: Sequence[Judgement], aim: Aim) -> Pass | None:
         wanted, calm = max(timed.BASELINE_TRIALS, aim.most or 0), len(timed.undisturbed(row.trials))
         if calm < wanted and taken < wanted + min(calm, wanted // 2):
             return Pass.TIMED
-    is_open = any(not finding.figure.portable for finding in open_findings)
+    is_open = any(not outcome.figure.portable for outcome in open_outcomes)
     return Pass.TIMED if taken < min(aim.timed_trials, most) or (is_open and taken < most) else None

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gcsperf import figures
 from gcsperf.figures import modelled, resources
-from gcsperf.gate.findings import Finding, Verdict
+from gcsperf.gate.outcomes import Outcome, Verdict
 from gcsperf.gate.verdicts import Judgement
 
 _TRADABLE = (*figures.counts.FIGURES, modelled.SERIAL_REQUESTS, resources.CONNECTIONS)
@@ -15,7 +15,7 @@ def allow(judgements: Sequence[Judgement]) -> list[Judgement]:
     """The rows of a test share its counts, so its whole row decides for its parts too."""
     trading = {judgement.row.test for judgement in judgements if _is_trading(judgement)}
     return [
-        replace(j, findings=tuple(map(_traded, j.findings))) if j.row.test in trading else j
+        replace(j, outcomes=tuple(map(_traded, j.outcomes))) if j.row.test in trading else j
         for j in judgements
     ]
 
@@ -27,7 +27,7 @@ def _is_trading(judgement: Judgement) -> bool:
     return time.verdict is Verdict.IMPROVED and memory.verdict is not Verdict.REGRESSED
 
 
-def _traded(finding: Finding) -> Finding:
-    if finding.verdict is Verdict.REGRESSED and finding.figure in _TRADABLE:
-        return replace(finding, verdict=Verdict.UNCHANGED, wants_more=False, is_traded=True)
-    return finding
+def _traded(outcome: Outcome) -> Outcome:
+    if outcome.verdict is Verdict.REGRESSED and outcome.figure in _TRADABLE:
+        return replace(outcome, verdict=Verdict.UNCHANGED, wants_more=False, is_traded=True)
+    return outcome

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from gcsperf import figures
 from gcsperf.declarations.figure import Counted, Figure, Noisy, Steady, Timed
 from gcsperf.figures import modelled
-from gcsperf.gate.findings import WORST_FIRST, Finding, Verdict
+from gcsperf.gate.outcomes import WORST_FIRST, Outcome, Verdict
 from gcsperf.gate.references import Reference, Stored
 from gcsperf.gate.rules import counted, exact, noisy, steady, timed
 from gcsperf.results.record import Row, Run
@@ -25,7 +25,7 @@ Check = Callable[[Mapping[str, Any], Mapping[str, Any]], str | None]
 class Judgement:
     row: Row
     reference: Reference
-    findings: tuple[Finding, ...] = ()
+    outcomes: tuple[Outcome, ...] = ()
     lost: tuple[str, ...] = ()
     """What the baseline has and the row does not."""
     failed_checks: tuple[str, ...] = ()
@@ -35,7 +35,7 @@ class Judgement:
     def verdict(self) -> Verdict:
         if self.is_missing:
             return Verdict.MISSING
-        found = {finding.verdict for finding in self.findings}
+        found = {outcome.verdict for outcome in self.outcomes}
         if self.failed_checks:
             found.add(Verdict.REGRESSED)
         if self.obstacle:
@@ -52,16 +52,16 @@ class Judgement:
         why = f" ({self.row.portable.unclocked})" if modelled.TIME.title in self.lost else ""
         return f"its baseline has {' and '.join(self.lost)}, and it has none{why}"
 
-    def on(self, figure: Figure) -> Finding | None:
-        return next((found for found in self.findings if found.figure is figure), None)
+    def on(self, figure: Figure) -> Outcome | None:
+        return next((found for found in self.outcomes if found.figure is figure), None)
 
     @property
-    def time(self) -> Finding | None:
+    def time(self) -> Outcome | None:
         return self.on(figures.TIME)
 
     @property
     def is_settled_red(self) -> bool:
-        return any(f.verdict is Verdict.REGRESSED and not f.wants_more for f in self.findings)
+        return any(f.verdict is Verdict.REGRESSED and not f.wants_more for f in self.outcomes)
 
 
 def figures_of(*runs: Run) -> list[Figure]:
@@ -71,7 +71,7 @@ def figures_of(*runs: Run) -> list[Figure]:
 
 
 def judge(row: Row, run: Run, reference: Reference, checks: Sequence[Check] = ()) -> Judgement:
-    findings, lost = [], []
+    outcomes, lost = [], []
     if not (row.trials or row.is_plain):  # It was not timed, and so has lost no timing.
         reference = dataclasses.replace(reference, timed=None)
     old_runs = (stored.run for stored in (reference.portable, reference.timed) if stored)
@@ -88,10 +88,10 @@ def judge(row: Row, run: Run, reference: Reference, checks: Sequence[Check] = ()
         elif figure is not figures.TIME and not row.values(figure):
             lost.append(_loss(figure, row))
         else:
-            findings.append(_apply(figure, stored, row, run, reference.history))
+            outcomes.append(_apply(figure, stored, row, run, reference.history))
     failed = [check(row.stats, reference.timed.row.stats) for check in checks if reference.timed]
     return Judgement(
-        row, reference, tuple(findings), tuple(dict.fromkeys(lost)), tuple(filter(None, failed))
+        row, reference, tuple(outcomes), tuple(dict.fromkeys(lost)), tuple(filter(None, failed))
     )
 
 
@@ -116,7 +116,7 @@ def _loss(figure: Figure, row: Row) -> str:
 
 def _apply(
     figure: Figure, stored: Stored, row: Row, run: Run, history: Sequence[Row] | None
-) -> Finding:
+) -> Outcome:
     old, rows, rule = stored.row, run.planned_rows or len(run.rows), figure.rule
     # A retry repeats its request and waits by the real clock, so the round shows nothing exactly.
     is_retried = any(counts.get("retries") for counts in (*old.counts, *row.counts))
@@ -136,7 +136,7 @@ def _apply(
             found = steady.judge(figure, rule, old, row)
             if is_retried and figure in figures.CLOCKED and found.verdict is not Verdict.UNCHANGED:
                 doubt = "requests were retried"
-                return Finding(figure, Verdict.INCONCLUSIVE, found.old, found.new, caveat=doubt)
+                return Outcome(figure, Verdict.INCONCLUSIVE, found.old, found.new, caveat=doubt)
             return found
         case Noisy():
             return noisy.judge(figure, rule, old, row, rows)

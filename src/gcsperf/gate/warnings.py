@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from gcsperf.gate import verdicts
-from gcsperf.gate.findings import Verdict
+from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.rules import timed
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.results.record import Row, Run
@@ -16,12 +16,12 @@ LEAST_CPU_GROWTH = 0.2  # Seconds.
 
 
 def of_comparison(run: Run, judgements: Sequence[Judgement]) -> Iterator[str]:
-    compared = [judgement for judgement in judgements if judgement.findings]
+    compared = [judgement for judgement in judgements if judgement.outcomes]
     for why, rows in Counter(judgement.reference.why_untimed for judgement in judgements).items():
         if why:
             yield f"{rows} row(s) not compared on timings: {why}"
     if weak := [j.time for j in compared if j.time and _has_a_plain_side(j)]:
-        yield f"{len(weak)} plain row(s) have {max(finding.caveat for finding in weak)}"
+        yield f"{len(weak)} plain row(s) have {max(outcome.caveat for outcome in weak)}"
     for lack, rows in Counter(_lack(run, judgement) for judgement in compared).items():
         if lack:
             yield f"{rows} row(s) not compared on {lack}"
@@ -44,7 +44,7 @@ def _has_a_plain_side(judgement: Judgement) -> bool:
 def _lack(run: Run, judgement: Judgement) -> str:
     """The figures that the row has, and that went unjudged."""
     row, stored = judgement.row, judgement.reference.portable
-    judged = {finding.figure.name for finding in judgement.findings}
+    judged = {outcome.figure.name for outcome in judgement.outcomes}
     wanted = (f for f in verdicts.figures_of(run) if f.portable or f in run.figures)
     titles = [f.title for f in wanted if f.name not in judged and row.values(f)]
     if not titles:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from gcsperf.errors import FAILED, PASSED
 from gcsperf.gate.conclusion import Conclusion, Events
-from gcsperf.gate.findings import Verdict
+from gcsperf.gate.outcomes import Verdict
 from gcsperf.plugin import hosts, stock
 from gcsperf.plugin.configuration import CONFIGURATION, is_dry, is_worker
 from gcsperf.plugin.judging import Result, conclude_on

@@ -10,7 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from gcsperf.gate.conclusion import Conclusion, Events, conclude
-from gcsperf.gate.findings import Verdict
+from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.verdicts import DEFAULT_THRESHOLD
 from gcsperf.plugin import items, stock
 from gcsperf.plugin.configuration import CONFIGURATION

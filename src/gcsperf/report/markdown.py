@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gcsperf.errors import COULD_NOT_JUDGE, PASSED
 from gcsperf.gate.conclusion import Conclusion
-from gcsperf.gate.findings import WORST_FIRST, Verdict
+from gcsperf.gate.outcomes import WORST_FIRST, Verdict
 from gcsperf.report import table
 
 

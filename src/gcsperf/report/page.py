@@ -12,7 +12,7 @@ import jinja2
 from gcsperf import figures
 from gcsperf.declarations.workload import Workload
 from gcsperf.figures import modelled
-from gcsperf.gate.findings import WORST_FIRST, Verdict
+from gcsperf.gate.outcomes import WORST_FIRST, Verdict
 from gcsperf.gate.rules import counted
 from gcsperf.report import table, terminal, trends, units
 from gcsperf.report.history import Entry, History
@@ -96,7 +96,7 @@ def _row(trend: Trend, places: dict[Path, int], newest: Entry, position: int) ->
     cells = table.cells(judgement, run)
     usual = trend.baseline.points[row.name] if trend.baseline else None
     before = reference.portable.row if reference.portable else None
-    moved = (f.figure for f in judgement.findings if f.verdict is not Verdict.UNCHANGED)
+    moved = (f.figure for f in judgement.outcomes if f.verdict is not Verdict.UNCHANGED)
     chart = {
         "at": [places[entry.path] for entry in trend.entries],
         **{key: [_short(getattr(p, key)) for p in points] for key in ("time", "low", "high")},

@@ -11,7 +11,7 @@ from gcsperf import figures
 from gcsperf.declarations.figure import Figure
 from gcsperf.figures import modelled
 from gcsperf.gate.conclusion import Conclusion
-from gcsperf.gate.findings import Verdict
+from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.rules import counted
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.report import units
@@ -60,13 +60,13 @@ def _typical(row: Row, figure: Figure) -> str:
 
 def _basis(judgement: Judgement) -> str:
     """The figures that decided a verdict, or for `unchanged` the groups that were compared."""
-    verdict, findings = judgement.verdict, judgement.findings
+    verdict, outcomes = judgement.verdict, judgement.outcomes
     if verdict is not Verdict.UNCHANGED:
-        titles = [finding.figure.title for finding in findings if finding.verdict is verdict]
+        titles = [outcome.figure.title for outcome in outcomes if outcome.verdict is verdict]
         titles += ["--benchmark-compare-fail" for _ in judgement.failed_checks[:1]]
         return ", ".join(titles[:2]) + (f" +{len(titles) - 2}" if titles[2:] else "")
     group_of = {figure.name: group for group, members in _GROUPS.items() for figure in members}
-    return ", ".join(dict.fromkeys(group_of.get(f.figure.name, f.figure.title) for f in findings))
+    return ", ".join(dict.fromkeys(group_of.get(f.figure.name, f.figure.title) for f in outcomes))
 
 
 def requests(row: Row) -> float | None:

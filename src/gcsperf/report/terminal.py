@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from gcsperf import prices
 from gcsperf.figures import modelled
 from gcsperf.gate.conclusion import Conclusion
-from gcsperf.gate.findings import Finding, Verdict
+from gcsperf.gate.outcomes import Outcome, Verdict
 from gcsperf.gate.rules import counted
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.report import table, units
@@ -36,13 +36,13 @@ def reasons(judgement: Judgement) -> list[str]:
     elif time:
         lines.append(_phrase(time))
     lines += [f"--benchmark-compare-fail: {why}" for why in judgement.failed_checks]
-    moved = [f for f in judgement.findings if f is not time and f.verdict is not Verdict.UNCHANGED]
+    moved = [f for f in judgement.outcomes if f is not time and f.verdict is not Verdict.UNCHANGED]
     lines.append(", ".join([*map(_phrase, moved), *_mean_read(judgement)]))
     worse, better = (
-        ", ".join(found.figure.title for found in judgement.findings if found.verdict is verdict)
+        ", ".join(found.figure.title for found in judgement.outcomes if found.verdict is verdict)
         for verdict in (Verdict.REGRESSED, Verdict.IMPROVED)
     )
-    if traded := [finding for finding in judgement.findings if finding.is_traded]:
+    if traded := [outcome for outcome in judgement.outcomes if outcome.is_traded]:
         lines.append(f"in exchange: {', '.join(map(_phrase, traded))}; {_cost(judgement)}")
     if worse and any(
         f and f.verdict is Verdict.IMPROVED for f in (time, judgement.on(modelled.TIME))
@@ -63,14 +63,14 @@ def _cost(judgement: Judgement) -> str:
     return f"{text}, and {units.dollars(egress)} if reads leave Google Cloud" if egress else text
 
 
-def _phrase(finding: Finding) -> str:
-    old, new = (units.value(each, finding.figure.unit) for each in (finding.old, finding.new))
-    caveat = f" ({finding.caveat})" if finding.caveat else ""
-    return f"{finding.figure.title} {old} -> {new}{caveat}"
+def _phrase(outcome: Outcome) -> str:
+    old, new = (units.value(each, outcome.figure.unit) for each in (outcome.old, outcome.new))
+    caveat = f" ({outcome.caveat})" if outcome.caveat else ""
+    return f"{outcome.figure.title} {old} -> {new}{caveat}"
 
 
 def _mean_read(judgement: Judgement) -> list[str]:
-    found = {finding.figure.name: finding for finding in judgement.findings}
+    found = {outcome.figure.name: outcome for outcome in judgement.outcomes}
     reads, size = found.get("download"), found.get("bytes_down")
     if not (reads and size and reads.old and reads.new) or reads.verdict is Verdict.UNCHANGED:
         return []
@@ -108,7 +108,7 @@ def evidence(conclusion: Conclusion, changes: Sequence[str] | None = None) -> li
         lines.append(", ".join(f"{tally[verdict]} {verdict}" for verdict in shown))
         timed = [j for j in judgements if j.time]
         clocked = [j for j in judgements if j.on(modelled.TIME)]
-        others = [j for j in judgements if j.findings and not (j.time or j.on(modelled.TIME))]
+        others = [j for j in judgements if j.outcomes and not (j.time or j.on(modelled.TIME))]
         lines.append(
             f"compared: {len(timed)} on timings, {len(clocked)} on modelled time, "
             f"{len(others)} on neither"

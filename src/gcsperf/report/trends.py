@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from gcsperf.figures import TIME
 from gcsperf.gate import verdicts
 from gcsperf.gate.conclusion import conclude
-from gcsperf.gate.findings import WORST_FIRST, Finding, Verdict
+from gcsperf.gate.outcomes import WORST_FIRST, Outcome, Verdict
 from gcsperf.gate.references import HISTORY_KEPT, Baselines
 from gcsperf.report.history import Entry, History, Point
 from gcsperf.results import reading, work
@@ -111,25 +111,25 @@ def _trends(
     return trends
 
 
-def _largest_move(judgement: verdicts.Judgement) -> Finding | None:
+def _largest_move(judgement: verdicts.Judgement) -> Outcome | None:
     if judgement.verdict not in (Verdict.REGRESSED, Verdict.IMPROVED):
         return None
-    return max((f for f in judgement.findings if f.verdict is judgement.verdict), key=_size)
+    return max((f for f in judgement.outcomes if f.verdict is judgement.verdict), key=_size)
 
 
-def _size(finding: Finding) -> float:
+def _size(outcome: Outcome) -> float:
     few = (
-        0 if finding.figure.unit == "s" else 10
+        0 if outcome.figure.unit == "s" else 10
     )  # From no request to six is not an endless factor.
-    return _distance(finding.old + few, finding.new + few)
+    return _distance(outcome.old + few, outcome.new + few)
 
 
-def _since(points: Sequence[Point], finding: Finding) -> int:
+def _since(points: Sequence[Point], outcome: Outcome) -> int:
     """The first of the latest runs that are all nearer the new figure than the old."""
     for index in reversed(range(len(points) - 1)):
         point = points[index]
-        value = point.time if finding.figure is TIME else point.figures.get(finding.figure.name, 0)
-        if value is not None and _distance(value, finding.old) < _distance(value, finding.new):
+        value = point.time if outcome.figure is TIME else point.figures.get(outcome.figure.name, 0)
+        if value is not None and _distance(value, outcome.old) < _distance(value, outcome.new):
             return index + 1
     return 0
 

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 
 from gcsperf.declarations.figure import Counted, Figure, Tolerance
-from gcsperf.gate.findings import Finding, Verdict, beyond
+from gcsperf.gate.outcomes import Outcome, Verdict, beyond
 from gcsperf.results.record import Row
 
 RANGED = Tolerance(0.02, 2)  # A prefetcher decides how many, by the clock.
@@ -20,7 +20,7 @@ def typical(rounds: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {kind: statistics.median_low(c[kind] for c in rounds if kind in c) for kind in kinds}
 
 
-def judge(figure: Figure, rule: Counted, old_row: Row, new_row: Row) -> Finding:
+def judge(figure: Figure, rule: Counted, old_row: Row, new_row: Row) -> Outcome:
     kind, old, new = figure.name, typical(old_row.counts), typical(new_row.counts)
     before, after, rounds = old.get(kind, 0), new.get(kind, 0), len(new_row.counts)
     growth, slack = after - before, rule.around(before)
@@ -40,4 +40,4 @@ def judge(figure: Figure, rule: Counted, old_row: Row, new_row: Row) -> Finding:
     # A count that wanders is looked at again before it fails by a little.
     if verdict is Verdict.REGRESSED and growth <= NEAR * slack:
         wants_more = rounds < FEWEST_ROUNDS_WHEN_NEAR
-    return Finding(figure, verdict, before, after, caveat=caveat, wants_more=wants_more)
+    return Outcome(figure, verdict, before, after, caveat=caveat, wants_more=wants_more)

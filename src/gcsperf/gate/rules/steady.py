@@ -3,7 +3,7 @@
 import statistics
 
 from gcsperf.declarations.figure import Figure, Tolerance
-from gcsperf.gate.findings import Finding, Verdict
+from gcsperf.gate.outcomes import Outcome, Verdict
 from gcsperf.results.record import Row
 
 BASELINE_TRIALS = 3
@@ -11,7 +11,7 @@ BASELINE_TRIALS = 3
 CONFIRMATIONS = {Verdict.REGRESSED: 3, Verdict.IMPROVED: 2}
 
 
-def judge(figure: Figure, tolerance: Tolerance, old: Row, new: Row) -> Finding:
+def judge(figure: Figure, tolerance: Tolerance, old: Row, new: Row) -> Outcome:
     before, after = (_of_each_trial(figure, row) for row in (old, new))
     low, high = min(before), max(before)
     tolerance = Tolerance(max(tolerance.share, new.portable.races), tolerance.amount)
@@ -22,7 +22,7 @@ def judge(figure: Figure, tolerance: Tolerance, old: Row, new: Row) -> Finding:
         verdict = Verdict.IMPROVED
     wants_more = len(after) < CONFIRMATIONS.get(verdict, 0)
     typical = map(statistics.median_low, (before, after))
-    return Finding(figure, verdict, next(typical), next(typical), wants_more=wants_more)
+    return Outcome(figure, verdict, next(typical), next(typical), wants_more=wants_more)
 
 
 def _of_each_trial(figure: Figure, row: Row) -> list[float]:

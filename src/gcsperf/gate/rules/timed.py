@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from gcsperf.figures import TIME
 from gcsperf.gate import estimates
-from gcsperf.gate.findings import Finding, Verdict
+from gcsperf.gate.outcomes import Outcome, Verdict
 from gcsperf.results.record import Row, Trial
 
 FIRST_TRIALS = 2
@@ -32,7 +32,7 @@ def usual_load(old: Row) -> float:
 
 def judge(
     old: Row, new: Row, threshold: float, rows: int, history: Sequence[Row] | None = ()
-) -> Finding:
+) -> Outcome:
     """`history` tells how runs drift. It is None where the two sides' trials took turns."""
     if not old.trials or not new.trials:
         return _judge_plain(old, new, threshold)
@@ -46,7 +46,7 @@ def judge(
     estimate = estimates.slowdown(reference, trials, drift, use_probe=not is_busy)
     if estimate is None:
         typical = _typical(reference), _typical(trials)
-        return Finding(
+        return Outcome(
             TIME, Verdict.INCONCLUSIVE, *typical, caveat="too few trials", wants_more=True
         )
     change, limit = estimate.value, math.log1p(threshold)
@@ -78,7 +78,7 @@ def judge(
             caveat = f"other processes used {others:.0%} of the CPU"
         # One more try, and more only while there is a sign of calm.
         wants_more = wants_more and len(trials) <= FIRST_TRIALS + 2 * len(calm)
-    return Finding(
+    return Outcome(
         TIME,
         verdict,
         _typical(reference),
@@ -90,7 +90,7 @@ def judge(
     )
 
 
-def _judge_plain(old: Row, new: Row, threshold: float) -> Finding:
+def _judge_plain(old: Row, new: Row, threshold: float) -> Outcome:
     """One process a side shows nothing of the noise between processes, so assume the worst."""
     share = max(1 if row.cpu_share is None else row.cpu_share for row in (old, new))
     noise = CORE_SPEEDS**share
@@ -108,7 +108,7 @@ def _judge_plain(old: Row, new: Row, threshold: float) -> Finding:
         "weak evidence, with no trials or probe: "
         f"only a slowdown over {max(noise, 1 + threshold):.2g}x can fail"
     )
-    return Finding(TIME, verdict, before["median"], after["median"], ratio, (low, high), caveat)
+    return Outcome(TIME, verdict, before["median"], after["median"], ratio, (low, high), caveat)
 
 
 def _typical(trials: Sequence[Trial]) -> float:

@@ -1,4 +1,4 @@
-"""Finding the user's own data in a folder. A fingerprint is of the data, not of its packing."""
+"""Outcome the user's own data in a folder. A fingerprint is of the data, not of its packing."""
 
 import hashlib
 import re

@@ -22,7 +22,7 @@ WORST_FIRST = tuple(Verdict)
 
 
 @dataclass(frozen=True)
-class Finding:
+class Outcome:
     figure: Figure
     verdict: Verdict
     old: float
