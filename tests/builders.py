@@ -9,6 +9,7 @@ from gcsperf.gate.references import Baselines, Reference, Stored
 from gcsperf.results import writing
 from gcsperf.results.record import Identity, Portable, Row, Run, Trial
 from gcsperf.store.kinds import empty_counts
+from gcsperf.store.spans import Caller, Span, Trace
 
 MACHINE = {"cpu": "Some CPU", "cores": 2, "workers": 1}
 
@@ -72,3 +73,13 @@ def judged(old, new, history=()):
 def concluded(stored, new, *arguments, **options):
     """`new` against the `stored` runs, as the gate would choose among them."""
     return conclude(new, Baselines(stored, new).references(new.rows), *arguments, **options)
+
+
+def in_series(reads, site="train.py:3", size=10**8):
+    """The trace of one object that is read in equal parts, each in 50 ms."""
+    part = size // reads
+    spans = [
+        Span("download", "any/model", 0, n / 20, (n + 1) / 20, n - 1, part, n * part, size, 206)
+        for n in range(reads)
+    ]
+    return Trace(spans, [Caller(site, "torch.load")], {"download": reads}, reads / 20, "gcs")

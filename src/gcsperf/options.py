@@ -70,6 +70,7 @@ class Options:
     )
     keep: bool = _option("false", parsing.boolean, "leave the run's objects for a look")
     summary: Path | None = _option(None, Path, "a file for the verdicts in Markdown")
+    trace: Path | None = _option(None, Path, "a folder for each test's trace, for Perfetto")
 
     # Weakest source first, so that a later one overrides an earlier one.
     assignments: tuple[tuple[Assignment, ...], ...] = ()

@@ -1,8 +1,5 @@
-import shutil
-
 import pytest
 from msgspec.structs import replace
-from playwright.sync_api import sync_playwright
 
 from gcsperf.cli import main
 from gcsperf.gate.outcomes import Verdict
@@ -10,7 +7,9 @@ from gcsperf.report import history, trends
 from gcsperf.results import writing
 from gcsperf.results.record import Identity
 from gcsperf.results.storage import Storage
-from tests.builders import row, run, trials
+from gcsperf.tracing import shape
+from tests.browser import browsing
+from tests.builders import in_series, row, run, trials
 
 MARKUP = "</script><img src=x onerror=alert(1)>'\"<a href='https://x'>x</a>"
 GCSFS, DATAFLUX = (f"perf/test_x.py::test_load[{name}-1]" for name in ("gcsfs", "dataflux"))
@@ -34,11 +33,16 @@ def folder(tmp_path):
             row(name=DATAFLUX, seed=night),
             variant("dataflux"),
             variant(MARKUP),
-            row(taken, name=GCSFS),
+            replace(
+                row(taken, name=GCSFS), trace=shape.brief(in_series(637 if is_bad else 12, MARKUP))
+            ),
             kind="baseline" if night == 1 else "history",
             red=is_bad,
             versions={"gcsfs": "8" if is_bad else "7", "odd": MARKUP if night > 4 else ""},
-            stock={"datetime": f"2026-12-{night:02}T03:00:00+00:00"},
+            stock={
+                "datetime": f"2026-12-{night:02}T03:00:00+00:00",
+                "commit_info": {"id": f"{night:x}" * 40},
+            },
         )
         Storage(tmp_path / "runs").save("night", writing.encode(made))
     return tmp_path / "runs"
@@ -69,28 +73,29 @@ def test_a_folder_without_runs_is_refused(tmp_path, capsys):
 
 @pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (390, "dark")])
 def test_in_a_browser(folder, tmp_path, width, scheme):
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs chromium on the PATH")
     path = tmp_path / "report.html"
     assert main(["report", str(folder), "-o", str(path)]) == 0
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(viewport={"width": width, "height": 900}, color_scheme=scheme)
-        errors, requests = [], []
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda error: errors.append(error))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(path.as_uri())
+    with browsing(path, viewport={"width": width, "height": 900}, color_scheme=scheme) as page:
         worst = page.locator(".row").first
         assert "Since 0009_night (2026-12-09): gcsfs 7 → 8" in worst.inner_text()
-        assert "637 x 153 KiB" in worst.text_content()
-        assert worst.locator(".js-plotly-plot").count() == 5
+        assert "Change point at 0009_night (2026-12-09): time" in worst.inner_text()
+        assert "gcsfs 7 → 8, commit 88888888 → 99999999" in worst.inner_text()
+        assert worst.locator(".js-plotly-plot").count() == 4
+        time = worst.locator(".js-plotly-plot").first
+        assert "ccccccc" in time.text_content()
+        assert time.locator(".trace").last.locator(".point").count() == 4  # The red runs.
+        assert worst.locator(".waterfall").first.locator("i.critical").count() == 12
+        assert worst.locator(".sizes > small").all_inner_texts() == [
+            "64 KiB to 256 KiB",
+            "4 MiB to 16 MiB",
+        ]
+        worst.locator(".rest summary").click()
+        worst.locator(".rest figure", has_text="Peak memory").locator(".js-plotly-plot").wait_for()
         assert page.locator(".pair .bars").count() == 2
-        odd = page.locator(".row", has_text=MARKUP).first
-        odd.locator("summary").click()
+        odd = page.locator(".row", has=page.locator("code", has_text=MARKUP)).first
+        odd.locator("summary").first.click()
         odd.locator(".js-plotly-plot").first.wait_for()
         assert page.locator("img, a").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         page.locator("input").fill("regressed")
         assert page.locator(".row:visible").count() == 1
-        assert (errors, requests) == ([], [path.as_uri()])

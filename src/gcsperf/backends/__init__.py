@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from gcsperf.parsing import Location
 from gcsperf.store.control import Start, Tally
+from gcsperf.store.spans import Trace
 
 if TYPE_CHECKING:  # Every rank imports this package, and need not wait for an HTTP library.
     from gcsperf.backends.admin import Admin
@@ -14,6 +15,9 @@ class Backend(Protocol):
 
     environment: dict[str, str]
     """The variables that point a rank's clients at this backend."""
+
+    tracing: dict[str, str]
+    """The variables that have those clients tell their call sites."""
 
     port: int
     """The port that a shared store lent the run, or 0."""
@@ -46,6 +50,9 @@ class Backend(Protocol):
 
     def stop_counting(self) -> Tally:
         """Wait for requests in flight, and return the counts since `start_counting`."""
+
+    def trace(self) -> Trace:
+        """Of what was last counted, if that was to be traced."""
 
     def close(self) -> list[str]:
         """Remove what the run made, and nothing else. Returns notes for the summary."""

@@ -24,6 +24,8 @@ from gcsperf.options import Options
 from gcsperf.parsing import Location
 from gcsperf.store import CONTROL, OWN_ENVIRONMENT
 from gcsperf.store.control import Start, Tally
+from gcsperf.store.spans import Trace
+from gcsperf.tracing import order, watching
 
 log = logging.getLogger(__name__)
 
@@ -73,12 +75,13 @@ class Embedded:
             self.admin = Admin(options.endpoint)
             self._take_port(guest)
         else:
-            self.process, endpoint = _start_store(upstream)
+            self.process, endpoint = start_store(upstream)
             self.admin = Admin(endpoint)
         self.admin.is_embedded = upstream is None and not guest
         self._pulses = [Pulse(url) for url in (self.admin.endpoint, upstream) if url]
         log.info("the store is at %s", self.admin.endpoint)
         self.environment = environment_for(clients, Target(self.admin.endpoint, True), "gcsperf")
+        self.tracing = watching.environment([self.admin.endpoint])
         base = (options.bucket if self._is_lasting else None) or DEFAULT_BUCKET
         # On a store that outlives the run, a bucket that the user named must already be there.
         made = [] if options.bucket and self._is_lasting else [base.bucket, FORMER_BUCKET]
@@ -151,6 +154,10 @@ class Embedded:
             msgspec.json.decode(self._control("stop"), type=Tally) if self._is_counting else Tally()
         )
 
+    def trace(self) -> Trace:
+        network = self._options.modelled_network
+        return take_trace(self.admin, network) if self._is_counting else Trace()
+
     def _control(self, call: str, body: bytes = b"") -> bytes:
         # It answers once the clients are quiet, or have used up the clock's patience.
         timeout = (TIMEOUT[0], TIMEOUT[1] + self._options.deadline)
@@ -198,7 +205,14 @@ class Embedded:
             self.process.communicate()
 
 
-def _start_store(upstream: str | None) -> tuple["subprocess.Popen[bytes]", str]:
+def take_trace(admin: Admin, network: str) -> Trace:
+    trace = msgspec.msgpack.decode(admin.call("POST", f"{CONTROL}/trace").content, type=Trace)
+    if trace.network:
+        return trace
+    return order.as_modelled(trace, network, trace.caveat or "the virtual clock did not run")
+
+
+def start_store(upstream: str | None = None) -> tuple["subprocess.Popen[bytes]", str]:
     variables = os.environ | json.loads(os.environ.get(OWN_ENVIRONMENT, "{}"))
     # Bound here, so that the port is known at once and nobody else can take it.
     with socket.create_server(("127.0.0.1", 0)) as listener:

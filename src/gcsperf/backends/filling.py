@@ -34,4 +34,6 @@ def fill(admin: Admin, folder: Location, objects: Objects) -> None:
 
 
 def files_under(folder: Path) -> dict[str, Path]:
+    if folder.is_file():
+        return {folder.name: folder}
     return {str(path.relative_to(folder)): path for path in folder.rglob("*") if path.is_file()}

@@ -16,6 +16,8 @@ from gcsperf.errors import UsageError
 from gcsperf.options import Options
 from gcsperf.parsing import Location
 from gcsperf.store.control import Start, Tally
+from gcsperf.store.spans import Trace
+from gcsperf.tracing import watching
 
 PUBLIC_ENDPOINT = "https://storage.googleapis.com"
 OVERRIDE = "API_ENDPOINT_OVERRIDE"  # google-cloud-storage's own, for a private endpoint.
@@ -35,6 +37,8 @@ class Gcs:
         self._scratch = tempfile.TemporaryDirectory(prefix="gcsperf-")
         self._ledger = Ledger(Path(self._scratch.name, "ledger"), self.admin.endpoint)
         self.environment |= self._ledger.environment
+        self._watched = Path(self._scratch.name, "watched")
+        self.tracing = watching.environment([self.admin.endpoint], self._watched)
         if not target.is_local:
             self.environment[credentials.VARIABLE] = "1"
         self._lease = Lease(self.admin, base, guest)
@@ -59,6 +63,10 @@ class Gcs:
 
     def start_counting(self, start: Start) -> None:
         self._ledger.take()
+        self._watched.write_bytes(b"")
+
+    def trace(self) -> Trace:
+        return watching.read(self._watched)
 
     def stop_counting(self) -> Tally:
         counts = self._ledger.take()

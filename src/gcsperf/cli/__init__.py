@@ -21,6 +21,7 @@ from gcsperf.cli import (
     run,
     serve,
     settings,
+    trace,
 )
 from gcsperf.errors import COULD_NOT_JUDGE, FAILED, INTERRUPTED, UsageError, WorkloadError
 
@@ -42,7 +43,7 @@ def _run(words: list[str]) -> int:
     passing_on = {"run": run, "doctor": doctor}  # Their arguments are pytest's, not ours to parse.
     for name, module in passing_on.items():
         commands.add_parser(name, help=module.__doc__)
-    for command in (compare, accept, report, ab, bisect, network, clean, serve, settings):
+    for command in (trace, compare, accept, report, ab, bisect, network, clean, serve, settings):
         name = command.__name__.rpartition(".")[2]
         subparser = commands.add_parser(
             name, help=command.__doc__, description=command.__doc__, allow_abbrev=False

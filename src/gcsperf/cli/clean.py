@@ -3,10 +3,10 @@
 import argparse
 import os
 
+from gcsperf import units
 from gcsperf.cli.common import project_root
 from gcsperf.errors import UsageError, WorkloadError
 from gcsperf.options import load_options
-from gcsperf.report import units
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

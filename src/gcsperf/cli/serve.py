@@ -1,13 +1,16 @@
-"""Run the embedded store until interrupted, for use with --perf-endpoint."""
+"""Run the embedded store for --perf-endpoint until interrupted, then sum up its requests."""
 
 import argparse
 import socket
+import sys
 
 from gcsperf import parsing
 from gcsperf.errors import UsageError
-from gcsperf.network import parse_network
+from gcsperf.network import Network, parse_network
 from gcsperf.parsing import parse_value
+from gcsperf.report import traces
 from gcsperf.store import faults
+from gcsperf.tracing import order, shape
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +29,7 @@ def main(arguments: argparse.Namespace) -> int:
 
     from gcsperf.store.loop import Loop
     from gcsperf.store.objects import Buckets
+    from gcsperf.store.recorder import Recorder
     from gcsperf.store.server import make_app
 
     rate = 0.0
@@ -37,9 +41,11 @@ def main(arguments: argparse.Namespace) -> int:
     buckets = Buckets()
     for name in names:
         buckets.create(name)
+    network, recorder = parse_value(parse_network, arguments.network, "--network"), Recorder()
     app = make_app(
         buckets=buckets,
-        network=parse_value(parse_network, arguments.network, "--network"),
+        network=network,
+        recorder=recorder,
         faults=faults.Faults(rate, arguments.seed, tuple(kinds)),
     )
     try:
@@ -56,4 +62,9 @@ def main(arguments: argparse.Namespace) -> int:
         shutdown_timeout=1,
         loop=Loop(),
     )
+    if network == Network():
+        trace = order.as_modelled(recorder.trace(), "gcs", "`gcsperf trace` is exact")
+    else:
+        trace = order.as_measured(recorder.trace())
+    print(*traces.summary(trace, shape.whole(trace)), sep="\n", file=sys.stderr)
     return 0

@@ -187,6 +187,7 @@ def _check_options(benchmark: BenchmarkOptions, options: Options) -> None:
     files = {"--benchmark-json": benchmark.json, "--perf-summary": options.summary}
     targets = [file.absolute().parent for file in files.values() if file]
     targets += [benchmark.storage] if benchmark.save or benchmark.autosave else []
+    targets += [options.trace.absolute()] if options.trace else []
     for target in (*targets, Path(tempfile.gettempdir())):
         existing = next(path for path in (target, *target.parents) if path.exists())
         if not (existing.is_dir() and os.access(existing, os.W_OK)):

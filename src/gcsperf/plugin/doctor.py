@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import pytest
 
-from gcsperf import prices
+from gcsperf import prices, units
 from gcsperf.backends import access, buckets, gcs
 from gcsperf.backends.buckets import Check
 from gcsperf.backends.lease import RUNS
@@ -18,7 +18,7 @@ from gcsperf.plugin import items as tests
 from gcsperf.plugin.configuration import CONFIGURATION, Configuration
 from gcsperf.plugin.planning import PLAN, check_comparison, check_test
 from gcsperf.plugin.resources import RESOURCES
-from gcsperf.report import terminal, units
+from gcsperf.report import terminal
 
 _HAS_FAILED = pytest.StashKey[bool]()
 STARTING = 2  # Seconds to start a trial's ranks and build their state.

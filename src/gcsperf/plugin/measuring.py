@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -30,6 +31,7 @@ from gcsperf.results.record import Identity, Row
 from gcsperf.runner import trials
 from gcsperf.runner.measured import Measured, Pass
 from gcsperf.runner.stopwatch import Task
+from gcsperf.tracing import chrome
 
 CHOOSER = pytest.StashKey[Callable[[Sequence[Row], dict[str, str]], Pass | None]]()
 """Under `gcsperf ab`, it says in the gate's place which trial comes next."""
@@ -84,6 +86,8 @@ class Measure:
             measured = trials.measure(job, resources.launcher, resources.cluster, choose)
         rows = rows_of(item, self._benchmark, measured, fields, identity)
         item.stash[judging.ROWS] = rows if resources.cluster.is_first else []
+        if known.options.trace and measured.trace and resources.cluster.is_first:
+            chrome.write(measured.trace, known.options.trace / _file_name(items.name_of(item)))
 
     def prepare(
         self,
@@ -201,6 +205,12 @@ class Measure:
             text = f"{place}{self._item.name}, {text}"
         with config.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
             reporter.write(text, flush=True)
+
+
+def _file_name(test: str) -> str:
+    """The hash keeps apart two tests whose names differ only in what a file's cannot hold."""
+    words = re.sub(r"[^\w-]+", "_", test.replace(".py::", "_"), flags=re.ASCII).strip("_")
+    return f"{words[-150:]}_{hashlib.sha256(ascii(test).encode()).hexdigest()[:6]}.json"
 
 
 def _size(given: int | bytes | Path) -> int:

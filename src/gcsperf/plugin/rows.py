@@ -49,6 +49,7 @@ def rows_of(
                 threshold=threshold or verdicts.DEFAULT_THRESHOLD,
                 payload=measured.payload if is_whole else None,
                 figures=reported if is_whole else {},
+                trace=measured.shape if is_whole else None,
                 device=measured.device,
                 is_silent=measured.is_silent and _expects_requests(item),
                 stock=stock.claim(benchmark, item.name + suffix),

@@ -29,7 +29,7 @@ function plot(element, traces, { xaxis, yaxis, ...layout }) {
   }, { displayModeBar: false, responsive: true });
 }
 
-function history(element, runs, at, values, { band, usual, unit }) {
+function history(element, runs, at, values, { band, usual, unit, marks = [] }) {
   const across = { xref: "paper", x0: 0, x1: 1, layer: "below" };
   const shapes = [];
   if (usual) {
@@ -42,6 +42,10 @@ function history(element, runs, at, values, { band, usual, unit }) {
   for (const x of changed) {
     const line = { color: colour("second"), width: 1, dash: "dot" };
     shapes.push({ type: "line", yref: "paper", y0: 0, y1: 1, x0: x, x1: x, line, layer: "below" });
+  }
+  for (const x of marks) {
+    const line = { color: colour("doubt"), width: 2 };
+    shapes.push({ type: "line", yref: "paper", y0: 0, y1: 1, x0: x - 0.5, x1: x - 0.5, line, layer: "below" });
   }
   // Only the change beside the largest step is spelled out; the pointer shows the others.
   const step = (x) => Math.abs(values[at.indexOf(x)] - values[at.indexOf(x) - 1]) || 0;
@@ -59,12 +63,17 @@ function history(element, runs, at, values, { band, usual, unit }) {
   traces.push({
     x: at, y: values, mode: at.length > 60 ? "lines" : "lines+markers",
     line: { color: colour("first"), width: 1.5 }, marker: { size: 5 },
-    text: at.map((x) => [runs[x].name, runs[x].date, ...runs[x].changes].map(text).join("<br>")),
+    text: at.map((x) => [runs[x].name, runs[x].date, runs[x].commit, ...runs[x].changes].filter(Boolean).map(text).join("<br>")),
     hovertemplate: `<b>%{y}${unit}</b><br>%{text}<extra></extra>`,
+  });
+  traces.push({
+    name: "red", x: at, y: values.map((value, n) => (runs[at[n]].is_red ? value : null)), mode: "markers",
+    marker: { symbol: "x", size: 9, color: colour("bad") }, hoverinfo: "skip",
   });
   const ticks = at.filter((_, n) => (at.length - 1 - n) % Math.ceil(at.length / MOST_LABELS) === 0);
   const isOneDay = runs[at[0]].date.slice(0, 10) === runs[at.at(-1)].date.slice(0, 10);
-  const label = (x) => text(isOneDay ? runs[x].date.slice(11) : runs[x].date.slice(5, 10));
+  const when = (x) => text(isOneDay ? runs[x].date.slice(11) : runs[x].date.slice(5, 10));
+  const label = (x) => [runs[x].commit.slice(0, 7), when(x)].filter(Boolean).join("<br>");
   plot(element, traces, {
     shapes, annotations, hovermode: "x",
     xaxis: { tickvals: ticks, ticktext: ticks.map(label) },
@@ -72,30 +81,30 @@ function history(element, runs, at, values, { band, usual, unit }) {
   });
 }
 
-function drawRow(holder, chart, runs) {
+function drawRow(holder, chart, runs, isFirst) {
   const { at, baseline, reads, ranks } = chart;
   const drawings = [];
   const add = (title, isSmall, draw) => drawings.push([figure(holder, title, isSmall), draw]);
-  if (chart.time.some(Boolean)) {
+  if (isFirst && chart.time.some(Boolean)) {
     add("Time", false, (element) =>
-      history(element, runs, at, chart.time, { band: [chart.low, chart.high], usual: baseline?.band, unit: " s" }));
+      history(element, runs, at, chart.time, { band: [chart.low, chart.high], usual: baseline?.band, unit: " s", marks: chart.marks }));
   }
-  if (chart.requests.some(Boolean)) {
+  if (isFirst && chart.requests.some(Boolean)) {
     const usual = baseline?.requests == null ? null : Array(3).fill(baseline.requests);
     add("Requests", false, (element) => history(element, runs, at, chart.requests, { usual, unit: "" }));
   }
-  for (const { title, unit, values, baseline: before } of chart.figures) {
+  for (const { title, unit, values, marks, baseline: before } of chart.figures.filter((f) => f.is_first === isFirst)) {
     const usual = before == null ? null : Array(3).fill(before);
-    add(title, false, (element) => history(element, runs, at, values, { usual, unit: text(unit) }));
+    add(title, false, (element) => history(element, runs, at, values, { usual, unit: text(unit), marks }));
   }
-  if (reads.every(Boolean)) {
+  if (isFirst && reads.length && reads.every(Boolean)) {
     add("Reads and their mean size", true, (element) => plot(element, [{
-      type: "bar", x: ["before", "now"], y: reads.map((read) => read.size), hoverinfo: "skip",
+      type: "bar", x: ["before", "now"], y: reads.map((read) => read.count), hoverinfo: "skip",
       text: reads.map((read) => read.text), textposition: "outside", cliponaxis: false,
       marker: { color: [colour("quiet"), colour("first")] },
     }], { yaxis: { visible: false } }));
   }
-  if (ranks[1].length) {
+  if (isFirst && ranks[1].length) {
     const bars = (y, name, shade) => ({ type: "bar", y, name, marker: { color: colour(shade) } });
     add("Each rank's own time", true, (element) => plot(
       element,
@@ -124,9 +133,9 @@ function drawPair(holder, { names, rows }) {
 function draw(details) {
   const holder = details.querySelector(".charts");
   if (!details.open || holder.children.length) return;
-  const chart = JSON.parse(details.dataset.chart);
+  const chart = JSON.parse(details.closest("[data-chart]").dataset.chart);
   if (details.matches(".pair")) drawPair(holder, chart);
-  else drawRow(holder, chart, JSON.parse(details.closest("section").dataset.runs));
+  else drawRow(holder, chart, JSON.parse(details.closest("section").dataset.runs), details.matches(".row"));
 }
 
 const all = document.querySelectorAll("details");

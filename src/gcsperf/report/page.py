@@ -2,23 +2,23 @@
 
 import importlib.util
 import itertools
+import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from gcsperf import figures
+from gcsperf import units
 from gcsperf.declarations.workload import Workload
 from gcsperf.figures import modelled
 from gcsperf.gate.outcomes import WORST_FIRST, Verdict
-from gcsperf.gate.rules import counted
-from gcsperf.report import table, terminal, trends, units
+from gcsperf.report import change_points, charts, table, terminal, traces, trends
 from gcsperf.report.history import Entry, History
 from gcsperf.report.trends import Setup, Trend
-from gcsperf.results.record import Row
-from gcsperf.store.kinds import KINDS
+from gcsperf.store.spans import Trace
+from gcsperf.tracing.shape import Shape
 
 OPEN_AT_FIRST = 3
 
@@ -26,6 +26,29 @@ OPEN_AT_FIRST = 3
 def render(history: History, workloads: Mapping[str, Workload]) -> str:
     setups = trends.setups(history)
     tally = Counter(trend.judgement.verdict for setup in setups for trend in setup.trends)
+    return (
+        _templates()
+        .get_template("page.html")
+        .render(
+            tally={verdict: tally[verdict] for verdict in WORST_FIRST if tally[verdict]},
+            headline=_headline(tally),
+            span=_span(history.entries),
+            unreadable=history.unreadable,
+            setups=[_setup(setup, workloads) for setup in setups],
+            has_change_points=change_points.IS_AVAILABLE,
+            plotly=_plotly(),
+        )
+    )
+
+
+def render_trace(trace: Trace, shape: Shape, lines: Sequence[str]) -> str:
+    headline = f"{traces.requests(trace):,} requests, {len(shape.findings):,} finding(s)"
+    return (
+        _templates().get_template("trace.html").render(headline=headline, shape=shape, lines=lines)
+    )
+
+
+def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader([Path(__file__).parent]),
         autoescape=True,
@@ -34,14 +57,12 @@ def render(history: History, workloads: Mapping[str, Workload]) -> str:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return templates.get_template("page.html").render(
-        tally={verdict: tally[verdict] for verdict in WORST_FIRST if tally[verdict]},
-        headline=_headline(tally),
-        span=_span(history.entries),
-        unreadable=history.unreadable,
-        setups=[_setup(setup, workloads) for setup in setups],
-        plotly=_plotly(),
-    )
+    templates.filters |= {
+        "seconds": units.seconds,
+        "requests": traces.count,
+        "size_range": traces.size_range,
+    }
+    return templates
 
 
 def _plotly() -> str:
@@ -81,7 +102,13 @@ def _setup(setup: Setup, workloads: Mapping[str, Workload]) -> dict[str, Any]:
         "facts": " · ".join(map(str, filter(None, [*facts, _span(entries)]))),
         "is_red": newest.run.red and not is_explained,
         "runs": [
-            {"name": entry.name, "date": entry.run.date[:16].replace("T", " "), "changes": step}
+            {
+                "name": entry.name,
+                "date": entry.run.date[:16].replace("T", " "),
+                "changes": step,
+                "commit": _commit(entry),
+                "is_red": entry.run.red,
+            }
             for entry, step in zip(entries, steps, strict=True)
         ],
         "rows": [_row(trend, places, newest, n) for n, trend in enumerate(setup.trends)],
@@ -90,35 +117,9 @@ def _setup(setup: Setup, workloads: Mapping[str, Workload]) -> dict[str, Any]:
 
 
 def _row(trend: Trend, places: dict[Path, int], newest: Entry, position: int) -> dict[str, Any]:
-    judgement, points = trend.judgement, trend.points
-    row, reference = judgement.row, judgement.reference
-    run = trend.entries[-1].run
-    cells = table.cells(judgement, run)
-    usual = trend.baseline.points[row.name] if trend.baseline else None
-    before = reference.portable.row if reference.portable else None
-    moved = (f.figure for f in judgement.outcomes if f.verdict is not Verdict.UNCHANGED)
-    chart = {
-        "at": [places[entry.path] for entry in trend.entries],
-        **{key: [_short(getattr(p, key)) for p in points] for key in ("time", "low", "high")},
-        "requests": [_requests(point.figures) for point in points],
-        "baseline": usual
-        and {
-            "band": [usual.low, usual.time, usual.high] if reference.timed else None,
-            "requests": _requests(usual.figures),
-        },
-        "ranks": [reference.timed.row.rank_times if reference.timed else [], row.rank_times],
-        "figures": [
-            {
-                "title": figure.title.capitalize(),
-                "unit": f" {figure.unit}".rstrip(),
-                "values": [point.figures.get(figure.name) for point in points],
-                "baseline": usual and usual.figures.get(figure.name),
-            }
-            for figure in dict.fromkeys((modelled.TIME, *run.figures, *moved))
-            if row.values(figure) and figure is not figures.TIME
-        ],
-        "reads": [_mean_read(before), _mean_read(row)],
-    }
+    judgement, row = trend.judgement, trend.judgement.row
+    cells, stored = table.cells(judgement, trend.entries[-1].run), judgement.reference.portable
+    has_moved = judgement.verdict is not Verdict.UNCHANGED
     return {
         "name": row.short_name,
         "file": row.file,
@@ -131,7 +132,10 @@ def _row(trend: Trend, places: dict[Path, int], newest: Entry, position: int) ->
         "since": _since(trend),
         "reasons": terminal.reasons(judgement),
         "notes": _notes(trend, newest),
-        "chart": chart,
+        "chart": charts.of_row(trend, places),
+        "change_points": list(_change_points(trend)),
+        "before": stored.row.trace if stored and has_moved else None,
+        "now": row.trace,
     }
 
 
@@ -144,6 +148,25 @@ def _since(trend: Trend) -> str:
     if not changed and previous and previous.run.commit != first.run.commit:
         changed = f"commit {previous.run.commit} -> {first.run.commit}"
     return f"Since {first.name} ({first.run.date[:10]}): {changed or 'no version changed'}"
+
+
+def _commit(entry: Entry) -> str:
+    return entry.run.commit if re.fullmatch("[0-9a-f]+", entry.run.commit) else ""
+
+
+def _change_points(trend: Trend) -> Iterator[str]:
+    for figure, points in trend.change_points.items():
+        for point in points:
+            old, new = trend.entries[point.last_before], trend.entries[point.first_after]
+            changed = trends.changes(old, new)
+            if _commit(old) != _commit(new):
+                changed.append(f"commit {_commit(old)} -> {_commit(new)}")
+            yield (
+                f"Change point at {new.name} ({new.run.date[:10]}): {figure.title} "
+                f"{units.seconds(point.before)} -> {units.seconds(point.after)}, "
+                f"{units.change(point.after / point.before)}; "
+                f"{', '.join(changed) or 'no version or commit changed'}"
+            )
 
 
 def _notes(trend: Trend, newest: Entry) -> list[str]:
@@ -160,22 +183,6 @@ def _notes(trend: Trend, newest: Entry) -> list[str]:
     if (device := trend.judgement.row.device) not in ("", "cpu"):
         notes.append(f"on {device}")
     return notes
-
-
-def _short(value: float | None) -> float | None:
-    return value and float(f"{value:.4g}")
-
-
-def _requests(counts: dict[str, float]) -> float | None:
-    return sum(counts.get(kind, 0) for kind in KINDS) if "download" in counts else None
-
-
-def _mean_read(row: Row | None) -> dict[str, Any] | None:
-    typical = counted.typical(row.counts) if row else {}
-    if not (typical.get("download") and typical.get("bytes_down")):
-        return None
-    size = typical["bytes_down"] / typical["download"]
-    return {"size": size, "text": f"{typical['download']:,} x {units.size(size)}"}
 
 
 def _side_by_side(

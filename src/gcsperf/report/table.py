@@ -7,14 +7,13 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from gcsperf import figures
+from gcsperf import figures, units
 from gcsperf.declarations.figure import Figure
 from gcsperf.figures import modelled
 from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.rules import counted
 from gcsperf.gate.verdicts import Judgement
-from gcsperf.report import units
 from gcsperf.results.record import Row, Run
 from gcsperf.store.kinds import KINDS
 

@@ -3,13 +3,13 @@
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from gcsperf import prices
+from gcsperf import prices, units
 from gcsperf.figures import modelled
 from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.outcomes import Outcome, Verdict
 from gcsperf.gate.rules import counted
 from gcsperf.gate.verdicts import Judgement
-from gcsperf.report import table, units
+from gcsperf.report import table, traces
 from gcsperf.results.work import differences
 
 WIDTH = 100
@@ -48,6 +48,9 @@ def reasons(judgement: Judgement) -> list[str]:
         f and f.verdict is Verdict.IMPROVED for f in (time, judgement.on(modelled.TIME))
     ):
         lines.append(f"faster, and no trade that the gate allows. Better: {better}. Worse: {worse}")
+    if row.trace and judgement.verdict is Verdict.REGRESSED:
+        stored = judgement.reference.portable
+        lines += traces.changes(stored.row.trace if stored else None, row.trace)
     if row.rank_times and max(row.rank_times) > STRAGGLER * min(row.rank_times):
         lines.append(table.slowest_rank(row))
     return list(filter(None, lines))

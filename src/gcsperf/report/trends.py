@@ -11,11 +11,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gcsperf.figures import TIME
+from gcsperf.declarations.figure import Figure
+from gcsperf.figures import TIME, modelled
 from gcsperf.gate import verdicts
 from gcsperf.gate.conclusion import conclude
 from gcsperf.gate.outcomes import WORST_FIRST, Outcome, Verdict
 from gcsperf.gate.references import HISTORY_KEPT, Baselines
+from gcsperf.report import change_points
+from gcsperf.report.change_points import ChangePoint
 from gcsperf.report.history import Entry, History, Point
 from gcsperf.results import reading, work
 from gcsperf.results.record import Run
@@ -33,6 +36,14 @@ class Trend:
     @property
     def points(self) -> list[Point]:
         return [entry.points[self.judgement.row.name] for entry in self.entries]
+
+    @functools.cached_property
+    def change_points(self) -> dict[Figure, list[ChangePoint]]:
+        points, name = self.points, modelled.TIME.name
+        return {
+            TIME: change_points.find([point.time for point in points]),
+            modelled.TIME: change_points.find([point.figures.get(name) for point in points]),
+        }
 
     @property
     def rank(self) -> tuple[int, float]:
@@ -118,9 +129,8 @@ def _largest_move(judgement: verdicts.Judgement) -> Outcome | None:
 
 
 def _size(outcome: Outcome) -> float:
-    few = (
-        0 if outcome.figure.unit == "s" else 10
-    )  # From no request to six is not an endless factor.
+    # From no request to six is not an endless factor.
+    few = 0 if outcome.figure.unit == "s" else 10
     return _distance(outcome.old + few, outcome.new + few)
 
 

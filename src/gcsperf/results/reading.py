@@ -106,7 +106,7 @@ def decode_row(entry: Table) -> Row:
         if extra_info:
             stock["extra_info"] = extra_info
         given = {"name": checked.fullname, "stats": entry["stats"], "stock": stock}
-        return msgspec.convert({"test": checked.fullname, **ours, **given}, Row)
+        return msgspec.convert({"test": checked.fullname, **ours, **given}, Row, str_keys=True)
     except msgspec.ValidationError as error:
         raise msgspec.ValidationError(f"in {entry.get('fullname', 'a row')}: {error}") from None
 

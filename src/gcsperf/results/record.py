@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from gcsperf.declarations.figure import Figure
+from gcsperf.tracing.shape import Shape
 
 LARGEST = 1e30  # Far above any time or count, and safe to square.
 Positive = Annotated[float, Meta(gt=0, le=LARGEST)]
@@ -89,6 +90,8 @@ class Row(Struct, frozen=True, omit_defaults=True):
     trials: tuple[Trial, ...] = ()
     """The timed ones."""
     portable: Portable = Portable()
+    trace: Shape | None = None
+    """Of the whole timed block, which a part's row does not repeat."""
     stock: dict[str, Any] = {}
     """The rest of pytest-benchmark's entry, kept whole: group, params, options, extra_info."""
 

@@ -1,6 +1,7 @@
 """From what each rank and host read in each round, to a trial of each row."""
 
 import enum
+import functools
 import statistics
 from collections import Counter
 from collections.abc import Sequence
@@ -14,6 +15,8 @@ from gcsperf.results.record import LARGEST, Trial
 from gcsperf.runner.load import CpuReading
 from gcsperf.runner.messages import Reading
 from gcsperf.store.control import Tally
+from gcsperf.store.spans import Trace
+from gcsperf.tracing import shape
 
 Figures = dict[str, tuple[float, ...]]
 
@@ -52,6 +55,12 @@ class Measured:
     device: str = ""
     imported: dict[str, str] = field(default_factory=dict)
     """The file behind each watched module on rank 0."""
+    trace: Trace | None = None
+    """Of the first round of the portable pass."""
+
+    @functools.cached_property
+    def shape(self) -> shape.Shape | None:
+        return shape.brief(self.trace) if self.trace and self.trace.spans else None
 
     @property
     def rows(self) -> list[str]:

@@ -35,7 +35,7 @@ class Starting(Struct, tag=True):
 
 
 class Stopped(Struct, tag=True):
-    pass
+    modelled: float | None = None
 
 
 class Gathering(Struct, tag=True):

@@ -1,7 +1,7 @@
 """The pytest process's part in a trial's rounds."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from gcsperf.backends import Backend
 from gcsperf.errors import WorkloadError
@@ -14,6 +14,7 @@ from gcsperf.runner.load import CpuReading
 from gcsperf.runner.measured import Measured, Share
 from gcsperf.runner.stopwatch import WARM_UP, Site, round_name
 from gcsperf.store.control import Start, Tally
+from gcsperf.store.spans import Trace
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,9 @@ def conduct(
                 workers, workers_peak = None, workers.peak if workers else 0
                 tally = counting.stop_counting() if counting else Tally()
                 if tally.unclocked:
-                    start, measured.unclocked = Start("none"), tally.unclocked
+                    start, measured.unclocked = Start("none", is_traced=True), tally.unclocked
+                if backend and is_recorded and start.is_traced and not measured.trace:
+                    measured.trace = _trace(backend, own, tally)
             case messages.RoundEnded():
                 log.info("%s has ended: %s", round_name(len(rounds)), tally)
                 host = cluster.place.index // cluster.place.per_host
@@ -70,3 +73,10 @@ def conduct(
                     remove(site.folder / round_name(len(rounds)))
                 rounds.append(shares)
         ranks.release(answer)
+
+
+def _trace(backend: Backend, stopped: Sequence[messages.Stopped], tally: Tally) -> Trace:
+    trace, ends = backend.trace(), [each.modelled for each in stopped if each.modelled]
+    if ends and not tally.unclocked:  # Prefetches may have gone on after the block.
+        trace.seconds = max(ends)
+    return trace

@@ -16,7 +16,7 @@ from gcsperf import clock
 from gcsperf.backends import credentials, ledger
 from gcsperf.declarations.figure import Figure
 from gcsperf.parsing import Location
-from gcsperf.ranks import workers
+from gcsperf.ranks import startup, workers
 from gcsperf.ranks.device import Device
 from gcsperf.ranks.forkserver import apply_once
 from gcsperf.ranks.group import ProcessGroup, Rendezvous
@@ -155,7 +155,7 @@ class Round:
         for name, gauge in rank._gauges.items():
             if (value := gauge.read()) is not None:
                 reading.gauged[name] = value if type(value) is int else float(value)
-        rank._meet(messages.Stopped())
+        rank._meet(messages.Stopped(modelled))
         if rank._is_probing:
             reading.probes.append(probe())
             rank._meet(messages.Quiet())
@@ -185,6 +185,7 @@ class Round:
 
 
 def run_task(link: Connection, index: int, task: Task, site: Site) -> messages.Finished:
+    os.environ[startup.RANK] = f"{index} {task.group.size}"
     ledger.install()
     credentials.sign_in()
     for patch in task.patches:

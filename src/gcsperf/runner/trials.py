@@ -88,8 +88,8 @@ def _load(job: Job, launcher: Launcher, cluster: Cluster, kind: Pass) -> None:
         launcher.defaults["GLOO_SOCKET_IFNAME"] = interface
     environment = {**(job.backend.environment if job.backend else {}), **task.group.environment}
     if kind is Pass.PORTABLE:
-        paths = filter(None, [startup.FOLDER, os.environ.get("PYTHONPATH")])
-        environment["PYTHONPATH"] = os.pathsep.join(paths)
+        environment |= startup.environment() | startup.FIXED_CPUS
+        environment |= job.backend.tracing if job.backend else {}
         environment["MALLOC_ARENA_MAX"] = os.environ.get("MALLOC_ARENA_MAX", "16")  # Else by cores.
     if task.group.share(place.index, place.size):
         modules = [run_task.__module__, *job.preload, task.module]
@@ -140,9 +140,10 @@ def _run_trial(
     log.info("%s trial of %d rank(s) begins", kind, task.group.size)
     start, is_portable = Start(options.shaped_network.figures()), kind is Pass.PORTABLE
     if is_portable:
-        start, task = Start("none"), replace(task, rounds=job.portable_rounds)
+        start, task = Start("none", is_traced=True), replace(task, rounds=job.portable_rounds)
         if measured.network and not measured.unclocked:
-            start = Start(measured.network, Clocking(os.getpid(), max(options.deadline / 60, 1)))
+            clocking = Clocking(os.getpid(), max(options.deadline / 60, 1))
+            start = Start(measured.network, clocking, is_traced=True)
     seen = backend.requests_seen() if backend else None
     removing = functools.partial(remove, backend, options, cluster)
     try:

@@ -15,6 +15,7 @@ class Clocking(Struct, frozen=True):
 class Start(Struct, frozen=True):
     network: str
     clocking: Clocking | None = None
+    is_traced: bool = False
 
 
 class Tally(Struct, frozen=True):

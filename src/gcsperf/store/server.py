@@ -19,6 +19,7 @@ from gcsperf.store.loop import Loop
 from gcsperf.store.multipart import MultipartApi
 from gcsperf.store.objects import Buckets, Content, InMemory
 from gcsperf.store.proxy import Proxy
+from gcsperf.store.recorder import Recorder
 from gcsperf.store.uploads import UploadApi
 from gcsperf.store.wire import Wire
 
@@ -28,13 +29,14 @@ def make_app(
     buckets: Buckets | None = None,
     network: Network | None = None,
     faults: Faults | None = None,
+    recorder: Recorder | None = None,
 ) -> web.Application:
     """With `upstream`, objects live in that fake-gcs-server, and this is only its front."""
     # It keeps a descriptor for each connection, and for each thread that the clock watches.
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    wire = Wire(network or Network(), faults or Faults())
+    wire = Wire(network or Network(), faults or Faults(), recorder)
     buckets = buckets or Buckets()
     in_use = asyncio.Lock()
 
@@ -48,6 +50,13 @@ def make_app(
         buckets.empty(request.query["bucket"], request.query["prefix"])
         return web.Response()
 
+    async def open_buckets(request: web.Request) -> web.Response:
+        buckets.is_open = True
+        return web.Response()
+
+    async def trace(request: web.Request) -> web.Response:
+        return web.Response(body=msgspec.msgpack.encode(wire.trace))
+
     async def seen(request: web.Request) -> web.Response:
         return web.Response(text=str(wire.requests_seen))
 
@@ -60,8 +69,8 @@ def make_app(
 
     async def read_clock(request: web.Request) -> web.Response:
         """Outside a clocked round it says nothing, and nobody is kept waiting."""
-        if clock := wire.clock:
-            await clock.sleep(float(request.query["sleep"]))
+        clock = wire.clock
+        await wire.compute(float(request.query["sleep"]), request)
         if not clock or clock.unclocked:
             return web.Response()
         return web.Response(text=f"{clock.timeline.now} {clock.timeline.serial_requests}")
@@ -95,6 +104,8 @@ def make_app(
             web.post(f"{CONTROL}/stop", stop),
             web.post(f"{CONTROL}/clock", read_clock),
             web.post(f"{CONTROL}/seen", seen),
+            web.post(f"{CONTROL}/trace", trace),
+            web.post(f"{CONTROL}/open", open_buckets),
             web.post(f"{CONTROL}/fill", fill),
             web.post(f"{CONTROL}/empty", empty),
             web.post(f"{CONTROL}/port", lend_port),

@@ -21,6 +21,8 @@ class Wait:
     waiter: Any = None
     depth: int = 0
     """The longest chain of requests, each sent after the last was answered, that ends in it."""
+    span: int = -1
+    """Its index in the trace."""
 
 
 Entry = tuple[float, int, str, int, Wait]

@@ -50,6 +50,7 @@ class UploadApi:
             given.setdefault("contentType", request.headers.get("X-Upload-Content-Type"))
             session = uuid.uuid4().hex
             self._sessions[session] = Resumable(query.get("name") or given["name"], given, query)
+            request["object"] = self._sessions[session].name
             url = request.url.with_query(uploadType="resumable", upload_id=session)
             return web.Response(headers={"Location": str(url)})
         if query.get("uploadType") == "multipart":
@@ -58,7 +59,7 @@ class UploadApi:
         else:
             given = {"contentType": request.headers.get("Content-Type")}
             content = Content([piece async for piece in self._wire.receive(request)])
-        name = query.get("name") or given["name"]
+        name = request["object"] = query.get("name") or given["name"]
         return web.json_response(self._buckets.put(bucket, name, content, given, query).resource)
 
     async def cancel(self, request: web.Request) -> web.Response:
@@ -70,6 +71,7 @@ class UploadApi:
         session = self._sessions.get(request.query["upload_id"])
         if session is None:
             raise ApiError(404, "No such upload.")
+        request["object"] = session.name
         if session.finished:
             return web.json_response(session.finished)
         size = sum(map(len, pieces))

@@ -12,6 +12,7 @@ from aiohttp import web
 
 from gcsperf.network import Network
 from gcsperf.store.control import Clocking
+from gcsperf.store.spans import Span
 from gcsperf.store.timeline import Timeline, Wait
 from gcsperf.store.watcher import Watcher
 
@@ -30,6 +31,7 @@ class VirtualClock:
         """Requests whose body is on its way."""
         self._patience = clocking.patience
         self._busy = self._releases = 0
+        self._last_released = -1
         self._held: dict[str, tuple[web.Request, int]] = {}
         self._settling: list[asyncio.Future[None]] = []
         self._last_answered: web.Request | None = None
@@ -54,21 +56,29 @@ class VirtualClock:
         held = self._held[name] = (request, self._releases)
         wait = Wait(request["kind"], name, size, asyncio.get_running_loop().create_future())
         self.timeline.request(wait, is_new_connection)
-        await wait.waiter
+        await self._wait(wait, *request.get("span", (Span(""), -1)))
+        request["is_abandoned"] = request.transport is None
         self.was_abandoned |= self._is_abandoned(request, held[1] + 1)
         self._last_answered = request
         if self._held.get(name) is held:
             del self._held[name]
 
+    async def _wait(self, wait: Wait, span: Span, index: int) -> None:
+        # All were asleep until the last answer, so that answer is what this request waited for.
+        wait.span, span.after = index, self._last_released if self._last_released < index else -1
+        span.start = span.end = self.timeline.now
+        await wait.waiter
+        span.end = self.timeline.now
+
     def _is_abandoned(self, request: web.Request, releases: int) -> bool:
         """With no answer in between, only a real timer can have ended the client's wait."""
         return request.transport is None and releases == self._releases
 
-    async def sleep(self, seconds: float) -> None:
-        if seconds and not self.unclocked:
+    async def sleep(self, seconds: float, span: Span, index: int) -> None:
+        if not self.unclocked:
             wait = Wait("", "", waiter=asyncio.get_running_loop().create_future())
             self.timeline.sleep(wait, seconds)
-            await wait.waiter
+            await self._wait(wait, span, index)
 
     async def settle(self) -> None:
         """Until nothing is held and all are asleep: prefetches outlive the call that began them."""
@@ -105,8 +115,17 @@ class VirtualClock:
             return True
         self._awake_since = self._last_answered = None
         self._releases += 1
-        _release(self.timeline.advance().waiter if self.timeline else self._settling.pop())
+        self._release_next()
         return True
+
+    def _release_next(self) -> None:
+        if self.timeline:
+            wait = self.timeline.advance()
+            waiter, self._last_released = wait.waiter, wait.span
+        else:
+            waiter = self._settling.pop()
+        if not waiter.done():
+            waiter.set_result(None)
 
     def _has_unsent_bytes(self) -> bool:
         transport = self._last_answered.transport if self._last_answered else None
@@ -134,12 +153,7 @@ class VirtualClock:
         """The round goes on without delays."""
         self.unclocked = self.unclocked or reason
         while self.timeline or self._settling:
-            _release(self.timeline.advance().waiter if self.timeline else self._settling.pop())
+            self._release_next()
         if self._watcher:
             self._watcher.close()
             self._watcher = None
-
-
-def _release(waiter: "asyncio.Future[None]") -> None:
-    if not waiter.done():
-        waiter.set_result(None)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import time
 import weakref
 from collections.abc import AsyncIterable, AsyncIterator, Mapping
@@ -17,7 +18,9 @@ from gcsperf.store.faults import STALL_SECONDS, Faults
 from gcsperf.store.kinds import empty_counts, kind_of
 from gcsperf.store.loop import Loop
 from gcsperf.store.objects import ApiError
+from gcsperf.store.recorder import Recorder
 from gcsperf.store.shaping import Shaper
+from gcsperf.store.spans import COMPUTE, Span, Trace
 from gcsperf.store.virtual import VirtualClock
 
 PIECE = 2**18
@@ -26,15 +29,22 @@ LONGEST_DRAIN = 10
 
 
 class Wire:
-    def __init__(self, idle: Network, faults: Faults) -> None:
-        """Outside timed blocks the network is `idle`: set-up and proofs need not wait."""
+    def __init__(self, idle: Network, faults: Faults, recorder: Recorder | None = None) -> None:
+        """Outside timed blocks the network is `idle`: set-up and proofs need not wait.
+
+        The `recorder` too sees only what is outside them.
+        """
         self.clock: VirtualClock | None = None
         self._idle = self._shaper = Shaper(idle)
         self._faults = faults
         self._counts = empty_counts()
-        self._known_connections: weakref.WeakSet[asyncio.Task[None]] = weakref.WeakSet()
+        self._known_connections = weakref.WeakKeyDictionary["asyncio.Task[None]", int]()
+        self._connection_numbers = itertools.count(1)
+        self._idle_recorder = self._recorder = recorder
+        self.trace = Trace()
+        """Of the last block."""
         self.requests_seen = self._connections = self._in_flight = 0
-        self._last_seen = 0.0
+        self._last_seen, self._network = 0.0, ""
 
     async def start(self, start: Start) -> None:
         self._stop_clock()
@@ -48,6 +58,7 @@ class Wire:
             await self._drain()
             self._shaper = Shaper(parse_network(start.network))
         self._counts, self._connections = empty_counts(), 0
+        self._recorder, self._network = Recorder() if start.is_traced else None, start.network
 
     async def stop(self) -> Tally:
         if clock := self.clock:
@@ -56,8 +67,19 @@ class Wire:
         self._stop_clock()
         if not clock or unclocked:
             await self._drain()
-        self._shaper = self._idle
+        if self._recorder and self._recorder is not self._idle_recorder:
+            self.trace = self._recorder.trace()
+            if clock and not unclocked:
+                self.trace.network, self.trace.seconds = self._network, clock.timeline.now
+            self.trace.caveat = unclocked
+        self._shaper, self._recorder = self._idle, self._idle_recorder
         return Tally(self._counts, self._connections, unclocked, was_abandoned)
+
+    async def compute(self, seconds: float, request: web.Request) -> None:
+        if self.clock and seconds:
+            span = Span(COMPUTE, status=200)
+            index = self._recorder.add(span, request) if self._recorder else -1
+            await self.clock.sleep(seconds, span, index)
 
     def _start_clock(self, start: Start) -> VirtualClock:
         self._stop_clock()
@@ -89,9 +111,13 @@ class Wire:
             return await handler(request)
         self._admit(request)
         self._in_flight += 1
+        if recorder := None if ADMIN_HEADER in request.headers else self._recorder:
+            request["span"] = recorder.begin(request, self._known_connections[request.task])
         try:
             answer = await self._answer(request, handler)
             await self._hold(request, request["received"])
+            if recorder:
+                recorder.end(request["span"][0], request, answer)
             return answer
         finally:
             self._in_flight -= 1
@@ -104,7 +130,7 @@ class Wire:
         request["clock"], request["received"] = None if is_ours else self.clock, 0
         request["is_first"] = request.task not in self._known_connections
         if request["is_first"] and not is_ours:
-            self._known_connections.add(request.task)
+            self._known_connections[request.task] = next(self._connection_numbers)
             self._connections += 1
         if not is_ours:
             self.requests_seen += 1
@@ -178,6 +204,7 @@ class Wire:
             return response
         # Counted as promised, not as sent: how far a cancelled read got is a race.
         request["counts"]["bytes_down"] += size
+        request["sent"] = size
         await self._hold(request, size)
         await response.prepare(request)
         pacer, sent = self._shaper.stream("download"), 0

@@ -1,4 +1,4 @@
-"""Outcome the user's own data in a folder. A fingerprint is of the data, not of its packing."""
+"""Finding the user's own data in a folder. A fingerprint is of the data, not of its packing."""
 
 import hashlib
 import re

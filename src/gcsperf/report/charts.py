@@ -1,0 +1,69 @@
+"""What page.js draws for a row: each gated figure's history, and each rank's time."""
+
+from pathlib import Path
+from typing import Any
+
+from gcsperf import figures, units
+from gcsperf.figures import modelled
+from gcsperf.gate import verdicts
+from gcsperf.gate.outcomes import Verdict
+from gcsperf.gate.rules import counted
+from gcsperf.report.trends import Trend
+from gcsperf.results.record import Row
+from gcsperf.store.kinds import KINDS
+
+
+def of_row(trend: Trend, places: dict[Path, int]) -> dict[str, Any]:
+    judgement, points, run = trend.judgement, trend.points, trend.entries[-1].run
+    row, reference = judgement.row, judgement.reference
+    usual = trend.baseline.points[row.name] if trend.baseline else None
+    before = reference.portable.row if reference.portable else None
+    moved = (f.figure for f in judgement.outcomes if f.verdict is not Verdict.UNCHANGED)
+    first = dict.fromkeys((modelled.TIME, *run.figures, *moved))
+    at = [places[entry.path] for entry in trend.entries]
+    marks = {
+        figure.name: [at[point.first_after] for point in found]
+        for figure, found in trend.change_points.items()
+    }
+    return {
+        "at": at,
+        **{key: [_short(getattr(p, key)) for p in points] for key in ("time", "low", "high")},
+        "marks": marks[figures.TIME.name],
+        "requests": [_requests(point.figures) for point in points],
+        "baseline": usual
+        and {
+            "band": [usual.low, usual.time, usual.high] if reference.timed else None,
+            "requests": _requests(usual.figures),
+        },
+        "ranks": [reference.timed.row.rank_times if reference.timed else [], row.rank_times],
+        "figures": [
+            {
+                "title": figure.title.capitalize(),
+                "unit": f" {figure.unit}".rstrip(),
+                "values": [point.figures.get(figure.name) for point in points],
+                "baseline": usual and usual.figures.get(figure.name),
+                "marks": marks.get(figure.name, []),
+                "is_first": figure in first,
+            }
+            for figure in dict.fromkeys((*first, *verdicts.figures_of(run)))
+            if figure is not figures.TIME and any(p.figures.get(figure.name) for p in points)
+        ],
+        # Of a row with a trace, the page shows the spread in place of this.
+        "reads": [] if row.trace else list(map(_reads, (before, row))),
+    }
+
+
+def _short(value: float | None) -> float | None:
+    return value and float(f"{value:.4g}")
+
+
+def _requests(counts: dict[str, float]) -> float | None:
+    return sum(counts.get(kind, 0) for kind in KINDS) if "download" in counts else None
+
+
+def _reads(row: Row | None) -> dict[str, Any] | None:
+    typical = counted.typical(row.counts) if row else {}
+    if not (typical.get("download") and typical.get("bytes_down")):
+        return None
+    count = typical["download"]
+    return {"count": count, "text": f"{count:,} x {units.size(typical['bytes_down'] / count)}"}

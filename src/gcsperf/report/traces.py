@@ -1,0 +1,137 @@
+"""A trace in words, and what changed between two shapes."""
+
+from collections.abc import Sequence
+
+from gcsperf import prices, units
+from gcsperf.store.kinds import KINDS
+from gcsperf.store.spans import COMPUTE, MOST_SPANS, Trace
+from gcsperf.tracing.evidence import Finding
+from gcsperf.tracing.shape import Shape, Sizes, Step
+
+MOST_FINDINGS, MOST_STEPS = 10, 3
+NO_SITE = "a client that tells no call site"
+
+
+def summary(trace: Trace, shape: Shape) -> list[str]:
+    counts = trace.counts
+    if not (total := requests(trace)):
+        return [
+            "no request was seen. If there were some, their client went elsewhere: it was given "
+            "an endpoint of its own, speaks gRPC, or reads a mounted bucket"
+        ]
+    clock = f"modelled time on {trace.network}" if trace.network else "measured time"
+    kinds = ", ".join(count(counts[kind], kind) for kind in KINDS if counts.get(kind))
+    read, written = (units.size(counts.get(way, 0)) for way in ("bytes_down", "bytes_up"))
+    lines = [
+        f"{clock}: {units.seconds(trace.seconds)}",
+        f"requests: {total:,} ({kinds}), at most {shape.in_flight:,} at once",
+        f"bytes: {read} read, {written} written",
+        f"cost: ${prices.of_requests(counts):.6f} in requests, "
+        f"and ${prices.of_egress(counts):.4f} if reads leave Google Cloud",
+        *filter(None, [trace.caveat]),
+    ]
+    if len(trace.spans) == MOST_SPANS:
+        lines.append(
+            f"summarized: past {MOST_SPANS:,} spans requests are only counted, "
+            "so the path, the findings and the waterfall are of those before"
+        )
+    lines += [f"critical path: {_step(s)} at {_place(s)}" for s in shape.path[:MOST_STEPS]]
+    for number, finding in enumerate(shape.findings[:MOST_FINDINGS], 1):
+        lines += [
+            "",
+            f"{number}. {finding.pattern}: {_cost(finding, shape)}",
+            f"   at {finding.place or NO_SITE}",
+            f"   {finding.what}",
+            f"   fix: {_fix(finding, shape)}",
+        ]
+    if shape.findings[MOST_FINDINGS:]:
+        lines.append(f"and {len(shape.findings) - MOST_FINDINGS:,} smaller findings")
+    return list(map(printable, lines if shape.findings else [*lines, "no findings"]))
+
+
+def what_if(runs: Sequence[tuple[int, Trace]]) -> list[str]:
+    """Each run is its exit code and its trace."""
+    width = max(len("network"), *(len(trace.network) for _, trace in runs))
+    lines = ["", f"{'network':{width}}  modelled time  requests"]
+    for code, trace in runs:
+        note = f"exited with {code}" if code else trace.caveat
+        cells = f"{units.seconds(trace.seconds):>13}  {requests(trace):>8,}  {note}"
+        lines.append(f"{trace.network:{width}}  {cells}".rstrip())
+    return lines
+
+
+def changes(old: Shape | None, new: Shape) -> list[str]:
+    """For a row that regressed."""
+    lines = []
+    if old:
+        pairs = {"reads": (old.reads, new.reads), "writes": (old.writes, new.writes)}
+        moved = [f"{n} {_sizes(a)} -> {_sizes(b)}" for n, (a, b) in pairs.items() if a != b]
+        if old.in_flight != new.in_flight:
+            moved.append(f"at once {old.in_flight} -> {new.in_flight}")
+        lines += [f"shape: {'; '.join(moved)}"] if moved else []
+    steps = [(_counterpart(old, step), step) for step in new.path]
+    # Measured times never repeat, and those of a baseline with no trace are not known.
+    grown = [(a, b) for a, b in steps if not a or b.count > a.count or b.seconds > 1.02 * a.seconds]
+    for before, step in grown[: 2 if old else 1]:
+        was = f"{_step(before) if before else 'none'} -> " if old else ""
+        lines.append(f"critical path at {_place(step)}: {was}{_step(step)}")
+    for finding in new.findings:
+        if grown or not old or finding.pattern not in [each.pattern for each in old.findings]:
+            where = f"{finding.pattern} at {finding.place or NO_SITE}"
+            lines += [f"{where}: {_cost(finding, new)}", f"fix: {_fix(finding, new)}"]
+    return list(map(printable, lines))
+
+
+def requests(trace: Trace) -> int:
+    return sum(trace.counts.get(kind, 0) for kind in KINDS)
+
+
+def size_range(floor: int) -> str:
+    low, high = (
+        units.size(size).replace(".00", "").replace(".0", "") for size in (floor, 4 * floor)
+    )
+    return f"{low} to {high}" if floor else "under 1 KiB"
+
+
+def printable(text: str) -> str:
+    """An object's name may hold a line break, or a command for the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _counterpart(old: Shape | None, step: Step) -> Step | None:
+    """Lines move with each edit, so the same call counts, and else the same kind."""
+    alike = [each for each in old.path if each.kind == step.kind] if old else []
+    return max(alike, key=lambda e: (e.site == step.site, e.call == step.call), default=None)
+
+
+def _sizes(sizes: Sizes) -> str:
+    if not any(sizes.values()):
+        return "none"
+    usual = max(sizes, key=sizes.__getitem__)
+    return f"{sum(sizes.values()):,} ({sizes[usual]:,} of them {size_range(usual)})"
+
+
+def count(number: int, kind: str) -> str:
+    if kind == COMPUTE:
+        return "declared computing"
+    return f"{number:,} {kind}{'' if number == 1 or kind == 'other' else 's'}"
+
+
+def _step(step: Step) -> str:
+    return f"{count(step.count, step.kind)} in {units.seconds(step.seconds)}"
+
+
+def _place(step: Step) -> str:
+    return f"{step.site} {step.call}".strip() or ("a step" if step.kind == COMPUTE else NO_SITE)
+
+
+def _cost(finding: Finding, shape: Shape) -> str:
+    cost, total = units.seconds(finding.cost), units.seconds(shape.seconds)
+    if not finding.is_priced:
+        return f"about {cost} on top of {total}, on the real service"
+    return f"{cost} of {total} {'modelled' if shape.is_modelled else 'measured'}"
+
+
+def _fix(finding: Finding, shape: Shape) -> str:
+    left = units.seconds(max(shape.seconds - finding.cost, 0))
+    return f"{finding.fix}: about {left} in all" if finding.is_priced else finding.fix

@@ -1,0 +1,1 @@
+"""From a trace to its critical path, its findings and its shape."""

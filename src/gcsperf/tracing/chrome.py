@@ -1,0 +1,56 @@
+"""A whole trace in Chrome's trace event format, which Perfetto opens."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gcsperf.store.spans import Trace
+from gcsperf.tracing import order
+
+
+def write(trace: Trace, path: Path) -> None:
+    clock = f"modelled on {trace.network}" if trace.network else "measured"
+    about = {"clock": clock, "seconds": trace.seconds, "counts": trace.counts, "note": trace.caveat}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:  # Event by event, to hold no second copy.
+        file.write(b'{"otherData":%b,"traceEvents":[' % msgspec.json.encode(about))
+        for number, event in enumerate(_events(trace)):
+            file.write((b",\n" if number else b"\n") + msgspec.json.encode(event))
+        file.write(b"]}\n")
+
+
+def _events(trace: Trace) -> Iterator[dict[str, Any]]:
+    for rank in sorted({caller.rank for caller in trace.callers}):
+        yield {"ph": "M", "name": "process_name", "pid": rank + 1, "args": {"name": f"rank {rank}"}}
+    critical = set(order.critical_path(trace))
+    # Events of one thread must not overlap, so each takes the lane that has been free longest.
+    lanes: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    for index, span in sorted(enumerate(trace.spans), key=lambda pair: pair[1].start):
+        caller, start, end = trace.caller(span), round(span.start * 1e6), round(span.end * 1e6)
+        own = lanes[caller.rank]
+        lane = heapq.heappop(own)[1] if own and own[0][0] <= start else len(own) + 1
+        heapq.heappush(own, (end, lane))
+        yield {
+            "ph": "X",
+            "name": f"{span.kind} {span.name}".strip(),
+            "cat": span.kind,
+            "ts": start,
+            "dur": max(end - start, 0),
+            "pid": caller.rank + 1,
+            "tid": lane,
+            "args": {
+                "object": span.name,
+                "offset": span.offset,
+                "bytes": span.size,
+                "status": span.status,
+                "connection": span.connection,
+                "process": caller.process,
+                "site": caller.site,
+                "call": caller.call,
+                "critical": index in critical,
+            },
+        }

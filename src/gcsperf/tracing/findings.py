@@ -1,0 +1,23 @@
+"""Every pattern, ranked by what it costs."""
+
+from gcsperf.tracing import lookups, reads, writes
+from gcsperf.tracing.evidence import Evidence, Finding
+
+LEAST_SHARE = 0.05
+PATTERNS = (
+    reads.small_reads_in_series,
+    reads.bytes_read_twice,
+    reads.bytes_read_by_every_rank,
+    lookups.a_request_for_each_object,
+    lookups.repeated_stats,
+    lookups.a_client_for_each_call,
+    writes.an_upload_on_one_stream,
+    writes.one_rank_does_the_work,
+    writes.writes_to_one_name,
+)
+
+
+def find(evidence: Evidence) -> list[Finding]:
+    least = LEAST_SHARE * evidence.trace.seconds
+    found = (finding for pattern in PATTERNS for finding in pattern(evidence))
+    return sorted((f for f in found if f.cost >= least > 0), key=lambda finding: -finding.cost)

@@ -1,0 +1,59 @@
+"""Requests that move no data, and need not have been made."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+from gcsperf.store.spans import Span
+from gcsperf.tracing.evidence import MANY, Evidence, Finding, seconds
+
+PAGE = 1000  # Names in one page of a listing.
+REPEATS = 4  # Libraries look an object up two or three times on their own.
+
+
+def _is_lookup(span: Span) -> bool:
+    return span.kind in ("stat", "list") and not span.offset
+
+
+def a_request_for_each_object(evidence: Evidence) -> Iterator[Finding]:
+    asked = dict(evidence.by_place(filter(_is_lookup, evidence.trace.spans)))
+    for place, spans in evidence.by_place(filter(_is_lookup, evidence.path)):
+        if len({span.name.rstrip("/") for span in spans}) >= MANY:
+            names = {span.name.rstrip("/") for span in asked[place]}
+            listing = math.ceil(len(names) / PAGE) * evidence.price("list")
+            what = f"{len(names):,} names looked up one by one, such as {spans[-1].name}"
+            fix = "list their folder once, with details, and look them up in that"
+            yield Finding("a request for each object", what, place, seconds(spans) - listing, fix)
+
+
+def repeated_stats(evidence: Evidence) -> Iterator[Finding]:
+    known: dict[str, set[tuple[int, str]]] = defaultdict(set)
+    repeats = []
+    for index, span in enumerate(evidence.trace.spans):
+        if span.is_commit or span.kind == "delete":
+            known.pop(span.name, None)
+        elif _is_lookup(span):
+            asker = evidence.trace.caller(span).process, span.kind
+            if asker in known[span.name] and index in evidence.on_path:
+                repeats.append(span)
+            known[span.name].add(asker)
+    for place, spans in evidence.by_place(repeats):
+        if len(spans) >= REPEATS:
+            what = f"{len(spans):,} lookups of what was known already, such as {spans[-1].name}"
+            fix = "ask once and keep the answer; give the size to a call that takes it"
+            yield Finding("repeated stats", what, place, seconds(spans), fix)
+
+
+def a_client_for_each_call(evidence: Evidence) -> Iterator[Finding]:
+    trace, network = evidence.trace, evidence.network
+    for place, spans in evidence.by_place(evidence.path):
+        callers = {trace.caller(span) for span in spans}
+        extra = len(callers) - len({caller.process for caller in callers})
+        if extra < REPEATS:
+            continue
+        # Where connections are free, a handshake and a sign-in are taken as one request.
+        is_priced = bool(network.connect) or not trace.network
+        cost = extra * (network.connect or network.latency)
+        what = f"{len(callers):,} clients, each with its own connection and sign-in"
+        fix = "build one client in each process, and pass it in"
+        yield Finding("a client for each call", what, place, cost, fix, is_priced)

@@ -1,0 +1,110 @@
+"""Wasteful ways to read."""
+
+import bisect
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator
+
+from gcsperf import units
+from gcsperf.store.spans import Span
+from gcsperf.tracing.evidence import MANY, Evidence, Finding, seconds
+
+SMALL = 2**20
+AT_ONCE = 16  # What the fix for many small objects is priced at.
+
+
+def small_reads_in_series(evidence: Evidence) -> Iterator[Finding]:
+    for place, spans in evidence.by_place(evidence.path):
+        reads = [span for span in spans if span.kind == "download" and span.size]
+        if len(reads) < MANY or statistics.median(read.size for read in reads) >= SMALL:
+            continue
+        if not evidence.are_in_series(reads):
+            continue
+        sizes = {read.name: read.object_size for read in reads}
+        mean = units.size(statistics.fmean(read.size for read in reads))
+        objects = f"{len(sizes):,} objects" if len(sizes) > 1 else reads[0].name
+        what = f"{len(reads):,} reads of {objects}, one after another, mean {mean}"
+        # Opening an object looks it up. That goes side by side too, or is not needed.
+        lookups = (span for span in evidence.path if span.kind == "stat" and span.name in sizes)
+        spent = seconds(reads) + seconds({span.name: span for span in lookups}.values())
+        together = spent * (1 - math.ceil(len(reads) / AT_ONCE) / len(reads))
+        whole = spent - sum(evidence.price("download", size) for size in sizes.values())
+        if whole > together / 2 and len(reads) >= 2 * len(sizes):
+            fix = "fetch it in one request and parse it in memory, as in BytesIO(fs.cat_file(path))"
+            yield Finding("small reads in series", what, place, whole, fix)
+        else:
+            fix = f"read {AT_ONCE} at a time, with a thread pool or one call that takes them all"
+            yield Finding("small reads in series", what, place, together, fix)
+
+
+class _Coverage:
+    """The parts of an object that were read, as the sorted edges of separate ranges."""
+
+    def __init__(self) -> None:
+        self._edges: list[int] = []
+
+    def held(self, span: Span) -> int:
+        inside = self._edges[slice(*self._places(span))]
+        edges = [span.offset, *inside, span.offset + span.size]
+        first = 1 - self._places(span)[0] % 2
+        return sum(edges[n + 1] - edges[n] for n in range(first, len(edges) - 1, 2))
+
+    def add(self, span: Span) -> None:
+        left, right = self._places(span)
+        ends = ((left, span.offset), (right, span.offset + span.size))
+        self._edges[left:right] = [edge for place, edge in ends if place % 2 == 0]
+
+    def _places(self, span: Span) -> tuple[int, int]:
+        edges = self._edges
+        return bisect.bisect_left(edges, span.offset), bisect.bisect(edges, span.offset + span.size)
+
+
+def bytes_read_twice(evidence: Evidence) -> Iterator[Finding]:
+    """By one rank, with no write in between."""
+    trace, again, costs = evidence.trace, defaultdict[str, int](int), defaultdict[str, float](float)
+    read: dict[str, dict[int, _Coverage]] = defaultdict(lambda: defaultdict(_Coverage))
+    example: dict[str, str] = {}
+    for index, span in enumerate(trace.spans):
+        if span.is_commit:
+            read.pop(span.name, None)
+        if span.kind != "download" or not span.size:
+            continue
+        coverage = read[span.name][trace.caller(span).rank]
+        if held := coverage.held(span):
+            again[place := evidence.place(span)] += held
+            if index in evidence.on_path:
+                part = _transfer(evidence, span) * held / span.size
+                costs[place] += span.seconds if held == span.size else part
+                example.setdefault(place, span.name)
+        coverage.add(span)
+    for place, cost in costs.items():
+        what = f"{units.size(again[place])} read again, as of {example[place]}"
+        fix = "keep what was read, in memory or on a local disk"
+        yield Finding("bytes read twice", what, place, cost, fix)
+
+
+def bytes_read_by_every_rank(evidence: Evidence) -> Iterator[Finding]:
+    if (ranks := evidence.ranks) < 2:
+        return
+    read: dict[str, dict[int, _Coverage]] = defaultdict(lambda: defaultdict(_Coverage))
+    for span in evidence.trace.spans:
+        if span.kind == "download" and span.size:
+            read[span.name][evidence.trace.caller(span).rank].add(span)
+    common = (s for s in evidence.path if s.kind == "download" and len(read[s.name]) == ranks)
+    for place, spans in evidence.by_place(span for span in common if span.size):
+        shared = [(s, min(each.held(s) for each in read[s.name].values())) for s in spans]
+        # Of many reads a rank would make only its share. Of a few, it would still wait for each.
+        is_many = len(spans) >= MANY
+        time = sum(
+            (span.seconds if is_many else _transfer(evidence, span)) * size / span.size
+            for span, size in shared
+        )
+        size = units.size(sum(size for _, size in shared))
+        what = f"each of {ranks} ranks reads the same {size}, as of {spans[0].name}"
+        fix = "let each rank read its share, and pass it to the others if they need it"
+        yield Finding("bytes read by every rank", what, place, time * (1 - 1 / ranks), fix)
+
+
+def _transfer(evidence: Evidence, span: Span) -> float:
+    return max(span.seconds - evidence.price(span.kind), 0)

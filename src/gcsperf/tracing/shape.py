@@ -1,0 +1,124 @@
+"""A trace in brief: small enough for a baseline, and enough to show what changed and where."""
+
+import json
+import math
+from collections import Counter, defaultdict
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from gcsperf.store.spans import COMPUTE, Trace
+from gcsperf.tracing import findings, order
+from gcsperf.tracing.evidence import Evidence, Finding, seconds
+
+STORED_BYTES = 2000
+TICKS = 1000  # A bar's ends are in these parts of the whole time.
+MOST_RANKS = 8
+
+Count = Annotated[int, Meta(ge=0, le=2**62)]
+Seconds = Annotated[float, Meta(ge=0, le=1e30)]
+Sizes = dict[Count, Count]
+"""How many moved at least that many bytes, and under four times as many."""
+
+
+class Step(Struct, frozen=True, array_like=True):
+    """The requests of one kind and call site on the critical path."""
+
+    kind: str
+    site: str
+    call: str
+    count: Count
+    seconds: Seconds
+
+
+class Bar(Struct, frozen=True, array_like=True):
+    """One request of the waterfall, or several that follow each other."""
+
+    rank: int
+    kind: str
+    start: Count
+    end: Count
+    count: Count
+    is_critical: bool
+    label: str = ""
+
+
+class Shape(Struct, frozen=True, omit_defaults=True):
+    seconds: Seconds
+    is_modelled: bool = True
+    reads: Sizes = {}
+    writes: Sizes = {}
+    in_flight: Count = 0
+    """The most at once."""
+    path: tuple[Step, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    bars: tuple[Bar, ...] = ()
+
+
+def whole(trace: Trace, most_bars: int = 400) -> Shape:
+    evidence = Evidence(trace)
+    return replace(_without_bars(evidence), bars=_bars(evidence, most_bars, has_labels=True))
+
+
+def brief(trace: Trace) -> Shape:
+    """Under STORED_BYTES. It names no object, since those of a trial have random names."""
+    evidence = Evidence(trace)
+    shape = _without_bars(evidence)
+    first = [replace(f, what=f.pattern, cost=_short(f.cost)) for f in shape.findings[:1]]
+    shape = replace(shape, path=shape.path[:3], findings=tuple(first))
+    for most in (32, 16, 8):
+        if _bytes(drawn := replace(shape, bars=_bars(evidence, most))) < STORED_BYTES:
+            return drawn
+    return shape if _bytes(shape) < STORED_BYTES else replace(shape, path=(), findings=())
+
+
+def _bytes(shape: Shape) -> int:
+    return len(json.dumps(msgspec.to_builtins(shape)))
+
+
+def _without_bars(evidence: Evidence) -> Shape:
+    trace, groups = evidence.trace, defaultdict(list)
+    for span in evidence.path:
+        caller = trace.caller(span)
+        groups[span.kind, caller.site, caller.call].append(span)
+    steps = (Step(*key, len(spans), _short(seconds(spans))) for key, spans in groups.items())
+    return Shape(
+        seconds=_short(trace.seconds),
+        is_modelled=bool(trace.network),
+        reads=_sizes(trace, "download"),
+        writes=_sizes(trace, "upload"),
+        in_flight=order.InFlight(span for span in trace.spans if span.kind != COMPUTE).most(),
+        path=tuple(sorted(steps, key=lambda step: -step.seconds)),
+        findings=tuple(findings.find(evidence)),
+    )
+
+
+def _sizes(trace: Trace, kind: str) -> Sizes:
+    sizes = (span.size for span in trace.spans if span.kind == kind and span.size)
+    floors = (4 ** ((size.bit_length() - 1) // 2) if size >= 1024 else 0 for size in sizes)
+    return dict(sorted(Counter(floors).items()))
+
+
+def _bars(evidence: Evidence, most: int, has_labels: bool = False) -> tuple[Bar, ...]:
+    trace, groups = evidence.trace, defaultdict(list)
+    ranks = [trace.caller(span).rank for span in evidence.path]
+    shown = list(dict.fromkeys([*ranks, *sorted(c.rank for c in trace.callers)]))[:MOST_RANKS]
+    for index, span in enumerate(trace.spans):
+        if (rank := trace.caller(span).rank) in shown and span.start <= trace.seconds:
+            groups[rank, span.kind, index in evidence.on_path].append(span)
+    each = max(math.ceil(sum(map(len, groups.values())) / most), 1)
+    bars, scale = [], TICKS / (trace.seconds or 1)
+    for (rank, kind, is_critical), spans in groups.items():
+        for first in range(0, len(spans), each):
+            part = spans[first : first + each]
+            start, end = part[0].start, max(span.end for span in part)
+            label = f"{part[0].name} {evidence.place(part[0])}".strip() if has_labels else ""
+            ends = round(start * scale), min(round(end * scale), TICKS)
+            bars.append(Bar(rank, kind, *ends, len(part), is_critical, label))
+    return tuple(sorted(bars, key=lambda bar: (bar.rank, bar.start, bar.end)))
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.4g}")

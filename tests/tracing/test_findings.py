@@ -1,0 +1,61 @@
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gcsperf.backends import traced
+from gcsperf.parsing import Location
+from gcsperf.ranks import startup
+from gcsperf.store.spans import Span
+from gcsperf.tracing import reads, shape
+from tests.conftest import CLIENTS
+
+PROGRAMS = Path(__file__).with_name("programs.py")
+OBJECTS = {"large": bytes(24 * 2**20)} | {f"small/{n}": b"x" * 100 for n in range(24)}
+
+
+def shape_of(*arguments):
+    program = traced.Program([sys.executable, str(PROGRAMS), *arguments], startup.environment())
+    code, trace = traced.on_the_store(
+        program, CLIENTS, [(Location("any", "data"), OBJECTS)], "gcs", patience=60
+    )
+    assert (code, trace.network, trace.caveat) == (0, "gcs", "")
+    return shape.whole(trace)
+
+
+@pytest.mark.parametrize(
+    ("program", "pattern"),
+    [
+        ("small_reads", "small reads in series"),
+        ("small_objects", "small reads in series"),
+        ("read_twice", "bytes read twice"),
+        ("every_rank", "bytes read by every rank"),
+        ("each_object", "a request for each object"),
+        ("repeated_stats", "repeated stats"),
+        ("one_stream", "an upload on one stream"),
+        ("client_for_each_call", "a client for each call"),
+        ("one_rank", "one rank does the work"),
+        ("one_name", "writes to one name"),
+    ],
+)
+def test_a_program_earns_its_finding_at_its_line_and_the_fixed_one_none(program, pattern):
+    slow, fixed = shape_of(program), shape_of(program, "fixed")
+    lines = PROGRAMS.read_text().splitlines()
+    line = next(n for n, text in enumerate(lines, 1) if text.endswith(f"earns: {program}"))
+    first = slow.findings[0]
+    assert (first.pattern, fixed.findings) == (pattern, ())
+    assert f"programs.py:{line} " in first.place
+    if first.is_priced:
+        assert slow.seconds - fixed.seconds == pytest.approx(first.cost, rel=0.25)
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(1, 10)), max_size=12))
+def test_coverage_is_that_of_a_set_of_bytes(ranges):
+    coverage, seen = reads._Coverage(), set()
+    for offset, size in ranges:
+        span, wanted = Span("download", offset=offset, size=size), set(range(offset, offset + size))
+        assert coverage.held(span) == len(seen & wanted)
+        coverage.add(span)
+        seen |= wanted

@@ -1,0 +1,86 @@
+import json
+import random
+from types import SimpleNamespace
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from gcsperf.report import terminal, traces
+from gcsperf.results import reading, writing
+from gcsperf.runner.measured import Pass
+from gcsperf.store import recorder, spans
+from gcsperf.store.spans import Caller, Span, Trace
+from gcsperf.tracing import order, shape
+from tests.builders import clocked, in_series, judged
+
+
+def test_a_failure_names_the_line_and_the_change_in_shape():
+    old = replace(clocked(), trace=shape.brief(in_series(12, "train.py:2")))
+    new = replace(clocked(modelled_time=30), trace=shape.brief(in_series(600)))
+    stored = reading.decode_row(writing.jsonable(writing.encode_row(new)))
+    assert stored.trace == new.trace
+    assert terminal.reasons(judged(old, stored))[1:4] == [
+        "shape: reads 12 (12 of them 4 MiB to 16 MiB) -> 600 (600 of them 64 KiB to 256 KiB)",
+        "critical path at train.py:3 torch.load: 12 downloads in 600 ms -> 600 downloads in 30.0 s",
+        "small reads in series at train.py:3 torch.load: 29.4 s of 30.0 s modelled",
+    ]
+
+
+@pytest.mark.parametrize("site", ["a.py:1", "模" * 200])
+def test_what_a_baseline_keeps_is_under_2_kib_however_varied_the_trace(site):
+    chance, kinds = random.Random(0), ["download", "upload", "stat", "list", "delete"]
+    callers = [Caller(f"{site}{n}", site, n, 64) for n in range(64)]
+    made = [
+        Span(chance.choice(kinds), "b/o", n % 64, n, n + 1, n - 1, 2 ** (n % 40), status=200)
+        for n in range(5000)
+    ]
+    brief = shape.brief(Trace(made, callers, {}, 5000, "gcs"))
+    assert len(json.dumps(msgspec.to_builtins(brief))) < 2048
+    assert sum(brief.reads.values()) == len([span for span in made if span.kind == "download"])
+
+
+def test_the_critical_path_leaves_out_what_nobody_waited_for():
+    trace = in_series(3)
+    trace.spans.append(Span("download", start=0.1, end=9, after=1, status=206))
+    trace.spans.append(Span("list", start=0.1, end=0.15, after=1, status=0))
+    assert order.critical_path(trace) == [0, 1, 2]
+
+
+def test_past_the_limit_requests_are_counted_and_the_summary_says_so(monkeypatch):
+    for module in (recorder, traces):
+        monkeypatch.setattr(module, "MOST_SPANS", 5)
+    kept = recorder.Recorder()
+    indexes = [kept.add(Span("stat"), SimpleNamespace(headers={})) for _ in range(7)]
+    assert indexes == [0, 1, 2, 3, 4, -1, -1]
+    trace = replace(kept.trace(), counts={"stat": 7})
+    said = "\n".join(traces.summary(trace, shape.whole(trace)))
+    assert "requests: 7" in said
+    assert "summarized: past 5 spans" in said
+
+
+def test_no_signature_or_upload_id_is_in_a_name():
+    query = {"X-Goog-Signature": "SECRET", "upload_id": "SECRET"}
+    assert spans.name_of("/bucket/a%20b", query) == "bucket/a b"
+    assert spans.name_of("/upload/storage/v1/b/bucket/o", query) == "bucket/"
+
+
+def write_on_each_rank(rank):
+    import gcsfs
+
+    for round in rank.rounds():
+        with round.timed():
+            gcsfs.GCSFileSystem().pipe_file(str(round.folder / str(rank.index)), b"x")
+
+
+def test_a_benchmark_is_traced_in_the_portable_pass_alone(run_trial):
+    from gcsperf.ranks.group import ProcessGroup
+
+    group = ProcessGroup(2, backend=None)
+    assert run_trial(write_on_each_rank, on=group, kind=Pass.TIMED).trace is None
+    trace = run_trial(write_on_each_rank, on=group, kind=Pass.PORTABLE).trace
+    callers = [trace.caller(span) for span in trace.spans if span.is_commit]
+    line = write_on_each_rank.__code__.co_firstlineno + 5
+    assert sorted((c.rank, c.place) for c in callers) == [
+        (rank, f"tests/tracing/test_shape.py:{line} gcsfs.pipe_file") for rank in (0, 1)
+    ]
