@@ -14,9 +14,9 @@ def install(session: nox.Session, extras: str = "dev") -> None:
 
 
 def suite(session: nox.Session, *options: str) -> None:
-    """Compare with the baseline, unless the arguments ask to save one."""
-    is_saving = any(word.partition("=")[0] == "--benchmark-save" for word in session.posargs)
-    compare = [] if is_saving else ["--benchmark-compare"]
+    """Compare with the baseline, unless the arguments save one or name a commit."""
+    given = {word.partition("=")[0] for word in session.posargs}
+    compare = [] if given & {"--benchmark-save", "--perf-against"} else ["--benchmark-compare"]
     # Not session.run, which turns every failure into exit code 1: the gate's 4 means another thing.
     pytest = f"{session.bin}/pytest" if session.bin_paths else "pytest"
     command = [pytest, *compare, *options, *session.posargs]

@@ -17,8 +17,8 @@ from gcsperf.results.record import Trial
 
 FOLDER = Path(__file__).parent / "recordings"
 PAIRS = 32
-# From half waiting to all computing.
-TESTS = "test_save[gcsfs-10layers] or test_load[dataflux-10layers] or test_train[local-single]"
+# A save that mostly waits, a load on two ranks, and training that only computes.
+TESTS = "test_save[gcsfs-10layers] or test_load[dataflux-sgd] or test_train[local-single]"
 
 
 class Series(msgspec.Struct, frozen=True):
@@ -29,6 +29,8 @@ class Series(msgspec.Struct, frozen=True):
     beside: str
     a: tuple[Trial, ...]
     b: tuple[Trial, ...]
+    portable: tuple[Trial, ...] = ()
+    """For its share of computing."""
 
 
 def load(path: Path) -> list[Series]:
@@ -48,7 +50,7 @@ def work(in_bursts: bool) -> None:
 
 @contextlib.contextmanager
 def neighbour(kind: str) -> Iterator[None]:
-    if kind == "nothing":
+    if kind in ("nothing", "other work"):  # Which is yours to start.
         yield
         return
     process = multiprocessing.Process(target=work, args=[kind == "bursts"])
@@ -65,17 +67,18 @@ def record(run: int, beside: str) -> Iterator[Series]:
         result = alternation.compare(Side("A"), Side("B"), arguments, fewest=PAIRS)
     for judgement in result.conclusion.judgements:
         assert judgement.reference.timed is not None
-        a, b = (
-            tuple(replace(trial, memory=(), counts=(), figures={}) for trial in row.trials)
-            for row in (judgement.reference.timed.row, judgement.row)
+        old, new = judgement.reference.timed.row, judgement.row
+        a, b, portable = (
+            tuple(replace(trial, memory=(), counts=(), figures={}) for trial in trials)
+            for trials in (old.trials, new.trials, new.portable.trials[:1])
         )
-        yield Series(judgement.row.short_name, run, beside, a, b)
+        yield Series(new.short_name, run, beside, a, b, portable)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, help="JSON lines; it is added to")
-    parser.add_argument("beside", nargs="+", choices=["nothing", "spinner", "bursts"])
+    parser.add_argument("beside", nargs="+", choices=["nothing", "spinner", "bursts", "other work"])
     arguments = parser.parse_args()
     for beside in arguments.beside:
         lines = msgspec.json.Encoder().encode_lines(record(int(time.time()), beside))

@@ -61,6 +61,7 @@ class Options:
         None, network_name, "lan, none, gcs, rapid or figures; else lan, and gcs for the model"
     )
     gate: str = _option("auto", _gate, "auto, portable or strict")
+    against: str | None = _option(None, parsing.ref, "a git ref to compare with, and no baseline")
     threshold: float | None = _option(
         None, parsing.threshold, "the smallest slowdown that fails: 10%, and 2% of modelled time"
     )

@@ -101,6 +101,12 @@ def threshold(text: str) -> float:
     return value
 
 
+def ref(text: str) -> str:
+    if not text:  # As from a variable that a workflow did not set.
+        raise ValueError("names no commit; give a branch, a tag or a hash")
+    return text
+
+
 def folder(text: str) -> Path:
     if not (path := Path(text).expanduser().resolve()).is_dir():
         raise ValueError("is not a folder")

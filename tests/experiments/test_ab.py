@@ -2,6 +2,7 @@ import importlib.util
 
 import pytest
 
+from gcsperf.errors import UsageError
 from gcsperf.experiments import overlays
 from gcsperf.experiments.sides import Side
 from tests.experiments.conftest import write_wheel
@@ -55,7 +56,7 @@ def test_a_broken_side_fails(gcsperf):
         (["--b=loader==99"], "ERROR: loader==99 does not install: No matching distribution*"),
         (["--b=./absent"], "ERROR: ./absent does not exist*"),
         (["--b=--index-url=x"], "ERROR: a side takes only --perf-*"),
-        (["--b=$(reboot)"], "ERROR: '$(reboot)' is no requirement*"),
+        (["--b=$(reboot)"], "ERROR: '$(reboot)' is no installed package, and no git ref*"),
         (["--b=steps=0"], "ERROR: B: --perf-set steps=0: must be at least 1*"),
         (["-k", "absent"], "ERROR: no test that uses `measure` is selected*"),
         (["--benchmark-save=x"], "ERROR: A: sides are measured and compared with each other*"),
@@ -84,3 +85,14 @@ def test_neither_a_sides_packages_nor_its_variables_reach_the_store(gcsperf, tmp
     result = gcsperf("ab", "--a=loader==1", side, "perf", "--perf-gate=counts")
     # The store needs both, and started. Only the ranks were told of them, and never looked.
     result.stderr.fnmatch_lines(["ERROR: no selected test imported google-crc32c on *"])
+
+
+def test_a_failed_build_gives_its_own_reason(tmp_path):
+    (tmp_path / "pyproject.toml").write_text(
+        '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]'
+    )
+    (tmp_path / "backend.py").write_text(
+        "def build_wheel(*arguments, **options):\n    raise SystemExit('error: two top packages')"
+    )
+    with pytest.raises(UsageError, match=r"no wheel could be made of .*: error: two top packages$"):
+        overlays.prepare([str(tmp_path)])

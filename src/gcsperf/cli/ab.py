@@ -3,14 +3,15 @@
 import argparse
 import os
 
+from gcsperf import signals
 from gcsperf.cli.common import project_root, show
 from gcsperf.experiments import alternation
 from gcsperf.experiments.sides import Side
 from gcsperf.options import load_options
 
 SPEC = (
-    "requirements, wheels or checkouts, VARIABLE=VALUE, setting=VALUE or --perf-NAME=VALUE, "
-    "with spaces between; default: as installed"
+    "a git ref, requirements, wheels or checkouts, VARIABLE=VALUE, setting=VALUE or "
+    "--perf-NAME=VALUE, with spaces between; default: the working tree, as installed"
 )
 
 
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     options = load_options(vars(arguments), os.environ, project_root())
     a, b = Side.parse("A", arguments.a), Side.parse("B", arguments.b)
-    result = alternation.compare(a, b, arguments.for_pytest)
+    with signals.ending_like_ctrl_c():
+        result = alternation.compare(a, b, arguments.for_pytest)
     changed = ", ".join(result.differences) or "no recorded version or setting differs"
     return show(result.conclusion, options.summary, [*result.imported, f"from A to B: {changed}"])

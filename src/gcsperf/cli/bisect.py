@@ -1,14 +1,18 @@
-"""Find the release of a package that made tests slower. Other arguments are pytest's."""
+"""Find the commit, or a package's release, that made tests slower. Other arguments are pytest's."""
 
 import argparse
+import itertools
 import os
 import shlex
 import sys
 from collections.abc import Iterator
 
+from gcsperf import signals
 from gcsperf.cli.common import add_storage_argument, one_run, project_root, storage_of
+from gcsperf.declarations.client import installed
 from gcsperf.errors import UsageError, WorkloadError
-from gcsperf.experiments.bisection import Bisection, Found, between
+from gcsperf.experiments import git
+from gcsperf.experiments.bisection import Bisection, Found, Range, releases
 from gcsperf.gate.conclusion import conclude
 from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.references import Baselines
@@ -19,7 +23,9 @@ from gcsperf.results.record import Run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "gcsperf bisect (PACKAGE GOOD BAD | --run RUN.json) [pytest's arguments]"
+    parser.usage = (
+        "gcsperf bisect (GOOD..BAD | PACKAGE GOOD BAD | --run RUN.json) [pytest's arguments]"
+    )
     parser.add_argument("--run", metavar="RUN.json", help="a red run: try each changed package")
     parser.add_argument("--perf-summary", dest="summary", help="a file for the Markdown text")
     add_storage_argument(parser)
@@ -28,16 +34,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     options, words = load_options(vars(arguments), os.environ, project_root()), arguments.for_pytest
-    if arguments.run:
-        storage = storage_of(arguments)
-        texts = list(_each_changed_package(one_run(storage, arguments.run), storage.load(), words))
-    elif len(words) < 3 or any(word.startswith("-") for word in words[:3]):
-        raise UsageError("name a package, a good release and a bad one; see `gcsperf bisect -h`")
-    else:
-        package, good, bad, *rest = words
-        texts = [_say(package, Bisection(package, between(package, good, bad), rest).run(), rest)]
+    with signals.ending_like_ctrl_c():
+        if arguments.run:
+            storage = storage_of(arguments)
+            run = one_run(storage, arguments.run)
+            texts = list(_each_changed_package(run, storage.load(), words))
+        else:
+            among, rest = _range(words)
+            texts = [_say(among, Bisection(among, rest).run(), rest)]
     markdown.publish("\n".join(texts), options.summary)
     return 0
+
+
+def _range(words: list[str]) -> tuple[Range, list[str]]:
+    """What the first words name, and the other words."""
+    names = list(itertools.takewhile(lambda word: not word.startswith("-"), words))
+    if names and ".." in names[0]:
+        good, _, bad = names[0].replace("...", "..").partition("..")
+        return Range(git.between(good or "HEAD", bad or "HEAD")), words[1:]
+    if names[1:] and git.commit_of(names[0]) and not installed(names[0]):
+        return Range(git.between(*names[:2])), words[2:]
+    if not names[2:]:
+        raise UsageError(
+            "name commits as GOOD..BAD, or a package, a good release and a bad one; "
+            "see `gcsperf bisect -h`"
+        )
+    return releases(*names[:3]), words[3:]
 
 
 def _each_changed_package(run: Run, stored: list[Run], for_pytest: list[str]) -> Iterator[str]:
@@ -54,40 +76,44 @@ def _each_changed_package(run: Run, stored: list[Run], for_pytest: list[str]) ->
     tests, cleared = {judgement.row.test for judgement in worse}, []
     for package, good in changed.items():
         try:
-            versions = between(package, good, run.versions[package])
-            found = Bisection(package, versions, for_pytest, tests).run()
+            among = releases(package, good, run.versions[package])
+            found = Bisection(among, for_pytest, tests).run()
         except (UsageError, WorkloadError) as error:
             cleared.append(f"{package}: {error}")
             print(cleared[-1], file=sys.stderr)
             continue
-        yield _say(package, found, for_pytest)
+        yield _say(among, found, for_pytest)
     if len(cleared) == len(changed):
         print(headline := f"none of {len(changed)} changed package(s) explains the failure alone")
         yield f"## gcsperf: {headline}\n\n{markdown.block(cleared)}\n"
 
 
-def _say(package: str, found: Found, for_pytest: list[str]) -> str:
+def _say(among: Range, found: Found, for_pytest: list[str]) -> str:
     worse = found.evidence.conclusion.having(Verdict.REGRESSED)
     evidence = [line for judgement in worse for line in terminal.explain(judgement)]
-    evidence += found.evidence.imported
-    evidence += terminal.wrap([f"changed: {', '.join(found.evidence.differences) or package}"])
+    evidence += terminal.wrap(found.evidence.imported)
+    if changed := ", ".join(found.evidence.differences) or among.package:
+        evidence += terminal.wrap([f"changed: {changed}"])
     if skipped := ", ".join(found.skipped):
         evidence += terminal.wrap([f"not judged, and so possibly first: {skipped}"])
-    text = _bug_report(package, found, evidence, for_pytest)
-    headline = f"first bad release: {package} {found.first_bad}"
+    text = _bug_report(among, found, evidence, for_pytest)
+    if among.package:
+        headline = f"first bad release: {among.package} {found.first_bad}"
+    else:
+        headline = f"first bad commit: {found.first_bad} {git.subject(found.first_bad)}"
     print(headline, *evidence, "", text.rstrip("\n"), sep="\n")
     return text
 
 
-def _bug_report(package: str, found: Found, evidence: list[str], for_pytest: list[str]) -> str:
+def _bug_report(among: Range, found: Found, evidence: list[str], for_pytest: list[str]) -> str:
     good, bad, run = found.last_good, found.first_bad, found.evidence.conclusion.run
-    command = ["gcsperf", "ab", "--a", f"{package}=={good}", "--b", f"{package}=={bad}"]
+    command = ["gcsperf", "ab", "--a", among.spec(good), "--b", among.spec(bad)]
     setup = {**{key: run.profile[key] for key in ("backend", "network", "size")}, **run.machine}
     facts = {"Setup": setup, "Versions": run.versions, "Variables": run.variables}
     parts = [
-        f"## Performance regression in {code(package)} {bad}",
-        f"These benchmarks are worse with {bad} than with {good}. The two releases took turns on "
-        "one machine, each trial in fresh processes.",
+        f"## Performance regression in {code(among.package) if among.package else 'commit'} {bad}",
+        f"These benchmarks are worse with {bad} than with {good}. The two {among.noun}s took turns "
+        "on one machine, each trial in fresh processes.",
         markdown.block(evidence),
         markdown.rows(found.evidence.conclusion),
         "To reproduce it with gcsperf:",

@@ -41,7 +41,7 @@ def one_run(storage: Storage, wanted: str) -> Run:
 
 
 def show(conclusion: Conclusion, summary: Path | None, changes: Sequence[str] | None = None) -> int:
-    lines = terminal.evidence(conclusion, changes)
+    lines = terminal.evidence(conclusion, changes) + terminal.doubts(conclusion)
     print(*table.lines(conclusion), "", *lines, sep="\n")
     markdown.publish(markdown.summary(conclusion, lines), summary)
     return conclusion.exit_code

@@ -1,4 +1,4 @@
-"""Finds the release of a package at which rows regress."""
+"""Finds the release of a package, or the commit, at which rows regress."""
 
 import os
 import sys
@@ -36,7 +36,28 @@ class Found:
     evidence: Comparison
 
 
-def between(package: str, good: str, bad: str) -> list[str]:
+@dataclass(frozen=True)
+class Range:
+    """Releases of a package, or with no package commits, from the good end to the bad."""
+
+    steps: list[str]
+    package: str = ""
+
+    @property
+    def noun(self) -> str:
+        return "release" if self.package else "commit"
+
+    def spec(self, step: str) -> str:
+        """As `gcsperf ab` takes it."""
+        return f"{self.package}=={step}" if self.package else step
+
+    def side(self, step: str, name: str) -> Side:
+        if self.package:
+            return Side(self.spec(step), overlays.prepare([self.spec(step)]))
+        return Side(name, ref=step, commit=step)
+
+
+def releases(package: str, good: str, bad: str) -> Range:
     """From `good` to `bad`, which may be the older."""
     known, ends = overlays.releases(package), []
     for text in (good, bad):
@@ -50,22 +71,16 @@ def between(package: str, good: str, bad: str) -> list[str]:
     step = 1 if ends[0] < ends[1] else -1
     inside = (known[index] for index in range(ends[0] + step, ends[1], step))
     stable = [str(version) for version in inside if not version.is_prerelease]
-    return [str(known[ends[0]]), *stable, str(known[ends[1]])]
+    return Range([str(known[ends[0]]), *stable, str(known[ends[1]])], package)
 
 
 class Bisection:
-    def __init__(
-        self,
-        package: str,
-        versions: list[str],
-        arguments: Sequence[str],
-        tests: Collection[str] = (),
-    ) -> None:
+    def __init__(self, among: Range, arguments: Sequence[str], tests: Collection[str] = ()) -> None:
         """`tests` are the only ones to run, of those that `arguments` select."""
         self._tests = set(tests)
-        self._package, self._versions, self._arguments = package, versions, list(arguments)
+        self._range, self._arguments = among, list(arguments)
         options = sorted(item for item in os.environ.items() if item[0].startswith("GCSPERF_"))
-        name = overlays.key(package, versions, self._arguments, options, os.getcwd())
+        name = overlays.key(among, self._arguments, options, os.getcwd())
         self._file = overlays.cache("bisections") / f"{name}.json"
         self._progress = Progress()
         self._skipped: list[str] = []  # Not kept: the cause may have been the network.
@@ -73,31 +88,32 @@ class Bisection:
     def run(self) -> Found:
         if self._file.exists():
             self._progress = msgspec.json.decode(self._file.read_bytes(), type=Progress)
-            _say(f"going on from {len(self._progress.is_bad)} releases already judged")
+            _say(f"going on from {len(self._progress.is_bad)} {self._range.noun}s already judged")
         else:
             self._confirm_ends()
         while True:
-            is_bad, versions = self._progress.is_bad, self._versions
-            high = next(n for n, version in enumerate(versions) if is_bad.get(version))
-            low = max(n for n, version in enumerate(versions[:high]) if version in is_bad)
-            inside = versions[low + 1 : high]
-            if not (untried := [version for version in inside if version not in self._skipped]):
+            is_bad, steps = self._progress.is_bad, self._range.steps
+            high = next(n for n, step in enumerate(steps) if is_bad.get(step))
+            low = max(n for n, step in enumerate(steps[:high]) if step in is_bad)
+            inside = steps[low + 1 : high]
+            if not (untried := [step for step in inside if step not in self._skipped]):
                 break
             self._try(untried[(len(untried) - 1) // 2])
-        good, bad = versions[low], versions[high]
+        good, bad = steps[low], steps[high]
         _say(f"measuring {good} against {bad}, for the evidence")
         evidence = self._compare(good, bad, is_portable=False)
         if Verdict.REGRESSED not in self._verdicts(evidence) and low:
-            _say(f"that step alone is too small to show; measuring from {versions[0]}")
-            evidence = self._compare(good := versions[0], bad, is_portable=False)
+            _say(f"that step alone is too small to show; measuring from {steps[0]}")
+            evidence = self._compare(good := steps[0], bad, is_portable=False)
         self._file.unlink()
         if Verdict.REGRESSED not in self._verdicts(evidence):
             raise UsageError(f"{bad} was bad once and then not; run again on an idle machine")
         return Found(good, bad, inside, evidence)
 
     def _confirm_ends(self) -> None:
-        good, bad, progress = self._versions[0], self._versions[-1], self._progress
-        _say(f"confirming the ends, {good} and {bad}, of {len(self._versions)} releases")
+        good, bad, progress = self._range.steps[0], self._range.steps[-1], self._progress
+        noun = self._range.noun
+        _say(f"confirming the ends, {good} and {bad}, of {len(self._range.steps)} {noun}s")
         # The portable gate is quicker, and the surer guide where it shows the fault.
         for progress.is_portable in (True,) if PORTABLE in self._arguments else (True, False):
             ends = self._compare(good, bad, progress.is_portable)
@@ -107,30 +123,31 @@ class Bisection:
                 progress.is_bad = {good: False, bad: True}
                 return self._save()
         hint = "swap them" if ends.conclusion.tally[Verdict.IMPROVED] else "check the ends and -k"
-        raise UsageError(f"{self._package} {bad} is no worse than {good} in these tests; {hint}")
+        raise UsageError(
+            f"{self._range.package or noun} {bad} is no worse than {good} in these tests; {hint}"
+        )
 
-    def _try(self, version: str) -> None:
+    def _try(self, step: str) -> None:
         try:
             found = self._verdicts(
-                self._compare(self._versions[0], version, self._progress.is_portable)
+                self._compare(self._range.steps[0], step, self._progress.is_portable)
             )
             if Verdict.REGRESSED not in found and (not found or found & DOUBTS):
                 raise UsageError("the result was inconclusive")
         except (UsageError, WorkloadError) as error:
-            self._skipped.append(version)
-            return _say(f"{version}: skipped ({error})")
-        self._progress.is_bad[version] = Verdict.REGRESSED in found
+            self._skipped.append(step)
+            return _say(f"{step}: skipped ({error})")
+        self._progress.is_bad[step] = Verdict.REGRESSED in found
         self._save()
-        _say(f"{version}: {'bad' if Verdict.REGRESSED in found else 'good'}")
+        _say(f"{step}: {'bad' if Verdict.REGRESSED in found else 'good'}")
 
     def _compare(self, good: str, bad: str, is_portable: bool) -> Comparison:
-        pins = (f"{self._package}=={version}" for version in (good, bad))
-        a, b = (Side(pin, overlays.prepare([pin])) for pin in pins)
+        a, b = self._range.side(good, "A"), self._range.side(bad, "B")
         arguments = [*self._arguments, PORTABLE] if is_portable else self._arguments
         only = set(self._progress.rows.values()) or self._tests or None
         result = alternation.compare(a, b, arguments, only)
-        if errors := result.conclusion.errors:
-            raise WorkloadError(errors[0])
+        if result.failures:
+            raise WorkloadError(result.conclusion.errors[-1])
         return result
 
     def _verdicts(self, result: Comparison) -> set[Verdict]:

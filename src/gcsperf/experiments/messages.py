@@ -1,4 +1,7 @@
-"""What a side's pytest tells `gcsperf ab`. After `Waiting`, it is told which trial is next."""
+"""What a side's pytest tells whoever started it.
+
+After `Planned` it is told which tests to run, and after `Waiting` which trial is next.
+"""
 
 from msgspec import Struct
 

@@ -19,11 +19,13 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
+from gcsperf.declarations.client import installed
 from gcsperf.errors import UsageError
 
 log = logging.getLogger(__name__)
 
 PIP_DEADLINE = 1800
+ARCHIVES = (".whl", ".tar.gz", ".zip")
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,8 @@ def cache(kind: str) -> Path:
 
 def key(*parts: object) -> str:
     """A name for something that holds only as long as the same packages are installed."""
-    installed = sorted(found.name for path in sys.path for found in Path(path).glob("*.dist-info"))
-    return hashlib.sha256(repr((parts, installed)).encode()).hexdigest()[:20]
+    packages = sorted(found.name for path in sys.path for found in Path(path).glob("*.dist-info"))
+    return hashlib.sha256(repr((parts, packages)).encode()).hexdigest()[:20]
 
 
 def releases(package: str) -> list[Version]:
@@ -53,6 +55,19 @@ def releases(package: str) -> list[Version]:
     said = _pip(f"the package {package} was not found", "index", "versions", "--pre", package)
     listed = said.partition("Available versions:")[2].partition("\n")[0]
     return sorted(map(Version, listed.split(",")))
+
+
+def is_installable(word: str) -> bool:
+    """A bare word may be a misspelt branch, so it never fetches a stranger's package."""
+    if word.startswith((".", "/", "~")) or word.endswith(ARCHIVES) or "://" in word:
+        return True
+    if "/" in word:
+        return os.path.exists(word)
+    try:
+        requirement = Requirement(word)
+    except InvalidRequirement:
+        return False
+    return bool(requirement.specifier or installed(requirement.name))
 
 
 def prepare(wanted: Sequence[str]) -> Overlay:
@@ -92,12 +107,9 @@ def modules_of(package: metadata.Distribution) -> list[str]:
 
 
 def _from_index(word: str) -> Requirement | None:
-    if word.startswith(".") or word.endswith((".whl", ".tar.gz", ".zip")) or "/" in word:
+    if word.startswith((".", "~")) or word.endswith(ARCHIVES) or "/" in word:
         return None
-    try:
-        return Requirement(word)
-    except InvalidRequirement:
-        raise UsageError(f"{word!r} is no requirement, path, variable or setting") from None
+    return Requirement(word)
 
 
 def _wheel(word: str, folder: Path) -> Path:
@@ -159,8 +171,16 @@ def _pip(failure: str, *arguments: str) -> str:
     except subprocess.TimeoutExpired:
         raise UsageError(f"{failure}: pip did not finish in {PIP_DEADLINE} s") from None
     if done.returncode:
-        errors = re.findall(r"^(?:ERROR|error): (.*)", done.stderr, re.MULTILINE)
-        cause = next((e for e in errors if e.startswith("No matching")), None)
-        cause = cause or (errors or done.stderr.splitlines() or ["pip failed"])[0]
-        raise UsageError(re.sub(r"//[^/@\s]+@", "//", f"{failure}: {cause[:200]}"))
+        cause = why_pip_failed(done.stderr)[:300]
+        raise UsageError(re.sub(r"//[^/@\s]+@", "//", f"{failure}: {cause}"))
     return done.stdout
+
+
+def why_pip_failed(said: str) -> str:
+    if build := re.search(r"lines of output\]\n(.*?)\[end of output\]", said, re.DOTALL):
+        lines = [line.strip() for line in build[1].splitlines() if line.strip()]
+        errors = [line for line in lines if re.match(r"[\w.]*(error|exception):", line, re.I)]
+        return (errors or lines or ["the build failed"])[-1]
+    errors = re.findall(r"^(?:ERROR|error): (.*)", said, re.MULTILINE)
+    absent = [error for error in errors if error.startswith("No matching")]
+    return (absent or errors or said.splitlines() or ["pip failed"])[0]

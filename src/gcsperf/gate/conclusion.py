@@ -90,10 +90,10 @@ def _problems(judgements: Sequence[Judgement], gone: Sequence[Row], strict: bool
     new = [judgement.row for judgement in judgements if judgement.verdict is Verdict.NEW]
     if obstacles := [judgement for judgement in judgements if judgement.obstacle]:
         others = f" (and {len(obstacles) - 1} more)" if obstacles[1:] else ""
-        yield (
-            f"{obstacles[0].row.name}{others}: {obstacles[0].obstacle}; if that is meant, "
-            f"accept it by running with {SAVE} in place of --benchmark-compare"
-        )
+        fix = f"accept it by running with {SAVE} in place of --benchmark-compare"
+        if obstacles[0].reference.took_turns:
+            fix = "change the benchmark in a commit of its own, and leave it out with -k there"
+        yield f"{obstacles[0].row.name}{others}: {obstacles[0].obstacle}; if that is meant, {fix}"
     elif not compared:
         yield f"nothing was compared; save a baseline with {SAVE}"
     for old in gone if compared else ():

@@ -27,11 +27,13 @@ class Reference:
     """For the figures that hold on any machine."""
     timed: Stored | None = None
     """For the others."""
-    history: tuple[Row, ...] | None = ()
-    """None where the reference's trials took turns with the row's."""
+    history: tuple[Row, ...] = ()
+    """Green runs on this machine, which show how far its runs drift."""
     why_untimed: str = ""
     other_work: tuple[str, ...] = ()
     """Baselines have this row's name, and none its work. This is how the nearest differs."""
+    took_turns: bool = False
+    """It is no baseline, but another side, whose trials are paired with the row's."""
 
 
 def oldest_first(runs: Iterable[Run]) -> list[Run]:

@@ -45,12 +45,13 @@ class Judgement:
     @property
     def obstacle(self) -> str:
         """Why the row cannot be judged until the change is accepted."""
+        old = "side A" if self.reference.took_turns else "its baseline"
         if changes := self.reference.other_work:
-            return f"its baseline did other work ({', '.join(changes[:4])})"
+            return f"{old} did other work ({', '.join(changes[:4])})"
         if not self.lost:
             return ""
         why = f" ({self.row.portable.unclocked})" if modelled.TIME.title in self.lost else ""
-        return f"its baseline has {' and '.join(self.lost)}, and it has none{why}"
+        return f"{old} has {' and '.join(self.lost)}, and it has none{why}"
 
     def on(self, figure: Figure) -> Outcome | None:
         return next((found for found in self.outcomes if found.figure is figure), None)
@@ -58,6 +59,14 @@ class Judgement:
     @property
     def time(self) -> Outcome | None:
         return self.on(figures.TIME)
+
+    @property
+    def is_suspect(self) -> bool:
+        """Its time is inconclusive, though the whole interval lies above the threshold."""
+        time, limit = self.time, 1 + (self.row.threshold or DEFAULT_THRESHOLD)
+        if not (time and time.interval and self.verdict is Verdict.INCONCLUSIVE):
+            return False
+        return time.verdict is Verdict.INCONCLUSIVE and time.interval[0] > limit
 
     @property
     def is_settled_red(self) -> bool:

@@ -28,7 +28,7 @@ def of_comparison(run: Run, judgements: Sequence[Judgement]) -> Iterator[str]:
     for judgement in compared:
         if growth := _cpu_growth(run, judgement):
             yield f"{judgement.row.name} used {growth:.1f} times its baseline's CPU time"
-    if all(judgement.reference.history is None for judgement in judgements):
+    if all(judgement.reference.took_turns for judgement in judgements):
         return  # The sides took turns, and there is no baseline to save.
     if any(judgement.verdict is Verdict.IMPROVED for judgement in judgements):
         yield "save a new baseline for the improved rows: a stale one hides the next regression"

@@ -4,13 +4,14 @@ It has no entry point, so installing gcsperf changes no pytest run that does not
 """
 
 import contextlib
+import dataclasses
 import os
 from typing import Any
 
 import msgspec
 import pytest
 
-from gcsperf import logs
+from gcsperf import logs, signals
 from gcsperf.errors import UsageError
 from gcsperf.experiments import TURNS, messages
 from gcsperf.options import DECLARED, load_options
@@ -21,9 +22,9 @@ from gcsperf.plugin import (
     judging,
     measuring,
     planning,
-    signals,
     stock,
 )
+from gcsperf.plugin.against import Against
 from gcsperf.plugin.closing import Closing
 from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.plugin.resources import RESOURCES, Resources
@@ -61,6 +62,8 @@ def pytest_configure(config: pytest.Config) -> None:
     summary = flags["summary"]
     try:
         options = load_options(flags, os.environ, config.rootpath)
+        if turns or configuration.is_dry(config):
+            options = dataclasses.replace(options, against=None)
         summary, benchmark = options.summary, stock.take_over(config)
         with (cluster := hosts.join(config, options)).agreeing():
             known = configuration.load(config, options, benchmark, cluster.place)
@@ -68,6 +71,7 @@ def pytest_configure(config: pytest.Config) -> None:
         config.stash[CONFIGURATION] = known
         if turns:
             turns.begin(config)
+        closing = Against(config, options.against) if options.against else Closing(config)
     except UsageError as error:
         if turns:
             turns.send(messages.Refused(str(error)))
@@ -77,7 +81,7 @@ def pytest_configure(config: pytest.Config) -> None:
     # Also on an xdist controller, whose workers clean up when it ends in order.
     cleanups.enter_context(signals.ending_like_ctrl_c())
     config.add_cleanup(resources.close)
-    for plugin in (planning, measuring, judging, Closing(config)):
+    for plugin in (planning, measuring, judging, closing):
         config.pluginmanager.register(plugin)
     if config.option.perf_doctor:
         config.pluginmanager.register(doctor)

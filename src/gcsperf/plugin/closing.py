@@ -12,6 +12,7 @@ import pytest
 from msgspec.structs import replace
 
 from gcsperf.errors import FAILED, PASSED
+from gcsperf.experiments.provenance import SAME_CODE
 from gcsperf.gate.conclusion import Conclusion, Events
 from gcsperf.gate.outcomes import Verdict
 from gcsperf.plugin import hosts, stock
@@ -24,7 +25,10 @@ from gcsperf.results import reading, writing
 from gcsperf.results.record import Row, Run
 from gcsperf.results.storage import Storage
 
-_COLOURS = {"red": ("REGRESSED", "UNJUDGED", "CANNOT JUDGE"), "yellow": ("inconclusive", "missing")}
+_COLOURS = {
+    "red": ("REGRESSED", "UNJUDGED", "CANNOT JUDGE", SAME_CODE, terminal.IN_DOUBT),
+    "yellow": ("inconclusive", "missing"),
+}
 
 
 class WorkerOutput(msgspec.Struct, frozen=True):
@@ -100,6 +104,7 @@ class Closing:
         except OSError as error:
             conclusion = with_refusal(f"the result was not saved: {error}")
         lines = [*terminal.evidence(conclusion), *self._advice(conclusion), *kept]
+        lines += terminal.doubts(conclusion)
         try:
             if plan.tests or plan.refusal or summary:
                 markdown.publish(markdown.summary(conclusion, lines), summary)
@@ -187,8 +192,12 @@ class Closing:
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if any(self._lines):
-            terminalreporter.section("gcsperf")
-            for line in self._lines:
-                marks = {c: line.startswith(w) or line.endswith(w) for c, w in _COLOURS.items()}
-                terminalreporter.write_line(line, **marks)
+        write_section(terminalreporter, self._lines)
+
+
+def write_section(reporter: pytest.TerminalReporter, lines: list[str]) -> None:
+    if any(lines):
+        reporter.section("gcsperf")
+        for line in lines:
+            marks = {c: line.startswith(w) or line.endswith(w) for c, w in _COLOURS.items()}
+            reporter.write_line(line, **marks)

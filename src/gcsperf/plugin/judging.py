@@ -13,7 +13,7 @@ from gcsperf.gate.conclusion import Conclusion, Events, conclude
 from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.verdicts import DEFAULT_THRESHOLD
 from gcsperf.plugin import items, stock
-from gcsperf.plugin.configuration import CONFIGURATION
+from gcsperf.plugin.configuration import CONFIGURATION, is_worker
 from gcsperf.plugin.planning import planned_run
 from gcsperf.report import terminal
 from gcsperf.results import reading, writing
@@ -21,7 +21,7 @@ from gcsperf.results.record import Row
 
 ROWS = pytest.StashKey[list[Row]]()
 _RESULT = pytest.StashKey["Result"]()
-_PROPERTIES = {Verdict.REGRESSED: "regression", Verdict.UNJUDGED: "unjudged"}
+PROPERTIES = {Verdict.REGRESSED: "regression", Verdict.UNJUDGED: "unjudged"}
 
 
 class Result(msgspec.Struct, frozen=True):
@@ -75,14 +75,25 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     entries = [writing.jsonable(writing.encode_row(row)) for row in rows]
     # Judged as the end of the run will read them, so that the two verdicts are one.
     conclusion = conclude_on(config, list(map(reading.decode_row, entries)))
-    failed = [judgement for verdict in _PROPERTIES for judgement in conclusion.having(verdict)]
-    failure = _PROPERTIES[failed[0].verdict] if failed else ""
+    failed = [judgement for verdict in PROPERTIES for judgement in conclusion.having(verdict)]
+    failure = PROPERTIES[failed[0].verdict] if failed else ""
     item.stash[_RESULT] = Result(items.name_of(item), entries, failure)
     if failed:
         described = stock.describe_run(config, with_machine=False)
         changes = terminal.changed_since(conclude_on(config, rows, stock=described))
         lines = [line for judgement in failed for line in terminal.explain(judgement)]
         pytest.fail("\n".join([*lines, *changes]), pytrace=False)
+    if any(judgement.is_suspect for judgement in conclusion.judgements):
+        _retry_at_the_end(item)
+
+
+def _retry_at_the_end(item: pytest.Item) -> None:
+    """Once, since whatever kept the machine busy may have ended by then."""
+    queue = item.session.items
+    # xdist's controller, and the other hosts, would not know of it.
+    is_alone = not is_worker(item.config) and item.config.stash[CONFIGURATION].place.size == 1
+    if is_alone and queue.count(item) == 1:
+        queue.append(item)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)  # Outermost, so that it sees what xfail has done.

@@ -17,7 +17,7 @@ from gcsperf.declarations import needs
 from gcsperf.declarations.client import Client
 from gcsperf.declarations.workload import Workload
 from gcsperf.errors import WorkloadError
-from gcsperf.gate import effort
+from gcsperf.gate import constants, effort
 from gcsperf.gate.rules import timed
 from gcsperf.parsing import Location
 from gcsperf.plugin import items, judging, stock
@@ -156,6 +156,7 @@ class Measure:
             preload=[*client.preload, *workload.preload],
             figures=[f for f in known.catalog.figures.values() if f not in figures.BUILT_IN],
             portable_rounds=rounds,
+            renew_above=constants.MOSTLY_COMPUTING,
         )
         if not declared:
             return job

@@ -65,7 +65,10 @@ def pytest_collection_modifyitems(
             notes = [*plan.notes, *filter(None, (check_test(i, memory, devices) for i in selected))]
             config.stash[PLAN] = replace(plan, notes=tuple(dict.fromkeys(notes)))
             check_comparison(config, selected)
-        if any(uses(item, "bucket") for item in selected) and not config.option.benchmark_skip:
+        is_measuring = not (
+            config.option.benchmark_skip or config.stash[CONFIGURATION].options.against
+        )
+        if is_measuring and any(uses(item, "bucket") for item in selected):
             resources.open_shared_backend()
             with cluster.agreeing():
                 _check_store(config, selected)

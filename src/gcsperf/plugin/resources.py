@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
+from gcsperf import signals
 from gcsperf.backends import Backend
 from gcsperf.backends.lease import Guest
 from gcsperf.backends.opening import open_backend
 from gcsperf.errors import WorkloadError
-from gcsperf.plugin import signals
 from gcsperf.plugin.configuration import Configuration
 from gcsperf.ranks.cluster import Cluster
 from gcsperf.ranks.launcher import Launcher

@@ -1,9 +1,10 @@
-"""This pytest as one side of `gcsperf ab`, which says when it may run a trial."""
+"""This pytest as one of two sides, which is told when it may run a trial."""
 
 import contextlib
 import os
 from collections.abc import Generator, Sequence
 from multiprocessing.connection import Connection
+from typing import Any
 
 import pytest
 from msgspec.structs import replace
@@ -20,21 +21,25 @@ from gcsperf.results.record import Row
 from gcsperf.runner.measured import Pass
 
 
+def check_options(config: pytest.Config) -> None:
+    known = config.stash[CONFIGURATION]
+    benchmark = known.benchmark
+    if benchmark.compare or benchmark.keeps_result or benchmark.disabled or is_dry(config):
+        raise UsageError(
+            "sides are measured and compared with each other; drop the options that save, "
+            "compare with a baseline, or measure nothing"
+        )
+    if config.getoption("tx", None) or known.place.size > 1:
+        raise UsageError("sides take turns on one machine; drop -n, or the launcher")
+
+
 class Turns:
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
         self._link, self._failure = Connection(descriptor), ""
 
     def begin(self, config: pytest.Config) -> None:
-        known = config.stash[CONFIGURATION]
-        benchmark = known.benchmark
-        if benchmark.compare or benchmark.keeps_result or benchmark.disabled or is_dry(config):
-            raise UsageError(
-                "sides are measured and compared with each other; drop the options that save, "
-                "compare with a baseline, or measure nothing"
-            )
-        if known.run.machine["workers"] > 1 or known.place.size > 1:
-            raise UsageError("sides take turns on one machine; drop -n, or the launcher")
+        check_options(config)
         config.stash[CHOOSER], config.option.maxfail = self._choose, 0
         config.pluginmanager.register(self)
 
@@ -50,8 +55,10 @@ class Turns:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
-        most, tests = session.config.stash[CONFIGURATION].options.trials, session.items
-        self.send(messages.Planned(planned_run(session.config), list(map(name_of, tests)), most))
+        most = session.config.stash[CONFIGURATION].options.trials
+        tests = {name_of(item): item for item in session.items}
+        self.send(messages.Planned(planned_run(session.config), list(tests), most))
+        session.items[:] = [tests[name] for name in self._receive()]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed and not self._failure:
@@ -75,11 +82,14 @@ class Turns:
     def _choose(self, rows: Sequence[Row], imported: dict[str, str]) -> Pass | None:
         # A test's parameters may be objects that the other end cannot import.
         self.send(messages.Waiting([replace(row, stock={}) for row in rows], imported))
+        kind: Pass | None = self._receive()
+        return kind
+
+    def _receive(self) -> Any:
         try:
-            kind: Pass | None = self._link.recv()
+            return self._link.recv()
         except (EOFError, ConnectionError):  # Whoever started us has gone, so clean up and end.
             raise KeyboardInterrupt from None
-        return kind
 
     def send(self, message: messages.Message) -> None:
         with contextlib.suppress(ConnectionError):  # The next wait for an answer tells.

@@ -102,6 +102,11 @@ class Launcher:
         if failure := self._server.ask(Preload(sys.path, pickle.dumps(patches), list(modules))):
             raise WorkloadError(f"the workload does not import: {failure}")
 
+    def retire(self) -> None:
+        """The next `prepare` starts a new interpreter in place of the last one."""
+        if self._servers:  # A host that has no ranks has none.
+            self._servers.popitem()[1].stop()
+
     @contextlib.contextmanager
     def start(
         self,

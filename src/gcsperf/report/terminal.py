@@ -14,6 +14,7 @@ from gcsperf.results.work import differences
 
 WIDTH = 100
 STRAGGLER = 1.5
+IN_DOUBT = "STILL IN DOUBT"
 _ALWAYS_COUNTED = ("regressed", "improved", "unchanged", "inconclusive", "new")
 
 
@@ -120,6 +121,17 @@ def evidence(conclusion: Conclusion, changes: Sequence[str] | None = None) -> li
         lines.append("not compared: add --benchmark-compare to judge these rows")
     lines += wrap(f"CANNOT JUDGE: {problem}" for problem in conclusion.problems)
     return lines + [f"ERROR: {error}" for error in conclusion.errors]
+
+
+def doubts(conclusion: Conclusion) -> list[str]:
+    """The last line, where a green exit code would hide a large suspect."""
+    times = {j.row.name: j.time for j in conclusion.judgements if j.time and j.is_suspect}
+    if not times:
+        return []
+    name = max(times, key=lambda name: times[name].ratio or 0)
+    more = f", and {len(times) - 1} more row(s)" if len(times) > 1 else ""
+    change, caveat = units.change(times[name].ratio or 1), times[name].caveat
+    return [f"{IN_DOUBT}: {name} measured {change}{more}; {caveat}. Run it on an idle machine"]
 
 
 def wrap(texts: Iterable[str], indent: int = 0) -> list[str]:

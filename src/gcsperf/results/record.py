@@ -1,7 +1,7 @@
 """What a run is. A figure that could not be measured is empty or None, never zero."""
 
 import statistics
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -38,6 +38,17 @@ class Trial(Struct, frozen=True, omit_defaults=True):
         own = {"time": self.times, "memory": self.memory, "device_memory": self.device_memory}
         counted = tuple(counts[figure] for counts in self.counts if figure in counts)
         return own.get(figure) or counted or self.figures.get(figure, ())
+
+
+def computing_share(portable: Sequence[Trial], timed: Sequence[Trial]) -> float:
+    """How much of the measured time the model leaves out: a rank's CPU time, as a share.
+
+    It is 1 where that is not known.
+    """
+    seconds = [cpu / (len(trial.ranks) or 1) for trial in portable for cpu in trial.cpu]
+    if not (seconds and timed):
+        return 1
+    return min(min(seconds) / min(time for trial in timed for time in trial.times), 1)
 
 
 class Identity(Struct, frozen=True, omit_defaults=True):

@@ -1,3 +1,3 @@
 """Trials and rounds. Knows nothing of baselines."""
 
-WATCHED = "_GCSPERF_WATCHED"  # Modules whose files the ranks report, for `gcsperf ab`.
+WATCHED = "_GCSPERF_WATCHED"  # The ranks are to report which files they imported.

@@ -11,7 +11,7 @@ from typing import Any
 from gcsperf.declarations.figure import Figure
 from gcsperf.errors import WorkloadError
 from gcsperf.figures import modelled, resources
-from gcsperf.results.record import LARGEST, Trial
+from gcsperf.results.record import LARGEST, Trial, computing_share
 from gcsperf.runner.load import CpuReading
 from gcsperf.runner.messages import Reading
 from gcsperf.store.control import Tally
@@ -54,7 +54,7 @@ class Measured:
     """Reported, and not declared."""
     device: str = ""
     imported: dict[str, str] = field(default_factory=dict)
-    """The file behind each watched module on rank 0."""
+    """The file behind each module on rank 0, if that was asked for."""
     trace: Trace | None = None
     """Of the first round of the portable pass."""
 
@@ -65,6 +65,11 @@ class Measured:
     @property
     def rows(self) -> list[str]:
         return list(self.portable or self.trials)
+
+    @property
+    def computing(self) -> float:
+        whole = self.rows[0]
+        return computing_share(self.portable.get(whole, ()), self.trials.get(whole, ()))
 
     def add_trial(self, kind: Pass, rounds: Sequence[Sequence[Share]]) -> None:
         readings = [[reading for share in each for reading in share.readings] for each in rounds]

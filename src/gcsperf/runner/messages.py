@@ -49,7 +49,7 @@ class RoundEnded(Struct, tag=True):
 
 class Finished(Struct, tag=True):
     imported: dict[str, str]
-    """The file behind each watched module that was imported."""
+    """The file behind each module that was imported, if that was asked for."""
 
 
 Message = Quiet | Starting | Stopped | Gathering | RoundEnded | Finished

@@ -42,7 +42,7 @@ def conduct(
         counting = backend if is_recorded or start.clocking else None
         match arrived[0]:
             case messages.Finished(imported):
-                measured.imported = imported
+                measured.imported |= imported
                 return rounds
             case messages.Gathering():
                 answer = [each.pickled for each in arrived]

@@ -1,6 +1,7 @@
 """What a workload sees on its rank: the rank, its rounds, and the stopwatch."""
 
 import contextlib
+import inspect
 import os
 import pickle
 import pkgutil
@@ -198,5 +199,11 @@ def run_task(link: Connection, index: int, task: Task, site: Site) -> messages.F
         workers.fork_the_forkserver()
     device = task.group.join(index, site.meeting)
     function(Rank(link, index, task, site, device), **task.arguments)
-    watched = (name for name in os.environ.get(WATCHED, "").split() if name in sys.modules)
-    return messages.Finished({name: str(sys.modules[name].__file__) for name in watched})
+    return messages.Finished(_imported() if site.is_portable and WATCHED in os.environ else {})
+
+
+def _imported() -> dict[str, str]:
+    # Statically, since a lazy module would be imported by the question.
+    modules = sys.modules.copy().items()
+    files = {name: inspect.getattr_static(module, "__file__", None) for name, module in modules}
+    return {name: file for name, file in files.items() if isinstance(file, str)}

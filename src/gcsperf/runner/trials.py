@@ -42,6 +42,8 @@ class Job:
     """Those that are gated if the workload reports them."""
     portable_rounds: int = 1
     extra_time: float = 0
+    renew_above: float = 1
+    """A test with a larger share of computing gets a new interpreter for each timed trial."""
 
 
 def measure(
@@ -56,6 +58,10 @@ def measure(
         measured.network = "" if measured.unclocked else job.options.modelled_network
     loaded = None
     while kind := cluster.decided(choose(measured) if cluster.is_first else None, Pass | None):
+        if kind is Pass.TIMED and measured.trials and measured.computing > job.renew_above:
+            # Ranks inherit their forkserver's memory layout, and with it a speed of its own.
+            launcher.retire()
+            loaded = None
         if kind != loaded:
             _load(job, launcher, cluster, loaded := kind)
         try:
