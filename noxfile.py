@@ -89,7 +89,7 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def calibrate(session: nox.Session) -> None:
-    """The gate's false alarms and catches on this machine, or on recordings given as arguments."""
+    """The timing rule's false alarms and catches, on the committed recordings or on yours."""
     install(session)
     session.run("python", "-m", "bench.calibrate", *session.posargs)
 

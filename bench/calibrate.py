@@ -1,143 +1,178 @@
-"""How often the gate raises a false alarm, and how often it catches a slowdown.
+"""How often the timing rule raises a false alarm, and how often it catches a slowdown.
 
-Records trials of unchanged code, or reads recordings. Then it takes one stretch of trials as the
-baseline and another as the new run, scales the new times, and asks the real gate for a verdict.
+It replays recordings of unchanged code through the real rule, one trial at a time as a live run
+would, with the new side's times scaled. `python -m bench.recording` makes a recording.
 """
 
 import argparse
-import json
+import itertools
 import random
-import subprocess
-import sys
-import tempfile
-from collections import defaultdict
+import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 from msgspec.structs import replace
 
-from gcsperf.gate import effort, verdicts
-from gcsperf.gate.conclusion import conclude
-from gcsperf.gate.outcomes import Verdict
-from gcsperf.gate.references import Reference, Stored
+from bench.recording import FOLDER, Series, load
+from gcsperf.gate import constants, effort
+from gcsperf.gate.outcomes import Outcome, Verdict
 from gcsperf.gate.rules import timed
-from gcsperf.results import reading, work
-from gcsperf.results.record import Row, Run, Trial
+from gcsperf.gate.verdicts import DEFAULT_THRESHOLD
+from gcsperf.results.record import Portable, Row, Trial
 
-SUITE_ROWS = 49
 SLOWDOWNS = (1.0, 1.15, 1.3, 1.5)
-TRIALS_A_RUN = timed.BASELINE_TRIALS
-# A save through each client, a load, and training: from mostly waiting to all computing.
-LIVE_TESTS = (
-    "test_save[gcsfs-10layers] or test_save[dataflux-10layers] "
-    "or test_load[dataflux-10layers] or test_train[local-single]"
-)
+# What each constant would be if it were not there.
+REMOVED = {
+    "RISK": 0.5,
+    "BUSY": 1,
+    "CONTENTION": 0,
+    "DRIFT": 0,
+    "TOO_WIDE": 1e99,
+    "BASELINE_TRIALS": 0,
+    "CONFIRMING": 1,
+    "MOST_TRIALS": 4,
+    "MOST_PAIRS": 4,
+}
 
-Recording = dict[str, list[Trial]]
+Trials = tuple[Trial, ...]
 
 
-@dataclass
+@dataclass(frozen=True)
+class Case:
+    """A reference, and the trials that a new run would draw, in order."""
+
+    row: str
+    old: Trials
+    new: Trials
+    portable: Trials
+    is_paired: bool
+
+
+@dataclass(frozen=True)
 class Rates:
-    pairs: int = 0
-    gate: int = 0
-    stored: int = 0
-    stock: int = 0
-    trials: int = 0
+    cases: int
+    regressed: float
+    inconclusive: float
+    trials: float
+    stock: float
+    """How often pytest-benchmark's `mean:10%` fails, which has one process a side."""
 
 
-def record(runs: int) -> Recording:
-    """Separate pytest runs, so that what differs between runs is in the recording."""
-    recording: Recording = defaultdict(list)
-    with tempfile.TemporaryDirectory() as folder:
-        result = Path(folder, "run.json")
-        options = ["-q", "-k", LIVE_TESTS, f"--perf-trials={TRIALS_A_RUN}"]
-        for number in range(1, runs + 1):
-            print(f"recording run {number} of {runs}", file=sys.stderr)
-            command = [sys.executable, "-m", "gcsperf", "run", *options]
-            subprocess.run([*command, f"--benchmark-json={result}"], check=True, stdout=sys.stderr)
-            for row in reading.read(result).rows:
-                recording[row.name] += row.trials
-    return recording
+def paired_cases(recording: Sequence[Series]) -> Iterator[Case]:
+    """From each starting pair, forwards and backwards, with either side as the new one."""
+    for series in recording:
+        for old, new in ((series.a, series.b), (series.b, series.a)):
+            for start, step in itertools.product(range(len(old)), (1, -1)):
+                sides = _from(old, start)[::step], _from(new, start)[::step]
+                yield Case(series.row, *sides, series.portable, is_paired=True)
 
 
-def load(path: Path) -> Recording:
-    """A line is one trial: {"times": {ROW: [seconds]}, "probe": {ROW: [seconds]}}."""
-    recording: Recording = defaultdict(list)
-    for line in filter(str.strip, path.read_text().splitlines()):
-        trial = json.loads(line)
-        for name, times in trial["times"].items():
-            recording[name].append(Trial(tuple(times), tuple(trial["probe"][name])))
-    return recording
+def stored_cases(recording: Sequence[Series], others: Sequence[Series] = ()) -> Iterator[Case]:
+    """The baseline is of another process and another time, in this recording or in `others`."""
+    for before, after in itertools.product([*recording, *others], recording):
+        if before.row != after.row:
+            continue
+        sides = itertools.product((before.a, before.b), (after.a, after.b))
+        for old, new in ((old, new) for old, new in sides if old is not new):
+            wanted = effort.baseline_trials(_row(old, before.portable))
+            for first, start in itertools.product(range(len(old)), range(len(new))):
+                apart = (start - first) % len(old)
+                if before is not after or wanted <= apart <= len(old) - constants.MOST_TRIALS:
+                    drawn = _from(old, first)[:wanted], _from(new, start)
+                    yield Case(after.row, *drawn, after.portable, is_paired=False)
 
 
-def pairs(trials: Sequence[Trial], most: int) -> Iterator[tuple[list[Trial], list[Trial]]]:
-    """A baseline, and the trials that a later or earlier run would have drawn, in order."""
-    size = len(trials)
-    starts = range(size - TRIALS_A_RUN + 1)
-    places = [(old, new) for old in starts for new in starts if abs(old - new) >= TRIALS_A_RUN]
-    for old, new in random.Random(0).sample(places, min(most, len(places))):
-        onward = (index % size for index in range(new, new + size))
-        free = [index for index in onward if not old <= index < old + TRIALS_A_RUN]
-        yield (
-            list(trials[old : old + TRIALS_A_RUN]),
-            [trials[i] for i in free[: timed.MOST_TRIALS]],
-        )
+def _from(trials: Trials, start: int) -> Trials:
+    return trials[start:] + trials[:start]
 
 
-def judge(old: Sequence[Trial], new: Sequence[Trial]) -> verdicts.Judgement:
-    before, after = (Row("row", "row", {}, trials=tuple(trials)) for trials in (old, new))
-    run = Run(format=work.FORMAT, kind="history", timings=True, red=False, planned_rows=SUITE_ROWS)
-    reference = Reference(timed=Stored(before, run))
-    return conclude(replace(run, rows=(after,)), {"row": reference}).judgements[0]
+def _row(trials: Trials, portable: Trials = ()) -> Row:
+    return Row("row", "row", {}, trials=trials, portable=Portable(portable))
 
 
-def replay(recording: Recording, slowdown: float, most: int) -> Rates:
-    rates = Rates()
-    for trials in recording.values():
-        for old, drawn in pairs(trials, most):
-            new = [replace(t, times=tuple(time * slowdown for time in t.times)) for t in drawn]
-            for taken in range(timed.FIRST_TRIALS, len(new) + 1):
-                judgement = judge(old, new[:taken])
-                if not effort.next_trial([judgement], effort.Aim(timed.FIRST_TRIALS)):
-                    break
-            rates.pairs += 1
-            rates.trials += taken
-            if judgement.verdict is Verdict.REGRESSED:
-                rates.gate += 1
-            if judge(old, new[:TRIALS_A_RUN]).verdict is Verdict.REGRESSED:
-                rates.stored += 1
-            # Stock has one process a side, and fails when the mean is over 10% higher.
-            if sum(new[0].times) > 1.1 * sum(old[0].times):
-                rates.stock += 1
-    return rates
+def judge(case: Case, slowdown: float) -> tuple[Outcome, int]:
+    """The outcome, and how many trials it took."""
+    first, most = (1, constants.MOST_TRIALS)
+    if case.is_paired:
+        first, most = constants.CONFIRMING, constants.MOST_PAIRS
+    new = tuple(replace(t, times=tuple(time * slowdown for time in t.times)) for t in case.new)
+    for taken in range(first, min(most, len(new)) + 1):
+        so_far = _row(new[:taken], case.portable)
+        if case.is_paired:
+            found = timed.judge_pairs(_row(case.old[:taken]), so_far, DEFAULT_THRESHOLD)
+        else:
+            found = timed.judge(_row(case.old), so_far, DEFAULT_THRESHOLD)
+        if not found.wants_more:
+            break
+    return found, taken
+
+
+def replay(cases: Sequence[Case], slowdown: float, most: int) -> Rates:
+    chosen = random.Random(0).sample(cases, min(most, len(cases)))
+    outcomes, trials = zip(*(judge(case, slowdown) for case in chosen), strict=True)
+    verdicts = [outcome.verdict for outcome in outcomes]
+    ratios = (slowdown * sum(case.new[0].times) / sum(case.old[0].times) for case in chosen)
+    return Rates(
+        len(chosen),
+        verdicts.count(Verdict.REGRESSED) / len(chosen),
+        verdicts.count(Verdict.INCONCLUSIVE) / len(chosen),
+        statistics.fmean(trials),
+        len([ratio for ratio in ratios if ratio > 1.1]) / len(chosen),
+    )
+
+
+def all_cases(paths: Sequence[Path]) -> dict[tuple[str, str], list[Case]]:
+    """By rule and recording. Stored baselines also come from the first, as from an idle night."""
+    recordings = {path.stem: load(path) for path in paths}
+    idle = next(iter(recordings.values()))
+    cases = {
+        ("stored", name): list(stored_cases(each, () if each is idle else idle))
+        for name, each in recordings.items()
+    }
+    return cases | {("paired", name): list(paired_cases(each)) for name, each in recordings.items()}
+
+
+def _print_line(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def _print_rates(name: str, cases: Sequence[Case], most: int) -> None:
+    # A false alarm is rare, so it takes many more cases to measure than a catch.
+    same, *slower = (replay(cases, by, most if by == 1 else most // 10) for by in SLOWDOWNS)
+    alarms = (f"{same.cases:,}", f"{same.regressed:.2%}", f"{same.inconclusive:.1%}")
+    catches = (f"{rates.regressed:.0%}" for rates in slower)
+    _print_line(name, *alarms, *catches, f"{same.trials:.1f}", f"{same.stock:.0%}")
+
+
+def _ablate(paths: Sequence[Path], most: int) -> None:
+    for name, value in {"nothing": None, **REMOVED}.items():
+        with mock.patch.object(constants, name, value, create=True):
+            groups = all_cases(paths)
+            for rule in ("stored", "paired"):
+                cases = [case for key, own in groups.items() if key[0] == rule for case in own]
+                _print_rates(f"{rule}, without {name}", cases, most)
 
 
 def main() -> None:
+    committed = [FOLDER / f"{name}.jsonl" for name in ("calm", "busy", "held-out")]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recordings", nargs="*", type=Path, help="JSON lines; default: record now")
-    parser.add_argument("--runs", type=int, default=8, help="runs to record, 3 or more")
-    parser.add_argument("--pairs", type=int, default=5000, help="the most pairs for each row")
+    parser.add_argument("recordings", nargs="*", type=Path, default=committed)
+    parser.add_argument("--cases", type=int, default=10_000, help="the most for each line")
+    parser.add_argument("--by-row", action="store_true", help="a line for each row, too")
+    parser.add_argument("--ablate", action="store_true", help="remove each constant in turn")
     arguments = parser.parse_args()
-    recordings = {path.stem: load(path) for path in arguments.recordings}
-    recordings = recordings or {"this machine": record(max(arguments.runs, 3))}
-    print(
-        "| recording | slowdown | pairs | gate | its trials | stored, 8 a side | stock `mean:10%` |"
-    )
-    print("|---|---|---|---|---|---|---|")
-    for name, recording in recordings.items():
-        if min(map(len, recording.values()), default=0) < 2 * TRIALS_A_RUN:
-            sys.exit(f"{name} needs {2 * TRIALS_A_RUN} trials of each row or more")
-        for slowdown in SLOWDOWNS:
-            # A false alarm is rare, so it takes many more pairs to measure than a catch.
-            rates = replay(recording, slowdown, arguments.pairs // (1 if slowdown == 1 else 10))
-            gate, stored, stock = (n / rates.pairs for n in (rates.gate, rates.stored, rates.stock))
-            label = f"{slowdown - 1:.0%}" if slowdown > 1 else "none"
-            print(
-                f"| {name} | {label} | {rates.pairs} | {gate:.2%} "
-                f"| {rates.trials / rates.pairs:.1f} | {stored:.2%} | {stock:.1%} |",
-                flush=True,
-            )
+    caught = [f"{by - 1:.0%} caught" for by in SLOWDOWNS[1:]]
+    head = ["rule", "cases", "false alarms", "inconclusive", *caught, "trials", "stock's alarms"]
+    _print_line(*head)
+    _print_line(*["---"] * len(head))
+    if arguments.ablate:
+        return _ablate(arguments.recordings, arguments.cases)
+    for key, cases in all_cases(arguments.recordings).items():
+        _print_rates(", ".join(key), cases, arguments.cases)
+        for row in sorted({case.row for case in cases}) if arguments.by_row else ():
+            _print_rates(f"`{row}`", [case for case in cases if case.row == row], arguments.cases)
 
 
 if __name__ == "__main__":

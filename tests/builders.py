@@ -67,7 +67,7 @@ def run(*rows, **fields):
 def judged(old, new, history=()):
     stored = Stored(old, run(old))
     references = {new.name: Reference(stored, stored, tuple(history))}
-    return conclude(run(new, planned_rows=49), references).judgements[0]
+    return conclude(run(new), references).judgements[0]
 
 
 def concluded(stored, new, *arguments, **options):

@@ -34,11 +34,11 @@ def test_compare_says_what_how_much_how_sure_and_what_changed(capsys):
     assert capsys.readouterr().out.splitlines() == [
         "row                     time  change (interval)  requests  verdict    rests on",
         "perf/test_x.py",
-        " test_load[gcsfs]     1.24 s  4.0x (3.9x, 4.1x)       637  REGRESSED  time, downloads",
+        " test_load[gcsfs]     1.24 s  4.0x (4.0x, 4.0x)       637  REGRESSED  time, downloads",
         " test_load[dataflux]  999 ms  +0% (-2%, +2%)            0  unchanged  time, counts",
         "",
         "REGRESSED  perf/test_x.py::test_load[gcsfs]",
-        "           310 ms -> 1.24 s   4.0x (3.9x to 4.1x, 6 trials)",
+        "           310 ms -> 1.24 s   4.0x (4.0x to 4.0x, 6 trials)",
         "           downloads 12 -> 637, mean read 6.28 MiB -> 121 KiB",
         "changed since the baseline 0001_base: gcsfs 2026.7.0 -> 2026.8.0",
         "1 regressed, 0 improved, 1 unchanged, 0 inconclusive, 0 new",

@@ -1,14 +1,45 @@
+"""The timing rule, replayed on the committed recordings."""
+
+import functools
+
+import pytest
+
 from bench import calibrate
-from tests.builders import trials
+from bench.recording import FOLDER, load
+
+NAMES = ("calm", "busy", "held-out")
 
 
-def test_the_replay_tells_the_gate_from_stock():
-    recording = {"row": list(trials(count=60, noise=0.06))}
-    unchanged, slower = (calibrate.replay(recording, factor, 150) for factor in (1, 1.5))
-    assert (unchanged.pairs, unchanged.gate, slower.gate) == (150, 0, 150)
-    assert unchanged.stock > 5
+@functools.cache
+def all_cases():
+    return calibrate.all_cases([FOLDER / f"{name}.jsonl" for name in NAMES])
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(("rule", "most"), [("stored", 2000), ("paired", 400)])
+def test_unchanged_code_raises_no_alarm_where_stock_does(rule, name, most):
+    rates = calibrate.replay(all_cases()[rule, name], 1, most)
+    assert rates.regressed <= 0.0005
+    assert rates.stock > 0.1
+
+
+@pytest.mark.parametrize(
+    ("rule", "name", "slowdown", "least"),
+    [
+        ("paired", "calm", 1.15, 0.9),
+        ("paired", "busy", 1.3, 0.95),
+        ("stored", "calm", 1.5, 0.9),
+    ],
+)
+def test_slowdowns_are_caught(rule, name, slowdown, least):
+    assert calibrate.replay(all_cases()[rule, name], slowdown, 100).regressed >= least
+
+
+def test_without_its_allowance_for_contention_the_replay_finds_false_alarms(monkeypatch):
+    monkeypatch.setattr("gcsperf.gate.constants.CONTENTION", 0)
+    assert calibrate.replay(all_cases()["stored", "busy"], 1, 500).regressed > 0.005
 
 
 def test_the_two_sides_never_share_a_trial():
-    for old, new in calibrate.pairs(trials(count=30), 200):
-        assert not {t.times for t in old} & {t.times for t in new}
+    for case in calibrate.stored_cases(load(FOLDER / "calm.jsonl")):
+        assert not set(map(id, case.old)) & set(map(id, case.new))

@@ -9,8 +9,10 @@ from scipy import stats
 
 from gcsperf.gate import effort, estimates
 from gcsperf.gate.outcomes import Verdict
+from gcsperf.gate.rules import timed
+from gcsperf.report import terminal
 from gcsperf.results.record import Trial
-from tests.builders import judged, row, trials
+from tests.builders import clocked, concluded, judged, row, run, trials
 
 SEVERITY = [Verdict.IMPROVED, Verdict.UNCHANGED, Verdict.INCONCLUSIVE, Verdict.REGRESSED]
 
@@ -60,14 +62,28 @@ def test_time_verdicts(seconds, noise, verdict):
     assert judged(row(noise=noise), row(seconds=seconds, noise=noise)).verdict is verdict
 
 
-def test_without_a_probe_the_error_is_students_plus_the_floors():
+def test_the_estimates_are_students():
     old, new = ([Trial(t.times) for t in trials(100, seed=seed)] for seed in (1, 2))
-    sides = [[sum(map(math.log, t.times)) / 3 for t in side] for side in (new, old)]
-    estimate = estimates.slowdown(old, new)
-    students = estimate.value / stats.ttest_ind(*sides).statistic
-    assert estimate.error == pytest.approx(
-        math.hypot(students * math.sqrt(14 / 13), estimates.LEAST_DRIFT), rel=1e-3
-    )
+    before, after = ([sum(map(math.log, t.times)) / 3 for t in side] for side in (old, new))
+    for ours, scipys in (
+        (estimates.difference(before, after), stats.ttest_ind(after, before)),
+        (estimates.paired(old, new, 1), stats.ttest_rel(after, before)),
+    ):
+        interval = ours.value - ours.margin(0.025), ours.value + ours.margin(0.025)
+        assert interval == pytest.approx(tuple(scipys.confidence_interval(0.95)))
+
+
+def test_pairs_show_what_the_machines_drift_hides_between_runs():
+    old = trials(count=16, noise=0.3)
+    new = [scaled([trial], 1.15 + 0.01 * (-1) ** n)[0] for n, trial in enumerate(old)]
+    assert judged(row(old), row(new)).verdict is Verdict.INCONCLUSIVE
+    assert timed.judge_pairs(row(old), row(new), 0.1).verdict is Verdict.REGRESSED
+
+
+def test_a_baseline_with_more_rounds_is_compared_on_the_same_ones():
+    old = [replace(t, times=(t.times[0], 0.5, 0.5)) for t in trials()]
+    new = [replace(t, times=t.times[:1]) for t in trials(seed=1)]
+    assert judged(row(old), row(new)).verdict is Verdict.UNCHANGED
 
 
 def on_a_core(speeds, slope, slowdown=1.0):
@@ -86,10 +102,6 @@ def test_a_slower_core_is_no_regression_and_hides_none():
 def test_a_slope_that_the_trials_cannot_tell_raises_no_alarm(slope, speed):
     verdict = judged(on_a_core([1] * 8, slope), on_a_core([speed] * 4, slope)).verdict
     assert verdict is Verdict.INCONCLUSIVE
-
-
-def test_more_rows_widen_the_interval():
-    assert estimates.risk_for(490) == pytest.approx(estimates.risk_for(49) / 10)
 
 
 def test_a_busy_machine_is_named_instead_of_raising_an_alarm():
@@ -111,14 +123,32 @@ def test_history_that_wanders_widens_the_interval_and_history_that_creeps_does_n
     assert judged(row(), row(seconds=1.15), creeping).verdict is Verdict.REGRESSED
 
 
-@pytest.mark.parametrize(("seconds", "expected"), [(1, 2), (1.065, 6), (1.15, 16), (3, 4)])
-def test_only_a_suspect_gets_more_trials(seconds, expected):
-    taken = 1
+@pytest.mark.parametrize(
+    ("seconds", "noise", "expected"),
+    [(1, 0.01, 1), (1.105, 0.01, 16), (1.2, 0.1, 16), (3, 0.01, 4)],
+)
+def test_only_a_suspect_gets_more_trials(seconds, noise, expected):
+    taken, old = 1, row(noise=noise)
     while effort.next_trial(
-        [judged(row(noise=0), row(seconds=seconds, count=taken, noise=0))], effort.Aim(2)
+        [judged(old, row(seconds=seconds, count=taken, noise=noise))], effort.Aim(1)
     ):
         taken += 1
     assert taken == expected
+
+
+@pytest.mark.parametrize(("cpu", "expected"), [(0.01, 2), (0.3, 3), (0.95, 8), (2, 8)])
+def test_a_row_that_waits_needs_few_trials_in_its_baseline(cpu, expected):
+    assert effort.baseline_trials(replace(clocked(cpu=cpu), trials=trials())) == expected
+
+
+def test_a_large_suspect_on_a_busy_machine_is_the_last_line():
+    base = [run(row())]
+    busy, slight = (concluded(base, run(row(seconds=s, others=0.45))) for s in (2.6, 1.105))
+    assert (busy.exit_code, terminal.doubts(slight)) == (0, [])
+    assert terminal.doubts(busy) == [
+        "STILL IN DOUBT: perf/test_x.py::test_a measured 2.6x; other processes used 45% of the "
+        "CPU. Run it on an idle machine"
+    ]
 
 
 def test_a_baseline_repeats_disturbed_trials_but_not_for_ever():
@@ -191,19 +221,11 @@ def test_the_probe_alone_raises_no_alarm_on_a_row_that_took_no_longer():
     assert judged(old, new).verdict is Verdict.INCONCLUSIVE
 
 
-@pytest.mark.parametrize("speed", [1.5, 1 / 1.5])
-def test_a_row_may_feel_a_change_of_machine_speed_more_or_less_than_its_trials_show(speed):
-    speeds = [1, 1.6, 1, 1, 1.3, 1, 1.6, 1]
-    old, moved = on_a_core(speeds, slope=1), [speed * each for each in speeds]
-    assert judged(old, on_a_core(speeds, 1, slowdown=1.15)).verdict is Verdict.REGRESSED
-    assert judged(old, on_a_core(moved, 1, slowdown=1.15)).verdict is Verdict.INCONCLUSIVE
-
-
-def test_noise_in_the_probe_does_not_hide_that_a_row_follows_it():
+def test_a_row_that_may_have_followed_a_noisy_probe_raises_no_alarm():
     """Milliseconds of an unchanged DDP job and its probe, both 12% slower in the later run."""
     old = recorded("729 707 710 713 749 786 743 733", "3.36 3.25 2.98 3.31 3.14 3.57 3.4 3.2")
     new = recorded(
         "827 827 848 851 838 840 942 818 828 797 812 808 789 856 816 802",
         "3.41 3.41 3.77 3.97 3.54 3.64 3.49 3.87 3.69 3.58 3.7 3.97 3.8 3.76 3.81 3.45",
     )
-    assert judged(old, new).verdict is Verdict.UNCHANGED
+    assert judged(old, new).verdict is Verdict.INCONCLUSIVE

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from gcsperf.cli.common import add_storage_argument, one_run, storage_of
 from gcsperf.errors import UsageError
 from gcsperf.gate.conclusion import conclude
+from gcsperf.gate.effort import baseline_trials
 from gcsperf.gate.references import Baselines, Stored
-from gcsperf.gate.rules.timed import BASELINE_TRIALS
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.report import terminal
 from gcsperf.results import writing
@@ -32,7 +32,7 @@ def main(arguments: argparse.Namespace) -> int:
     rows = tuple(row for row in run.rows if not arguments.k or matches(arguments.k, row.name))
     if not rows:
         raise UsageError(f"{run.path} has no row that matches -k {arguments.k!r}")
-    run = replace(run, rows=rows, planned_rows=run.planned_rows or len(run.rows))
+    run = replace(run, rows=rows)
     judgements = conclude(run, Baselines(storage.load(), run).references(rows)).judgements
     changes = tuple(line for judgement in judgements for line in _change(judgement, run))
     accepted = replace(run, kind="baseline", red=False, reason=reason, changes=changes, retired=())
@@ -50,7 +50,7 @@ def _change(judgement: Judgement, run: Run) -> list[str]:
         lines += terminal.wrap(
             ["portable figures only: this run has no timings fit for a baseline"], 11
         )
-    elif 0 < trials < BASELINE_TRIALS:
+    elif 0 < trials < baseline_trials(judgement.row):
         lines += terminal.wrap([f"only {trials} trials: intervals will be wider"], 11)
     return lines
 

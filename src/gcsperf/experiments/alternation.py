@@ -40,7 +40,7 @@ def compare(
     b: Side,
     arguments: Sequence[str],
     only: Collection[str] | None = None,
-    fewest: int = constants.FIRST_PAIRS,
+    fewest: int = constants.CONFIRMING,
 ) -> Comparison:
     """`only` names the tests to run, of those that `arguments` select."""
     with contextlib.ExitStack() as stack:

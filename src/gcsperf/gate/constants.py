@@ -1,6 +1,42 @@
-"""Every constant of the timing rule."""
+"""Every constant of the rule for wall time, and why it is there.
 
+`python -m bench.calibrate --ablate` replays the committed recordings without each in turn.
+"""
+
+# The chance that noise alone carries a row over its margin: one red run in 40 for 50 rows.
 RISK = 0.0005
-FIRST_PAIRS = 4
+
+# Two runs differ by more than their trials predict, as each has the machine in one mood. This
+# share of a row's scatter between trials is allowed for that. Sides that take turns need none.
+DRIFT = 0.5
+
+# A trial is disturbed if other processes took this much more of the cores than in the baseline.
+# An idle machine shows up to 5%.
+BUSY = 0.15
+
+# If all were disturbed, computing may have taken longer by this many times the others' share.
+# Ranks that wait for each other lose far more than the share itself.
+CONTENTION = 8
+
+# A row whose interval reaches this far each way has not been shown to be unchanged.
+TOO_WIDE = 1.6
+
+# The trials in a baseline of a row that only computes. One that also waits gets its share.
+BASELINE_TRIALS = 8
+
+# The fewest trials behind a red verdict, and the fewest pairs: one stall must not decide.
+CONFIRMING = 4
+
+# Where a doubt is given up. Against a baseline, further trials would narrow neither its own error
+# nor the drift. Pairs keep narrowing, and 32 show 15% through a scatter of 15%.
+MOST_TRIALS = 16
 MOST_PAIRS = 32
+
+# The next two decide what is measured, or judge other rows, so the recordings cannot test them.
+
+# Of two interpreters with the same code, one was seen to compute 20% slower for as long as it
+# lived. Above this share of computing that would pass the threshold, so each trial gets a new one.
 MOSTLY_COMPUTING = 0.5
+
+# For plain benchmarks, which have no probe: a shared core's two speeds are up to this far apart.
+CORE_SPEEDS = 1.7

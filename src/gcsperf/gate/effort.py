@@ -1,10 +1,13 @@
 """Which kind of trial a test needs next, if any. Only a suspect gets more than the first."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gcsperf.gate import constants
 from gcsperf.gate.rules import steady, timed
 from gcsperf.gate.verdicts import Judgement
+from gcsperf.results.record import Row
 from gcsperf.runner.measured import Pass
 
 
@@ -17,10 +20,16 @@ class Aim:
     """--perf-trials."""
 
 
+def baseline_trials(row: Row) -> int:
+    """Waiting takes the same time in every trial. Only the computing scatters."""
+    return max(math.ceil(constants.BASELINE_TRIALS * row.computing), 2)
+
+
 def next_trial(judgements: Sequence[Judgement], aim: Aim) -> Pass | None:
     if not judgements:
         return Pass.PORTABLE
-    row, most = judgements[0].row, aim.most or timed.MOST_TRIALS
+    row, is_paired = judgements[0].row, judgements[0].reference.took_turns
+    most = aim.most or (constants.MOST_PAIRS if is_paired else constants.MOST_TRIALS)
     open_outcomes = [
         f for j in judgements if not j.is_settled_red for f in j.outcomes if f.wants_more
     ]
@@ -37,7 +46,7 @@ def next_trial(judgements: Sequence[Judgement], aim: Aim) -> Pass | None:
     taken = len(row.trials)
     if aim.is_baseline:
         # A disturbed trial is repeated, but a machine that stays busy is not waited for.
-        wanted, calm = max(timed.BASELINE_TRIALS, aim.most or 0), len(timed.undisturbed(row.trials))
+        wanted, calm = max(baseline_trials(row), aim.most or 0), len(timed.undisturbed(row.trials))
         if calm < wanted and taken < wanted + min(calm, wanted // 2):
             return Pass.TIMED
     is_open = any(not outcome.figure.portable for outcome in open_outcomes)

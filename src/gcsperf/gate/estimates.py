@@ -1,27 +1,19 @@
-"""How much slower, and how sure. docs/gate.md explains the model and measures it."""
+"""How much slower, and how sure. docs/gate.md explains the model."""
 
+import dataclasses
+import itertools
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
+from gcsperf.gate import constants
 from gcsperf.results.record import Trial
 
-RED_RUNS = 1 / 40
-FEWEST_ROWS = 25  # A run of a few rows is held to the standard of a whole suite.
-
-# Trials taken back to back share the machine's mood, so two runs differ by more than their
-# trials predict. A row whose trials scatter by more than STEADY, after the probe, depends on
-# something that the probe does not see, and that is what drifts.
-STEADY = 0.04
-LEAST_DRIFT = 0.005
-MOST_DRIFT = 0.06
-# A slope that held within each run need not hold between them, by about this share of it.
-UNSEEN = 0.2
-PROBE_NOISE = 0.05  # How far the probe scatters between trials on a machine of one speed.
-JITTER_SECONDS = 0.0005  # The scheduler's own, which dwarfs the rest in a very short row.
-HISTORY_NEEDED = 8
+SHOWN = 0.025  # Each tail of the interval that is printed, which is the usual 95%.
 
 
 @dataclass(frozen=True)
@@ -30,102 +22,103 @@ class Estimate:
 
     value: float
     error: float
-    freedom: int
+    freedom: float
+    reach: float = 0
+    """How far more trials might yet move the value."""
+    slack: float = 0
+    """How far it may be off, however many trials there are."""
 
     def margin(self, risk: float) -> float:
-        """One-sided: chance alone exceeds it with probability `risk`."""
+        """One-sided, by Student's t: chance alone exceeds it with probability `risk`."""
         from scipy.special import stdtrit  # Slow to import, and exact figures do without.
 
-        return float(stdtrit(self.freedom, 1 - risk)) * self.error
+        return float(stdtrit(self.freedom, 1 - risk)) * self.error + self.slack
 
 
-def risk_for(rows: int) -> float:
-    return RED_RUNS / max(rows, FEWEST_ROWS)
+def difference(old: Sequence[float], new: Sequence[float], drift: float = 0) -> Estimate | None:
+    """Of two samples' means, with their scatter pooled. None with too few values to tell."""
+    freedom = len(old) + len(new) - 2
+    if not (old and new) or freedom < 1:
+        return None
+    scatter = math.sqrt((np.var(old) * len(old) + np.var(new) * len(new)) / freedom)
+    error = scatter * math.sqrt(1 / len(old) + 1 / len(new) + drift**2)
+    shift = statistics.fmean(new) - statistics.fmean(old)
+    return Estimate(shift, error, freedom, reach=scatter / math.sqrt(len(new)))
 
 
-def slowdown(
-    old: Sequence[Trial], new: Sequence[Trial], drift: float | None = 0, use_probe: bool = True
+def paired(old: Sequence[Trial], new: Sequence[Trial], computing: float) -> Estimate | None:
+    """The mean log of new over old time, pair by pair. What slowed both of a pair cancels."""
+    if len(new) < 2:
+        return None
+    slope, _ = _slope(old, new, computing)
+    ratios = np.subtract(_levels(new, slope), _levels(old, slope))
+    error = float(np.std(ratios, ddof=1)) / math.sqrt(len(ratios))
+    found = Estimate(float(np.mean(ratios)), error, len(ratios) - 1)
+    return dataclasses.replace(found, reach=found.margin(SHOWN))
+
+
+def unpaired(
+    old: Sequence[Trial], new: Sequence[Trial], computing: float, seen_drift: float = 0
 ) -> Estimate | None:
-    """The log of new over old time at equal machine speed. None with too few trials to tell.
-
-    `drift` is the least to allow for, or None where the sides took turns and it cancels.
-    """
-    freedom = len(old) + len(new) - 3
-    if freedom < 1:
+    """The log of new over old time, between two runs, at equal machine speed."""
+    if not (old and new):
         return None
-    use_probe = use_probe and all(trial.probes for trial in (*old, *new))
-    time_shift, time_spread = _split(*([_log_mean(t.times) for t in side] for side in (old, new)))
-    probe_shift, probe_spread = _split(
-        *([_log_mean(t.probes) if use_probe else 0 for t in side] for side in (old, new))
-    )
-    leverage = float(probe_spread @ probe_spread)
-    fitted = float(probe_spread @ time_spread) / leverage if leverage > 1e-12 else 0
-    variance = max(float(np.sum((time_spread - fitted * probe_spread) ** 2)) / freedom, 1e-12)
-
-    # The probe's own noise flattens the fit. Only its spread beyond that tells of the slope.
-    real_share = max(1 - freedom * PROBE_NOISE**2 / max(leverage, 1e-12), 1e-6)
-    fitted, leverage = fitted / real_share, leverage * real_share**2
-
-    # The slope lies between 0 and the row's share of computing. The trials narrow that as far
-    # as they can, and what they leave open widens the error, which speaks against an alarm.
-    ceiling = max(computing_share((*old, *new)), 0.01)
-    prior_weight, data_weight = 12 / ceiling**2, leverage / variance
-    weight = prior_weight + data_weight
-    slope = min(max((fitted * data_weight + ceiling / 2 * prior_weight) / weight, 0), ceiling)
-
-    expected = min(max(2 * (math.sqrt(variance) - STEADY), LEAST_DRIFT), MOST_DRIFT)
-    unseen = 0 if drift is None else UNSEEN * slope * probe_shift
-    drift = LEAST_DRIFT if drift is None else max(drift, expected)
-    typical = math.exp(np.mean([_log_mean(trial.times) for trial in old]))
-    error = math.sqrt(
-        variance * (1 / len(old) + 1 / len(new))
-        + probe_shift**2 / weight
-        + unseen**2
-        + drift**2
-        + min(JITTER_SECONDS / typical, 0.15) ** 2
-    )
-    return Estimate(time_shift - slope * probe_shift, error, freedom)
-
-
-def growth(old: Sequence[Sequence[float]], new: Sequence[Sequence[float]]) -> Estimate | None:
-    """Each side has the values of each of its trials."""
-    # A leak adds up from round to round, so both sides are cut to the same rounds.
-    rounds = min(map(len, (*old, *new)), default=0)
-    sides = [[float(np.mean(values[:rounds])) for values in side] for side in (old, new)]
-    freedom = len(sides[0]) + len(sides[1]) - 2
-    if not all(sides) or freedom < 1:
+    # A trial's later rounds may be slower or faster than its first, so both get the same ones.
+    rounds = min(len(trial.times) for trial in (*old, *new))
+    old, new = ([replace(t, times=t.times[:rounds]) for t in side] for side in (old, new))
+    slope, doubt = _slope(old, new, computing)
+    found = difference(_levels(old, slope), _levels(new, slope), constants.DRIFT)
+    if found is None:
         return None
-    shift, spread = _split(*sides)
-    variance = float(spread @ spread) / freedom
-    return Estimate(shift, math.sqrt(variance * (1 / len(sides[0]) + 1 / len(sides[1]))), freedom)
+    slack = 0.0
+    if doubt:
+        before, after = (statistics.fmean(_log_mean(t.probes) for t in side) for side in (old, new))
+        slack = doubt * abs(after - before)
+    return dataclasses.replace(found, error=max(found.error, seen_drift), slack=slack)
 
 
-def drift_between(old: Sequence[Trial], history: Sequence[Sequence[Trial]]) -> float:
-    """How far earlier runs strayed from one to the next, beyond what their trials explain.
+def drift_between(
+    old: Sequence[Trial], history: Sequence[Sequence[Trial]], computing: float
+) -> float:
+    """How far earlier runs strayed from one to the next.
 
     Steps are taken about their median, so that neither a creep nor one jump passes for noise.
     """
-    estimates = [found for trials in history if (found := slowdown(old, trials))]
-    if len(estimates) < HISTORY_NEEDED:
+    runs = [found for trials in history if (found := unpaired(old, trials, computing))]
+    steps = [after.value - before.value for before, after in itertools.pairwise(runs)]
+    if not steps[2:]:  # Too few for a median to pass over a jump.
         return 0
-    steps = np.diff([estimate.value for estimate in estimates])
-    seen = 1.4826 * float(np.median(np.abs(steps - np.median(steps)))) / math.sqrt(2)
-    explained = float(np.median([estimate.error for estimate in estimates]))
-    return math.sqrt(max(seen**2 - explained**2, 0))
+    from scipy.stats import median_abs_deviation
+
+    return float(median_abs_deviation(steps, scale="normal"))
 
 
-def computing_share(trials: Sequence[Trial]) -> float:
-    """CPU time over elapsed time, at most 1, and 1 where it was not measured."""
-    if not all(trial.cpu for trial in trials):
-        return 1
-    return min(sum(sum(t.cpu) for t in trials) / sum(sum(t.times) for t in trials), 1)
+def _slope(old: Sequence[Trial], new: Sequence[Trial], computing: float) -> tuple[float, float]:
+    """How closely the row's time follows the probe's, and by how much that may be off."""
+    if not all(trial.probes for trial in (*old, *new)):
+        return 0, 0
+    times = _spread(*([_log_mean(t.times) for t in side] for side in (old, new)))
+    probes = _spread(*([_log_mean(t.probes) for t in side] for side in (old, new)))
+    if len(times) < 4 or np.allclose(probes, 0):  # Waiting does not follow it; computing may.
+        return computing / 2, computing / 2
+    from scipy.stats import linregress
+
+    fit = linregress(probes, times)
+    # The probe's own noise flattens the fit. But a row follows it no further than it scatters.
+    most = min(computing, float(np.std(times) / np.std(probes)))
+    slope = min(max(float(fit.slope), 0), most)
+    return slope, min(most - slope + float(fit.stderr), computing)
+
+
+def _spread(*sides: Sequence[float]) -> np.ndarray:
+    """Each value's distance from its own side's mean."""
+    return np.concatenate([np.subtract(side, np.mean(side)) for side in sides])
+
+
+def _levels(trials: Sequence[Trial], slope: float) -> list[float]:
+    """Each trial's mean log time, less what its probe explains."""
+    return [_log_mean(t.times) - (slope * _log_mean(t.probes) if slope else 0) for t in trials]
 
 
 def _log_mean(values: Sequence[float]) -> float:
     return sum(map(math.log, values)) / len(values)
-
-
-def _split(old: Sequence[float], new: Sequence[float]) -> tuple[float, np.ndarray]:
-    """The difference of two sides' means, and each value's distance from its own side's."""
-    means = sum(old) / len(old), sum(new) / len(new)
-    return means[1] - means[0], np.array([v - means[0] for v in old] + [v - means[1] for v in new])

@@ -12,7 +12,7 @@ from gcsperf.declarations.figure import Counted, Figure, Noisy, Steady, Timed
 from gcsperf.figures import modelled
 from gcsperf.gate.outcomes import WORST_FIRST, Outcome, Verdict
 from gcsperf.gate.references import Reference, Stored
-from gcsperf.gate.rules import counted, exact, noisy, steady, timed
+from gcsperf.gate.rules import counted, exact, noisy, plain, steady, timed
 from gcsperf.results.record import Row, Run
 
 DEFAULT_THRESHOLD = 0.1
@@ -97,7 +97,7 @@ def judge(row: Row, run: Run, reference: Reference, checks: Sequence[Check] = ()
         elif figure is not figures.TIME and not row.values(figure):
             lost.append(_loss(figure, row))
         else:
-            outcomes.append(_apply(figure, stored, row, run, reference.history))
+            outcomes.append(_apply(figure, stored, row, run, reference))
     failed = [check(row.stats, reference.timed.row.stats) for check in checks if reference.timed]
     return Judgement(
         row, reference, tuple(outcomes), tuple(dict.fromkeys(lost)), tuple(filter(None, failed))
@@ -123,17 +123,20 @@ def _loss(figure: Figure, row: Row) -> str:
     return "counts" if isinstance(figure.rule, Counted) else figure.title
 
 
-def _apply(
-    figure: Figure, stored: Stored, row: Row, run: Run, history: Sequence[Row] | None
-) -> Outcome:
-    old, rows, rule = stored.row, run.planned_rows or len(run.rows), figure.rule
+def _apply(figure: Figure, stored: Stored, row: Row, run: Run, reference: Reference) -> Outcome:
+    old, rule = stored.row, figure.rule
     # A retry repeats its request and waits by the real clock, so the round shows nothing exactly.
     is_retried = any(counts.get("retries") for counts in (*old.counts, *row.counts))
     match rule:
         case Timed():
+            threshold = row.threshold or DEFAULT_THRESHOLD
+            if not (old.trials and row.trials):
+                return plain.judge(old, row, threshold)
+            if reference.took_turns:
+                return timed.judge_pairs(old, row, threshold)
             if stored.run.probe != run.probe:  # Its seconds would mean another amount of work.
                 old = replace(old, trials=tuple(replace(t, probes=()) for t in old.trials))
-            return timed.judge(old, row, row.threshold or DEFAULT_THRESHOLD, rows, history)
+            return timed.judge(old, row, threshold, reference.history)
         case Counted():
             is_clocked = old.portable.is_clocked and row.portable.is_clocked
             if is_retried or not is_clocked or old.portable.network != row.portable.network:
@@ -148,5 +151,5 @@ def _apply(
                 return Outcome(figure, Verdict.INCONCLUSIVE, found.old, found.new, caveat=doubt)
             return found
         case Noisy():
-            return noisy.judge(figure, rule, old, row, rows)
+            return noisy.judge(figure, rule, old, row)
     return exact.judge(figure, old, row)

@@ -18,7 +18,6 @@ from gcsperf.declarations.catalog import Catalog
 from gcsperf.declarations.settings import Settings
 from gcsperf.errors import UsageError
 from gcsperf.gate.references import Baselines
-from gcsperf.gate.rules.timed import BASELINE_TRIALS
 from gcsperf.options import MANIFEST_OPTIONS, Options
 from gcsperf.plugin.stock import BenchmarkOptions
 from gcsperf.ranks import accelerators
@@ -67,9 +66,6 @@ class Configuration:
         for variable in options.from_manifest:
             name = MANIFEST_OPTIONS[variable]
             lines.append(f"{name}={getattr(options, name)} (from {variable})")
-        is_too_few = (options.trials or BASELINE_TRIALS) < BASELINE_TRIALS
-        if self.benchmark.save and options.wants_timings and is_too_few:
-            lines.append(f"a baseline takes {BASELINE_TRIALS} trials, not {options.trials}")
         return [f"gcsperf: {line}" for line in lines]
 
 

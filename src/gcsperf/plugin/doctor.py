@@ -12,7 +12,8 @@ from gcsperf.backends.lease import RUNS
 from gcsperf.declarations import needs
 from gcsperf.declarations.workload import Traffic
 from gcsperf.errors import COULD_NOT_JUDGE, UsageError, WorkloadError
-from gcsperf.gate.rules import steady, timed
+from gcsperf.gate.constants import BASELINE_TRIALS
+from gcsperf.gate.rules import steady
 from gcsperf.network import modelled
 from gcsperf.plugin import items as tests
 from gcsperf.plugin.configuration import CONFIGURATION, Configuration
@@ -95,8 +96,7 @@ def _store(config: pytest.Config, selected: Sequence[pytest.Item]) -> Iterator[C
 
 def _estimate(known: Configuration, selected: Sequence[pytest.Item]) -> str:
     options, benchmark = known.options, known.benchmark
-    portable, timing = (steady.BASELINE_TRIALS, timed.BASELINE_TRIALS) if benchmark.save else (1, 1)
-    timing = timed.FIRST_TRIALS if benchmark.compare and not benchmark.save else timing
+    portable, timing = (steady.BASELINE_TRIALS, BASELINE_TRIALS) if benchmark.save else (1, 1)
     timing = timing if options.wants_timings else 0
     network = modelled("gcs") if options.backend == "gcs" else options.shaped_network
     total, seconds, unknown = Traffic(), 0.0, 0

@@ -18,7 +18,6 @@ from gcsperf.declarations.client import Client
 from gcsperf.declarations.workload import Workload
 from gcsperf.errors import WorkloadError
 from gcsperf.gate import constants, effort
-from gcsperf.gate.rules import timed
 from gcsperf.parsing import Location
 from gcsperf.plugin import items, judging, stock
 from gcsperf.plugin.configuration import CONFIGURATION, is_worker
@@ -186,10 +185,11 @@ class Measure:
         if benchmark.disabled:
             return None if rows else Pass.PORTABLE
         # A kept run may be accepted as a timing baseline, which takes more than one trial.
-        fewest = most or (timed.FIRST_TRIALS if benchmark.keeps_result else 1)
+        first = 2 if benchmark.keeps_result else 1
+        fewest = most or first
         if benchmark.compare:
             is_gated = any(known.baselines.reference(row).timed for row in rows)
-            fewest = timed.FIRST_TRIALS if is_gated or benchmark.save else 0
+            fewest = first if is_gated or benchmark.save else 0
         aim = effort.Aim(fewest if known.run.timings else 0, bool(benchmark.save), most)
         return effort.next_trial(judging.conclude_on(config, rows).judgements, aim)
 

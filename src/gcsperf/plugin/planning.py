@@ -25,7 +25,6 @@ class Plan(Struct, frozen=True):
     """What collection found."""
 
     tests: tuple[str, ...] = ()
-    rows: int = 0
     profile: dict[str, str] = {}
     """What the user set in the selected workloads."""
     gone: tuple[str, ...] = ()
@@ -41,7 +40,7 @@ PLAN = pytest.StashKey[Plan]()
 def planned_run(config: pytest.Config) -> Run:
     """As yet without rows."""
     run, plan = config.stash[CONFIGURATION].run, config.stash.get(PLAN, Plan())
-    return replace(run, planned_rows=plan.rows, profile=run.profile | plan.profile)
+    return replace(run, profile=run.profile | plan.profile)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -109,9 +108,6 @@ def _plan(
     inapplicable: dict[str, str],
 ) -> Plan:
     known, names = config.stash[CONFIGURATION], tuple(map(name_of, selected))
-    stored = [each.row for each in known.baselines.of_tests(names)]
-    rows = len({row.name for row in stored}) + len(set(names) - {row.test for row in stored})
-
     read = {workload.name for item in selected for workload in tests.workloads_read_by(item)}
     used = [own for name, own in known.settings.items() if name in read]
     profile = {key: value for own in used for key, value in own.profile.items()}
@@ -133,7 +129,7 @@ def _plan(
         for each in known.baselines.expected(known.run.profile | profile)
         if each.row.test not in existing and _is_covered(config, each.row.file, files)
     )
-    return Plan(names, rows, profile, gone, inapplicable, tuple(notes))
+    return Plan(names, profile, gone, inapplicable, tuple(notes))
 
 
 def _is_covered(config: pytest.Config, file: str, files_with_tests: set[Path]) -> bool:

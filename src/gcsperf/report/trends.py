@@ -96,7 +96,7 @@ def _trends(
     """Of the rows whose last run is `newest`, judged as the gate would judge that run."""
     whole = read(newest.path)
     rows = tuple(row for row in whole.rows if row.name in names)
-    run = replace(whole, rows=rows, planned_rows=whole.planned_rows or len(whole.rows))
+    run = replace(whole, rows=rows)
     earlier = [entry for entry in setup[: setup.index(newest)] if names & entry.points.keys()]
     saved = [e for e in everything if e.run.is_baseline and names & e.points.keys()]
     green = [e for e in earlier if not (e.run.is_baseline or e.run.red)][-HISTORY_KEPT:]

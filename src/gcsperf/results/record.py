@@ -46,9 +46,11 @@ def computing_share(portable: Sequence[Trial], timed: Sequence[Trial]) -> float:
     It is 1 where that is not known.
     """
     seconds = [cpu / (len(trial.ranks) or 1) for trial in portable for cpu in trial.cpu]
+    seconds = seconds or [cpu for trial in timed for cpu in trial.cpu]  # With the store's.
     if not (seconds and timed):
         return 1
-    return min(min(seconds) / min(time for trial in timed for time in trial.times), 1)
+    times = [time for trial in timed for time in trial.times]
+    return min(statistics.median_low(seconds) / statistics.median(times), 1)
 
 
 class Identity(Struct, frozen=True, omit_defaults=True):
@@ -118,6 +120,10 @@ class Row(Struct, frozen=True, omit_defaults=True):
     def is_plain(self) -> bool:
         return not (self.trials or self.portable.trials)
 
+    @property
+    def computing(self) -> float:
+        return computing_share(self.portable.trials, self.trials)
+
     def trials_of(self, figure: Figure) -> tuple[Trial, ...]:
         return (self.portable.trials or self.trials) if figure.portable else self.trials
 
@@ -156,8 +162,6 @@ class Run(Struct, frozen=True, omit_defaults=True, kw_only=True):
     probe: int = 1
     speed: Positive | None = None
     """The probe's best time on this machine, for setting CPU times side by side."""
-    planned_rows: int = 0
-    """How many rows could raise a false alarm, as reckoned before the first was judged."""
     machine: dict[str, Any] = {}
     profile: dict[str, Any] = {}
     """The options that decide which rows a run has."""

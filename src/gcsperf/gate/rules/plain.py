@@ -1,0 +1,27 @@
+"""Wall time from pytest-benchmark's own loop, which has no trials and no probe."""
+
+from gcsperf.figures import TIME
+from gcsperf.gate.constants import CORE_SPEEDS
+from gcsperf.gate.outcomes import Outcome, Verdict
+from gcsperf.results.record import Row
+
+
+def judge(old: Row, new: Row, threshold: float) -> Outcome:
+    """One process a side shows nothing of the noise between processes, so assume the worst."""
+    share = max(1 if row.cpu_share is None else row.cpu_share for row in (old, new))
+    noise = CORE_SPEEDS**share
+    before, after = old.stats, new.stats
+    ratio = after["median"] / before["median"]
+    # From the middle halves of the rounds, taken as far apart and as close as they go.
+    low = min(after["q1"] / max(before["q3"], before["median"]), ratio) / noise
+    high = max(after["q3"] / (before["q1"] or before["median"]), ratio) * noise
+    verdict = Verdict.UNCHANGED
+    if ratio > 1 + threshold:
+        verdict = Verdict.REGRESSED if ratio > noise and low * noise > 1 else Verdict.INCONCLUSIVE
+    elif 1 / ratio > max(1 + threshold, noise) and high / noise < 1:
+        verdict = Verdict.IMPROVED
+    caveat = (
+        "weak evidence, with no trials or probe: "
+        f"only a slowdown over {max(noise, 1 + threshold):.2g}x can fail"
+    )
+    return Outcome(TIME, verdict, before["median"], after["median"], ratio, (low, high), caveat)
