@@ -35,7 +35,7 @@ def test_compare_says_what_how_much_how_sure_and_what_changed(capsys):
         "row                     time  change (interval)  requests  verdict    rests on",
         "perf/test_x.py",
         " test_load[gcsfs]     1.24 s  4.0x (4.0x, 4.0x)       637  REGRESSED  time, downloads",
-        " test_load[dataflux]  999 ms  +0% (-2%, +2%)            0  unchanged  time, counts",
+        " test_load[dataflux]  999 ms  +0% (+0%, +0%)            0  unchanged  time, counts",
         "",
         "REGRESSED  perf/test_x.py::test_load[gcsfs]",
         "           310 ms -> 1.24 s   4.0x (4.0x to 4.0x, 6 trials)",

@@ -80,6 +80,11 @@ def test_pairs_show_what_the_machines_drift_hides_between_runs():
     assert timed.judge_pairs(row(old), row(new), 0.1).verdict is Verdict.REGRESSED
 
 
+def test_equal_times_beside_a_wandering_probe_have_an_interval():
+    same = row([replace(trial, times=(1.0,)) for trial in trials()])
+    assert judged(same, same).time.interval == (1, 1)
+
+
 def test_a_baseline_with_more_rounds_is_compared_on_the_same_ones():
     old = [replace(t, times=(t.times[0], 0.5, 0.5)) for t in trials()]
     new = [replace(t, times=t.times[:1]) for t in trials(seed=1)]

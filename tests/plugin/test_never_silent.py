@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.conftest import SUITE
+from tests.conftest import CONFTEST, SUITE
 
 MARKABLE = f"import pytest\n{SUITE}"
 
@@ -22,6 +22,22 @@ def test_unchanged_code_passes(gated):
     result = gated.run(*COMPARE)
     assert result.ret == 0
     result.stdout.fnmatch_lines(["compared: 4 on timings, * on neither"])
+
+
+@pytest.mark.parametrize("calms", [True, False])
+def test_a_large_suspect_on_a_busy_machine_is_retried_at_the_end(gated, calms):
+    (gated.path / "busy").touch()
+    load = "import os; measured._others = lambda *_: 0.5 if os.path.exists('busy') else 0"
+    gated.pytester.makeconftest(CONFTEST + load)
+    gated.write(SUITE + f"\ndef test_last():\n    {calms} and os.remove('busy')")
+    result = gated.run(*COMPARE, "-k", "not test_b", slow=2.6)
+    assert result.stdout.str().count("test_a, portable trial 1") == 2
+    last = result.stdout.str().partition("= gcsperf =")[2].partition("\n=")[0].splitlines()[-1]
+    if calms:
+        assert (result.ret, last[:7]) == (1, "accept:")
+    else:
+        assert result.ret == 0
+        assert last.startswith("STILL IN DOUBT: perf/test_x.py::test_a:work measured 2.6x")
 
 
 def test_bare_compare_fails_the_test_and_reaches_junit(gated):

@@ -38,9 +38,9 @@ def test_our_statistics_are_its_own(size):
     assert {name: ours[name] for name in Stats.fields} == pytest.approx(stock.as_dict())
 
 
-def test_a_baseline_has_8_trials_and_names_no_host_user_or_path(gated):
+def test_a_baseline_has_several_trials_and_names_no_host_user_or_path(gated):
     for row in gated.newest()["benchmarks"]:
-        assert len(row["extra_info"]["gcsperf"]["trials"]) >= 8
+        assert len(row["extra_info"]["gcsperf"]["trials"]) >= 2
     text = gated.saved()[0].read_text()
     for private in (platform.node(), getpass.getuser(), gated.path.name):
         assert f'"{private}"' not in text

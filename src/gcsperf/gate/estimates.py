@@ -101,6 +101,8 @@ def _slope(old: Sequence[Trial], new: Sequence[Trial], computing: float) -> tupl
     probes = _spread(*([_log_mean(t.probes) for t in side] for side in (old, new)))
     if len(times) < 4 or np.allclose(probes, 0):  # Waiting does not follow it; computing may.
         return computing / 2, computing / 2
+    if np.allclose(times, 0):
+        return 0, 0
     from scipy.stats import linregress
 
     fit = linregress(probes, times)
