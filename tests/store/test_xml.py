@@ -74,9 +74,16 @@ def test_preconditions(client):
     assert client.get("a").bytes() == b"2"
 
 
-def test_conditional_reads(store):
-    store.admin.write(location := store.root / "conditional", b"1")
-    url = f"{store.url}/{location.bucket}/{location.prefix}"
+def test_attributes_are_kept(client):
+    attributes = {"Content-Type": "text/csv", "step": "7"}
+    client.put("a", b"1", attributes=attributes)
+    kept = client.get("a").attributes
+    assert attributes.items() <= kept.items()
+
+
+def test_conditional_reads(backend, folder):
+    backend.admin.write(location := folder / "a", b"1")
+    url = f"{backend.url}/{location.bucket}/{location.prefix}"
     known = requests.get(url).headers
     asked = [
         {"If-Match": known["ETag"]},

@@ -44,12 +44,12 @@ class Proxy:
         ]
 
     async def _call(
-        self, method: str, path: str, query: Mapping[str, str], data: Any = None
+        self, method: str, path: str, query: Mapping[str, str], **options: Any
     ) -> bytes:
         """For the XML API, which fake-gcs-server lacks."""
         url = URL(self._upstream + path, encoded=True).with_query(query)
         with self._wire.busy():
-            async with self._session.request(method, url, data=data) as answer:
+            async with self._session.request(method, url, **options) as answer:
                 if not answer.ok:
                     raise ApiError(answer.status, await answer.text())
                 return await answer.read()
@@ -62,10 +62,14 @@ class Proxy:
         given: xml.Resource,
         query: Mapping[str, str],
     ) -> xml.Resource:
-        query = {**query, "uploadType": "media", "name": name}
-        data = content.read(0, content.size)
+        # Its plain upload ignores preconditions, and has no place for metadata.
+        body = aiohttp.MultipartWriter("related")
+        body.append_json({key: value for key, value in given.items() if value} | {"name": name})
+        content_type = given.get("contentType") or "application/octet-stream"
+        body.append(content.read(0, content.size), {"Content-Type": content_type})
+        path, query = f"/upload/storage/v1/b/{bucket}/o", {**query, "uploadType": "multipart"}
         return dict(
-            json.loads(await self._call("POST", f"/upload/storage/v1/b/{bucket}/o", query, data))
+            json.loads(await self._call("POST", path, query, data=body, headers=body.headers))
         )
 
     async def read(self, bucket: str, name: str) -> Content:
@@ -79,13 +83,18 @@ class Proxy:
 
     async def forward_xml_download(self, request: web.Request) -> web.StreamResponse:
         # It serves the XML API only under the one host name that it was started with.
-        path = "/download" + _path(request.match_info["bucket"], request.match_info["name"])
-        return await self._pass_on(request, f"{path}?alt=media&{request.rel_url.raw_query_string}")
+        path = _path(request.match_info["bucket"], request.match_info["name"])
+        resource = json.loads(await self._call("GET", path, request.query))
+        xml.check_conditions(request, resource)
+        path = f"/download{path}?alt=media&{request.rel_url.raw_query_string}"
+        return await self._pass_on(request, path, xml.headers_of(resource))
 
     async def forward(self, request: web.Request) -> web.StreamResponse:
-        return await self._pass_on(request, request.raw_path)
+        return await self._pass_on(request, request.raw_path, {})
 
-    async def _pass_on(self, request: web.Request, path: str) -> web.StreamResponse:
+    async def _pass_on(
+        self, request: web.Request, path: str, own_headers: Mapping[str, str]
+    ) -> web.StreamResponse:
         # Whole, so that a reset on the way in leaves no half-written object behind it.
         body = await self._wire.receive_all(request)
         with self._wire.busy():
@@ -97,11 +106,14 @@ class Proxy:
                 allow_redirects=False,
             )
         async with answer:
-            headers = {k: v for k, v in answer.headers.items() if k.lower() not in _HOP_BY_HOP}
+            left_out = _HOP_BY_HOP | {key.lower() for key in own_headers}
+            headers = {k: v for k, v in answer.headers.items() if k.lower() not in left_out}
+            headers.update(own_headers)
             if hashes := answer.headers.getall("X-Goog-Hash", None):
                 headers["X-Goog-Hash"] = ",".join(hashes)
             size = answer.content_length
-            if request["kind"] == "download" and answer.ok and size is not None:
+            is_object = request["kind"] == "download" or request.method == "HEAD"
+            if is_object and answer.ok and size is not None:
                 pieces = self._pieces(answer)
                 return await self._wire.send(request, answer.status, headers, size, pieces)
             text = b"".join([piece async for piece in self._pieces(answer)])
