@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -29,6 +30,8 @@ settings.load_profile("seeded")
 
 # The tests start hundreds of processes, each of which would compile gcsperf again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# A shell's background job ignores SIGINT, and so would the processes that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 CATALOG = catalog.load()
 CLIENTS = list(CATALOG.clients.values())
