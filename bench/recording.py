@@ -61,8 +61,8 @@ def neighbour(kind: str) -> Iterator[None]:
         process.kill()
 
 
-def record(run: int, beside: str) -> Iterator[Series]:
-    arguments = ["-k", TESTS, f"--perf-trials={PAIRS}"]
+def record(run: int, beside: str, tests: str) -> Iterator[Series]:
+    arguments = ["-k", tests, f"--perf-trials={PAIRS}"]
     with neighbour(beside):
         result = alternation.compare(Side("A"), Side("B"), arguments, fewest=PAIRS)
     for judgement in result.conclusion.judgements:
@@ -79,9 +79,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, help="JSON lines; it is added to")
     parser.add_argument("beside", nargs="+", choices=["nothing", "spinner", "bursts", "other work"])
+    parser.add_argument("-k", default=TESTS, help="the suite's tests to record")
     arguments = parser.parse_args()
     for beside in arguments.beside:
-        lines = msgspec.json.Encoder().encode_lines(record(int(time.time()), beside))
+        lines = msgspec.json.Encoder().encode_lines(record(int(time.time()), beside, arguments.k))
         with arguments.file.open("ab") as file:
             file.write(lines)
 

@@ -67,6 +67,8 @@ def _outcome(
         verdict = Verdict.REGRESSED
     elif change > limit:
         verdict, caveat = Verdict.INCONCLUSIVE, "the noise could explain it"
+    elif change > shown and change + estimate.reach > limit:
+        verdict, caveat = Verdict.INCONCLUSIVE, "slower, but perhaps within the threshold"
     elif change < -bar:
         verdict = Verdict.IMPROVED
     elif is_wide:
