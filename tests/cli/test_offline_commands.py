@@ -66,6 +66,15 @@ def test_a_reader_that_leaves_changes_neither_the_verdict_nor_the_summary(
     assert "out.md" not in arguments or "1 of 2 rows regressed" in (tmp_path / "out.md").read_text()
 
 
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    writing.write(tmp_path / "other.json", writing.encode(run(row(name="Moë"))))
+    command = [sys.executable, "-m", "gcsperf", "compare", "other.json", "other.json"]
+    result = subprocess.run(
+        command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True
+    )
+    assert (result.returncode, rb"Mo\xeb" in result.stdout) == (0, True)
+
+
 def test_compare_with_no_row_in_common_cannot_judge(tmp_path):
     writing.write(tmp_path / "other.json", writing.encode(run(row(name="other"))))
     assert main(["compare", "base", "other.json"]) == 4
