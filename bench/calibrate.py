@@ -22,6 +22,7 @@ from gcsperf.gate.rules import timed
 from gcsperf.gate.verdicts import DEFAULT_THRESHOLD
 from gcsperf.results.record import Portable, Row, Trial
 
+NAMES = ("calm", "busy", "crowded", "held-out")
 SLOWDOWNS = (1.0, 1.15, 1.3, 1.5)
 # What each constant would be if it were not there.
 REMOVED = {
@@ -156,7 +157,7 @@ def _ablate(paths: Sequence[Path], most: int) -> None:
 
 
 def main() -> None:
-    committed = [FOLDER / f"{name}.jsonl" for name in ("calm", "busy", "held-out")]
+    committed = [FOLDER / f"{name}.jsonl" for name in NAMES]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recordings", nargs="*", type=Path, default=committed)
     parser.add_argument("--cases", type=int, default=10_000, help="the most for each line")

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import multiprocessing
+import os
 import random
 import time
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from gcsperf.results.record import Trial
 
 FOLDER = Path(__file__).parent / "recordings"
 PAIRS = 32
+NEIGHBOURS = ("nothing", "spinner", "bursts", "crowd", "other work")
 # A save that mostly waits, a load on two ranks, and training that only computes.
 TESTS = "test_save[gcsfs-10layers] or test_load[dataflux-sgd] or test_train[local-single]"
 
@@ -53,12 +55,10 @@ def neighbour(kind: str) -> Iterator[None]:
     if kind in ("nothing", "other work"):  # Which is yours to start.
         yield
         return
-    process = multiprocessing.Process(target=work, args=[kind == "bursts"])
-    process.start()
-    try:
+    count = len(os.sched_getaffinity(0)) + 1 if kind == "crowd" else 1
+    with multiprocessing.Pool(count) as pool:
+        pool.map_async(work, [kind == "bursts"] * count, chunksize=1)
         yield
-    finally:
-        process.kill()
 
 
 def record(run: int, beside: str, tests: str) -> Iterator[Series]:
@@ -78,7 +78,7 @@ def record(run: int, beside: str, tests: str) -> Iterator[Series]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, help="JSON lines; it is added to")
-    parser.add_argument("beside", nargs="+", choices=["nothing", "spinner", "bursts", "other work"])
+    parser.add_argument("beside", nargs="+", choices=NEIGHBOURS)
     parser.add_argument("-k", default=TESTS, help="the suite's tests to record")
     arguments = parser.parse_args()
     for beside in arguments.beside:

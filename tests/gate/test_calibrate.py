@@ -7,15 +7,13 @@ import pytest
 from bench import calibrate
 from bench.recording import FOLDER, load
 
-NAMES = ("calm", "busy", "held-out")
-
 
 @functools.cache
 def all_cases():
-    return calibrate.all_cases([FOLDER / f"{name}.jsonl" for name in NAMES])
+    return calibrate.all_cases([FOLDER / f"{name}.jsonl" for name in calibrate.NAMES])
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", calibrate.NAMES)
 @pytest.mark.parametrize(("rule", "most"), [("stored", 2000), ("paired", 400)])
 def test_unchanged_code_raises_no_alarm_where_stock_does(rule, name, most):
     rates = calibrate.replay(all_cases()[rule, name], 1, most)
@@ -35,9 +33,10 @@ def test_slowdowns_are_caught(rule, name, slowdown, least):
     assert calibrate.replay(all_cases()[rule, name], slowdown, 100).regressed >= least
 
 
-def test_without_its_allowance_for_contention_the_replay_finds_false_alarms(monkeypatch):
-    monkeypatch.setattr("gcsperf.gate.constants.CONTENTION", 0)
-    assert calibrate.replay(all_cases()["stored", "busy"], 1, 500).regressed > 0.005
+@pytest.mark.parametrize("constant", ["BUSY", "CONTENTION"])
+def test_without_its_allowance_for_other_work_the_replay_finds_false_alarms(monkeypatch, constant):
+    monkeypatch.setattr(f"gcsperf.gate.constants.{constant}", calibrate.REMOVED[constant])
+    assert calibrate.replay(all_cases()["stored", "crowded"], 1, 300).regressed > 0.005
 
 
 def test_the_two_sides_never_share_a_trial():

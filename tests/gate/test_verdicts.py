@@ -84,7 +84,9 @@ def test_pairs_show_what_the_machines_drift_hides_between_runs():
     ("slowdown", "scatter", "verdict"),
     [(1.09, 0.1, "inconclusive"), (1.09, 0.001, "unchanged"), (1.03, 0.2, "unchanged")],
 )
-def test_a_sure_slowdown_that_may_be_over_the_threshold_is_not_unchanged(slowdown, scatter, verdict):
+def test_a_sure_slowdown_that_may_be_over_the_threshold_is_not_unchanged(
+    slowdown, scatter, verdict
+):
     old = trials(count=32)
     new = [scaled([trial], slowdown + scatter * (-1) ** n)[0] for n, trial in enumerate(old)]
     assert timed.judge_pairs(row(old), row(new), 0.1).verdict == verdict

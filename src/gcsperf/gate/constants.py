@@ -11,11 +11,11 @@ RISK = 0.0005
 DRIFT = 0.5
 
 # A trial is disturbed if other processes took this much more of the cores than in the baseline.
-# An idle machine shows up to 5%.
+# An idle machine shows up to 10%. The probe is too short to lose its core, so it misses this.
 BUSY = 0.15
 
 # If all were disturbed, computing may have taken longer by this many times the others' share.
-# Ranks that wait for each other lose far more than the share itself.
+# The share is of all cores, and a rank that has to take turns on one loses more than that.
 CONTENTION = 8
 
 # A row whose interval reaches this far each way has not been shown to be unchanged.
