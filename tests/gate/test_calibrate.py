@@ -30,7 +30,7 @@ def test_unchanged_code_raises_no_alarm_where_stock_does(rule, name, most):
     ],
 )
 def test_slowdowns_are_caught(rule, name, slowdown, least):
-    assert calibrate.replay(all_cases()[rule, name], slowdown, 100).regressed >= least
+    assert calibrate.replay(all_cases()[rule, name], slowdown, 400).regressed >= least
 
 
 @pytest.mark.parametrize("constant", ["BUSY", "CONTENTION"])
