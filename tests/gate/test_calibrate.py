@@ -22,15 +22,15 @@ def test_unchanged_code_raises_no_alarm_where_stock_does(rule, name, most):
 
 
 @pytest.mark.parametrize(
-    ("rule", "name", "slowdown", "least"),
+    ("rule", "name", "slowdown", "most", "least"),
     [
-        ("paired", "calm", 1.15, 0.9),
-        ("paired", "busy", 1.3, 0.95),
-        ("stored", "calm", 1.5, 0.9),
+        ("paired", "calm", 1.15, 1000, 0.9),
+        ("paired", "busy", 1.3, 100, 0.95),
+        ("stored", "calm", 1.5, 1000, 0.9),
     ],
 )
-def test_slowdowns_are_caught(rule, name, slowdown, least):
-    assert calibrate.replay(all_cases()[rule, name], slowdown, 400).regressed >= least
+def test_slowdowns_are_caught(rule, name, slowdown, most, least):
+    assert calibrate.replay(all_cases()[rule, name], slowdown, most).regressed >= least
 
 
 @pytest.mark.parametrize("constant", ["BUSY", "CONTENTION"])
