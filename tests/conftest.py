@@ -53,11 +53,14 @@ def test_b(measure, single_process):
     measure(work, on=single_process, rounds=1)
 """
 # Other tests share this machine. The gate would see their load, and rightly withhold a verdict.
+# And a time that is only reported is the same in every interpreter, so one will do for all trials.
 CONFTEST = """
+from gcsperf.gate import constants
 from gcsperf.runner import measured
 
 pytest_plugins = ["gcsperf.fixtures"]
 measured._others = lambda first, last: 0.0
+constants.MOSTLY_COMPUTING = 1
 """
 CONFIG = """
 [tool.pytest.ini_options]
@@ -73,6 +76,13 @@ def _no_inherited_options(monkeypatch):
         is_ours = name.startswith(("GCSPERF_", "PYTEST_XDIST")) or is_launcher_variable(name)
         if is_ours or name in {*manifest, "GITHUB_STEP_SUMMARY"}:
             monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def pytester(pytester, monkeypatch):
+    # That plugin adds most of a second to each pytest that a test starts.
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:hypothesispytest")
+    return pytester
 
 
 class Project:

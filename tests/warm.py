@@ -10,7 +10,7 @@ import pytest
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    [__name__, "scipy.special", "gcsperf.cli", "gcsperf.suite", "gcsperf.runner.trials", "requests"]
+    [__name__, "scipy.stats", "gcsperf.cli", "gcsperf.suite", "gcsperf.runner.trials", "requests"]
 )
 
 
@@ -27,8 +27,8 @@ def _be_pytest(arguments, folder, environ, outputs):
 
 def run(pytester, *arguments):
     outputs = [pytester.path / name for name in ("stdout", "stderr")]
-    unused = ("-p", "no:hypothesispytest", f"--basetemp={tempfile.mkdtemp(dir=pytester.path)}")
-    task = ([*unused, *map(str, arguments)], os.getcwd(), dict(os.environ), outputs)
+    basetemp = f"--basetemp={tempfile.mkdtemp(dir=pytester.path)}"
+    task = ([basetemp, *map(str, arguments)], os.getcwd(), dict(os.environ), outputs)
     (process := _CONTEXT.Process(target=_be_pytest, args=task)).start()
     process.join()
     out, err = (path.read_text().splitlines() for path in outputs)

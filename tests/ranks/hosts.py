@@ -38,7 +38,7 @@ class Hosts:
         self._stack.callback(process.kill)
         return process
 
-    def jobset(self, host, *arguments, module=("pytest", "-p", "no:hypothesispytest"), **variables):
+    def jobset(self, host, *arguments, module=("pytest",), **variables):
         launch = {"COORDINATOR_ADDRESS": f"{self.address}:{self.port}", "NODE_RANK": str(host)}
         launch |= {"NUM_NODES": "2", "NUM_DEVICES": "1"}
         command = ["-m", *module, f"--perf-endpoint={self.endpoint}", *arguments]
