@@ -2,7 +2,6 @@
 
 import importlib.util
 import itertools
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,6 +16,7 @@ from gcsperf.gate.outcomes import WORST_FIRST, Verdict
 from gcsperf.report import change_points, charts, table, terminal, traces, trends
 from gcsperf.report.history import Entry, History
 from gcsperf.report.trends import Setup, Trend
+from gcsperf.results.record import commit_change
 from gcsperf.store.spans import Trace
 from gcsperf.tracing.shape import Shape
 
@@ -106,7 +106,7 @@ def _setup(setup: Setup, workloads: Mapping[str, Workload]) -> dict[str, Any]:
                 "name": entry.name,
                 "date": entry.run.date[:16].replace("T", " "),
                 "changes": step,
-                "commit": _commit(entry),
+                "commit": entry.run.commit,
                 "is_red": entry.run.red,
             }
             for entry, step in zip(entries, steps, strict=True)
@@ -145,22 +145,16 @@ def _since(trend: Trend) -> str:
     first = trend.entries[trend.since]
     previous = trend.entries[trend.since - 1] if trend.since else trend.baseline
     changed = ", ".join(trends.changes(previous, first) if previous else ())
-    if not changed and previous and previous.run.commit != first.run.commit:
-        changed = f"commit {previous.run.commit} -> {first.run.commit}"
+    if not changed and previous:
+        changed = ", ".join(commit_change(previous.run, first.run))
     return f"Since {first.name} ({first.run.date[:10]}): {changed or 'no version changed'}"
-
-
-def _commit(entry: Entry) -> str:
-    return entry.run.commit if re.fullmatch("[0-9a-f]+", entry.run.commit) else ""
 
 
 def _change_points(trend: Trend) -> Iterator[str]:
     for figure, points in trend.change_points.items():
         for point in points:
             old, new = trend.entries[point.last_before], trend.entries[point.first_after]
-            changed = trends.changes(old, new)
-            if _commit(old) != _commit(new):
-                changed.append(f"commit {_commit(old)} -> {_commit(new)}")
+            changed = trends.changes(old, new) + commit_change(old.run, new.run)
             yield (
                 f"Change point at {new.name} ({new.run.date[:10]}): {figure.title} "
                 f"{units.seconds(point.before)} -> {units.seconds(point.after)}, "

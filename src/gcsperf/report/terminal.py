@@ -10,6 +10,7 @@ from gcsperf.gate.outcomes import Outcome, Verdict
 from gcsperf.gate.rules import counted
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.report import table, traces
+from gcsperf.results.record import commit_change
 from gcsperf.results.work import differences
 
 WIDTH = 100
@@ -93,7 +94,7 @@ def changed_since(conclusion: Conclusion) -> list[str]:
             changes += differences(old.variables, run.variables)
         elif not str(run.machine.get("cpu")).startswith(str(old.machine.get("cpu"))):
             changes += differences(*({"cpu": r.machine.get("cpu", "unknown")} for r in (old, run)))
-        changes += differences({"commit": old.commit}, {"commit": run.commit})
+        changes += commit_change(old, run)
         name = f" {old.path.stem}" if old.path else ""
         what = ", ".join(changes) or "no version, variable or commit"
         lines.append(f"changed since the baseline{name}: {what}")

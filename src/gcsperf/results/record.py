@@ -1,5 +1,6 @@
 """What a run is. A figure that could not be measured is empty or None, never zero."""
 
+import re
 import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -185,11 +186,19 @@ class Run(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def commit(self) -> str:
-        return str((self.stock.get("commit_info") or {}).get("id"))[:8]
+        """Empty outside a repository, where pytest-benchmark stores a word such as unversioned."""
+        stored = str((self.stock.get("commit_info") or {}).get("id"))
+        return stored[:8] if re.fullmatch("[0-9a-f]+", stored) else ""
 
     @property
     def number(self) -> int:
         return number_of(self.path) if self.path else 0
+
+
+def commit_change(old: Run, new: Run) -> list[str]:
+    if old.commit == new.commit:
+        return []
+    return [f"commit {old.commit or 'unknown'} -> {new.commit or 'unknown'}"]
 
 
 def number_of(path: Path) -> int:
