@@ -1,6 +1,9 @@
 """A small case of each workload."""
 
 import dataclasses
+import sys
+
+import pytest
 
 from gcsperf.declarations import catalog, settings
 from gcsperf.options import Options
@@ -15,17 +18,23 @@ SMOKE = settings.resolve(catalog.load().workloads.values(), Options(size="smoke"
 TRANSFORMER = Transformer(1, 4000)
 LLAMA = LLAMAS["7b"].scaled(0.03)
 
+# By the version, so that a broken install on an older Python fails and is not skipped.
+HAS_DATAFLUX = sys.version_info < (3, 13)
+needs_dataflux = pytest.mark.skipif(not HAS_DATAFLUX, reason="Dataflux needs Python below 3.13")
+MAIN_CLIENTS = ["dataflux", "gcsfs"] if HAS_DATAFLUX else ["gcsfs"]
+CLIENT = MAIN_CLIENTS[0]
+
 
 def small(name, **changes):
     """A small case of a workload: its function, and the arguments for `run_trial`."""
     two, hosts = ProcessGroup(2), ProcessGroup(2, backend=JAX)
     module, _, function = name.partition(".")
     arguments = {
-        "lightning": {"model": TRANSFORMER, "client": "dataflux"},
-        "fsdp": {"on": two, "model": TRANSFORMER, "client": "dataflux", "mode": "async"},
-        "llama": {"on": two, "model": LLAMA, "client": "dataflux", "optimizer": "sgd"},
+        "lightning": {"model": TRANSFORMER, "client": CLIENT},
+        "fsdp": {"on": two, "model": TRANSFORMER, "client": CLIENT, "mode": "async"},
+        "llama": {"on": two, "model": LLAMA, "client": CLIENT, "optimizer": "sgd"},
         "ddp": {"on": two, "data": Mnist(3000), "storage": Storage("gcsfs")},
-        "jax_loader": {"on": hosts, "data": Parquet(4, 2**20), "client": "dataflux", "workers": 0},
+        "jax_loader": {"on": hosts, "data": Parquet(4, 2**20), "client": CLIENT, "workers": 0},
     }[module]
     if module in ("fsdp", "ddp", "jax_loader"):
         own = SMOKE[module.removesuffix("_loader")].values

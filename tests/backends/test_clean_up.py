@@ -14,6 +14,7 @@ import pytest
 from gcsperf.backends import lease
 from gcsperf.cli import main
 from gcsperf.parsing import Location
+from tests.cases import CLIENT
 from tests.conftest import on_gcs
 
 BUCKET = Location("shared")
@@ -169,6 +170,6 @@ def test_kept_objects_stay_until_clean(admin, project):
 
 def test_composites_of_a_cut_loop_and_named_folders_are_removed(admin, project):
     settings = ["jax.max_steps=1", "checkpoint_dir=gs://shared/team2"]
-    tests = ("--perf-gate=portable", "-k", "dataflux-workers or gcsfs-single")
+    tests = ("--perf-gate=portable", "-k", f"{CLIENT}-workers or gcsfs-single")
     project.suite(*on_gcs(admin), *tests, *(f"--perf-set={s}" for s in settings)).assert_outcomes(2)
     assert listing(admin) == admin.before

@@ -4,13 +4,13 @@ import pytest
 
 from gcsperf.errors import WorkloadError
 from gcsperf.store import CONTROL
-from tests.cases import counts_of
+from tests.cases import MAIN_CLIENTS, counts_of
 from tests.conftest import open_gcs
 
 EVERY = [
     (name, client)
     for name in ("lightning.save", "lightning.load", "fsdp.fit", "llama.load", "jax_loader.stream")
-    for client in ("dataflux", "gcsfs")
+    for client in MAIN_CLIENTS
 ] + [("ddp.train", None)]
 
 

@@ -1,4 +1,5 @@
 from gcsperf.runner.measured import Pass
+from tests.cases import needs_dataflux
 from tests.conftest import CLIENTS
 
 TODAY = {
@@ -33,5 +34,6 @@ def resume(rank, client):
             round.report(total=plugin.load_checkpoint(url, weights_only=True)["weights"].sum())
 
 
+@needs_dataflux
 def test_dataflux_takes_the_argument_that_lightning_resumes_with(run_trial):
     assert run_trial(resume, kind=Pass.PORTABLE, client="dataflux").figures == {"total": [2]}

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from gcsperf.results import reading
 from gcsperf.results.storage import Storage
 from tests.builders import concluded
+from tests.cases import HAS_DATAFLUX
 
 BASELINES = Path(__file__).parents[2] / "baselines"
 RELEASE_1 = Path(__file__).parents[1] / "release1"
@@ -19,7 +20,7 @@ RELEASE_1 = Path(__file__).parents[1] / "release1"
 def gated_by_release_1(new):
     new = replace(new, rows=tuple(row for row in new.rows if "test_list" not in row.name))
     shipped = Storage(RELEASE_1 / "baselines").load()
-    assert concluded(shipped, new).tally == {"unchanged": 49}
+    assert concluded(shipped, new).tally == {"unchanged": 49 if HAS_DATAFLUX else 28}
     (timed,) = Storage(RELEASE_1 / "timings").load()
     rows = tuple(replace(row, trials=row.portable.trials) for row in new.rows)
     as_if_there = replace(new, rows=rows, machine=timed.machine, timings=True)
@@ -39,8 +40,9 @@ def test_smoke_passes_against_the_committed_baseline_and_leaves_nothing(
         "not gcsfuse",
         "--benchmark-json=run.json",
     )
-    result.assert_outcomes(passed=30)
-    result.stdout.fnmatch_lines(["compared: 0 on timings, 51 on modelled time, 0 on neither"])
+    tests, rows = (30, 51) if HAS_DATAFLUX else (15, 29)
+    result.assert_outcomes(passed=tests)
+    result.stdout.fnmatch_lines([f"compared: 0 on timings, {rows} on modelled time, 0 on neither"])
     assert result.ret == 0
     gated_by_release_1(reading.read(project.path / "run.json"))
     assert not list(scratch.iterdir())
@@ -62,9 +64,11 @@ def test_turning_off_gcsfss_prefetcher_is_a_trade_and_turning_it_on_a_regression
         [
             "REGRESSED  perf/test_lightning_checkpoint.py::test_load[[]gcsfs-2layers]",
             "*downloads * -> 1??,*",
-            "changed since *: USE_EXPERIMENTAL_ADAPTIVE_PREFETCHING false -> unset*",
         ]
     )
+    # On another Python, changed versions come first and the line wraps.
+    changed = " ".join(result.stdout.str().partition("changed since")[2].split())
+    assert "USE_EXPERIMENTAL_ADAPTIVE_PREFETCHING false -> unset" in changed
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 
 from gcsperf.backends.admin import Admin
 from gcsperf.parsing import Location
+from tests.cases import CLIENT, needs_dataflux
 from tests.conftest import SUITE
 from tests.ranks.hosts import Hosts, endings, namespaces
 
@@ -57,6 +58,7 @@ def rows(project):
     return {row["name"]: row["extra_info"]["gcsperf"] for row in run["benchmarks"]}
 
 
+@needs_dataflux
 def test_the_five_workloads_pass_across_two_hosts_under_torchrun(linked, project):
     tests = "dataflux-async or (test_load and dataflux-) or gcsfs-multi or gcsfs-inline"
     codes, _ = endings(*(linked.torchrun(host, "-k", tests, module=RUN) for host in (0, 1)))
@@ -67,11 +69,11 @@ def test_the_five_workloads_pass_across_two_hosts_under_torchrun(linked, project
 
 def test_the_rank_behind_a_slow_link_is_named(linked, project):
     linked.slow_down(1, "4mbit")
-    tests = ("-k", "llama and test_save and dataflux-sgd")
+    tests = ("-k", f"llama and test_save and {CLIENT}-sgd")
     codes, outputs = endings(*(linked.jobset(host, *tests, module=RUN) for host in (0, 1)))
     assert codes == [0, 0]
     assert "slowest: rank 1 on host 1" in outputs[0]
-    assert rows(project)["test_save[dataflux-sgd]"]["slowest_rank"] == 1
+    assert rows(project)[f"test_save[{CLIENT}-sgd]"]["slowest_rank"] == 1
 
 
 def test_a_failure_on_one_host_fails_one_test_on_all(hosts, project):

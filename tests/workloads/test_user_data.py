@@ -15,7 +15,7 @@ from gcsperf.workloads.ddp import mnist, tensors
 from gcsperf.workloads.ddp.mnist import Mnist
 from gcsperf.workloads.jax_loader import COLUMNS
 from gcsperf.workloads.jax_loader.survey import survey
-from tests.cases import counts_of
+from tests.cases import MAIN_CLIENTS, counts_of
 
 TEXT = " = Café = \n\n" + " the <unk> sat on a mat , again .\n" * 40
 
@@ -114,7 +114,7 @@ def test_a_cluttered_parquet_prefix_is_read_whole_and_never_written(store, run_s
     store.admin.write(Location(folder.bucket, "their data 2/a.parquet"), b"x")
     data = survey(store.admin, store.root, folder, COLUMNS)
     assert data.objects == 20
-    for client in ("dataflux", "gcsfs"):
+    for client in MAIN_CLIENTS:
         counts = counts_of(run_small("jax_loader.stream", data=data, client=client))
         assert (counts["download"], counts["upload"] + counts["other"] + counts["delete"]) == (
             40,

@@ -9,7 +9,7 @@ from gcsperf.parsing import Location
 from gcsperf.ranks.group import ProcessGroup
 from gcsperf.runner.measured import Pass
 from gcsperf.workloads.jax_loader import Parquet
-from tests.cases import LLAMA, counts_of, small
+from tests.cases import LLAMA, MAIN_CLIENTS, counts_of, needs_dataflux, small
 from tests.workloads.spoilers import drop_a_row, flip_a_byte, lose, spoiled
 
 
@@ -43,12 +43,20 @@ def test_the_proof_catches_spoiled_data(run_trial, store, name, when, spoil, end
     assert not [item for item in store.admin.objects(store.root) if "trial" in item["name"]]
 
 
-@pytest.mark.parametrize("client", ["dataflux", "dataflux_async", "gcsfs", "dataflux_raw"])
+@pytest.mark.parametrize(
+    "client",
+    [
+        *MAIN_CLIENTS,
+        pytest.param("dataflux_async", marks=needs_dataflux),
+        pytest.param("dataflux_raw", marks=needs_dataflux),
+    ],
+)
 def test_save_only_latest_includes_the_delete(run_small, client):
     measured = run_small("lightning.save", client=client, save_only_latest=True)
     assert counts_of(measured)["delete"] == 1
 
 
+@needs_dataflux
 def test_disable_multipart_saves_in_one_stream(run_small):
     assert counts_of(run_small("lightning.save"))["upload"] == 3
     assert counts_of(run_small("lightning.save", disable_multipart=True))["upload"] == 2
@@ -85,7 +93,7 @@ def test_ddp_leaves_the_model_where_asked_and_touches_nothing_else(project):
     assert torch.load(theirs / "mnist.pt")["weight"].shape == (10, 784)
 
 
-@pytest.mark.parametrize("client", ["dataflux", "gcsfs"])
+@pytest.mark.parametrize("client", MAIN_CLIENTS)
 def test_a_host_with_an_empty_share_does_not_hang(run_small, client):
     measured = run_small("jax_loader.stream", client=client, data=Parquet(1, 2**20))
     assert counts_of(measured)["download"] == 2
@@ -113,6 +121,7 @@ def test_a_client_that_the_workload_has_no_variant_for_is_an_error(run_small, na
         run_small(name, client="gcsfuse")
 
 
+@needs_dataflux
 def test_dataflux_lists_objects_of_any_storage_class(run_trial, store):
     store.admin.call("POST", "/storage/v1/b", json={"name": "cold", "storageClass": "NEARLINE"})
     store.admin.write((folder := Location("cold", "data")) / "a", b"a")
