@@ -4,6 +4,7 @@ import multiprocessing.forkserver
 import multiprocessing.resource_tracker
 import multiprocessing.util
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -20,7 +21,10 @@ def fork_the_forkserver() -> None:
         if pid := os.fork():
             return pid
         try:
-            exec(arguments[-1], {})  # The code that it would have given to `python -c`.
+            # As `python -c CODE ARGUMENTS` would. Only newer Pythons give it arguments.
+            code, *rest = arguments[arguments.index("-c") + 1 :]
+            sys.argv = ["-c", *rest]
+            exec(code, {})
         finally:
             os._exit(0)
 
