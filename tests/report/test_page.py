@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from msgspec.structs import replace
 
@@ -78,8 +80,9 @@ def test_in_a_browser(folder, tmp_path, width, scheme):
     with browsing(path, viewport={"width": width, "height": 900}, color_scheme=scheme) as page:
         worst = page.locator(".row").first
         assert "Since 0009_night (2026-12-09): gcsfs 7 → 8" in worst.inner_text()
-        assert "Change point at 0009_night (2026-12-09): time" in worst.inner_text()
-        assert "gcsfs 7 → 8, commit 88888888 → 99999999" in worst.inner_text()
+        if sys.version_info < (3, 14):  # Where ruptures has a build.
+            assert "Change point at 0009_night (2026-12-09): time" in worst.inner_text()
+            assert "gcsfs 7 → 8, commit 88888888 → 99999999" in worst.inner_text()
         assert worst.locator(".js-plotly-plot").count() == 4
         time = worst.locator(".js-plotly-plot").first
         assert "ccccccc" in time.text_content()

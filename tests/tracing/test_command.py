@@ -74,10 +74,11 @@ def test_torchruns_ranks_and_their_loaders_workers_are_traced():
                 return 8
             def __getitem__(self, index):
                 return gcsfs.GCSFileSystem().cat_file(f"any/{8 * int(os.environ['RANK']) + index}")
-        torch.distributed.init_process_group("gloo")
-        list(torch.utils.data.DataLoader(Objects(), num_workers=2))
-        torch.distributed.barrier()
-        torch.distributed.destroy_process_group()
+        if __name__ == "__main__":
+            torch.distributed.init_process_group("gloo")
+            list(torch.utils.data.DataLoader(Objects(), num_workers=2))
+            torch.distributed.barrier()
+            torch.distributed.destroy_process_group()
         """,
         "--perf-network=100ms,1000MB/s",
         command=[sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2",
