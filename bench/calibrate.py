@@ -17,9 +17,9 @@ from msgspec.structs import replace
 
 from bench.recording import FOLDER, Series, load
 from gcsperf.gate import constants, effort
+from gcsperf.gate.constants import DEFAULT_THRESHOLD
 from gcsperf.gate.outcomes import Outcome, Verdict
 from gcsperf.gate.rules import timed
-from gcsperf.gate.verdicts import DEFAULT_THRESHOLD
 from gcsperf.results.record import Portable, Row, Trial
 
 NAMES = ("calm", "busy", "crowded", "held-out")
@@ -93,18 +93,23 @@ def _row(trials: Trials, portable: Trials = ()) -> Row:
     return Row("row", "row", {}, trials=trials, portable=Portable(portable))
 
 
+def _slowed(trial: Trial, slowdown: float) -> Trial:
+    times = tuple(time * slowdown for time in trial.times)
+    return replace(trial, figures=trial.figures | {"time": times})
+
+
 def judge(case: Case, slowdown: float) -> tuple[Outcome, int]:
     """The outcome, and how many trials it took."""
     first, most = (1, constants.MOST_TRIALS)
     if case.is_paired:
         first, most = constants.CONFIRMING, constants.MOST_PAIRS
-    new = tuple(replace(t, times=tuple(time * slowdown for time in t.times)) for t in case.new)
+    new = tuple(_slowed(trial, slowdown) for trial in case.new)
     for taken in range(first, min(most, len(new)) + 1):
         so_far = _row(new[:taken], case.portable)
         if case.is_paired:
             found = timed.judge_pairs(_row(case.old[:taken]), so_far, DEFAULT_THRESHOLD)
         else:
-            found = timed.judge(_row(case.old), so_far, DEFAULT_THRESHOLD)
+            found = timed.judge_stored(_row(case.old), so_far, DEFAULT_THRESHOLD)
         if not found.wants_more:
             break
     return found, taken

@@ -26,12 +26,12 @@ from gcsperf.declarations import catalog
 from gcsperf.errors import UsageError
 from gcsperf.network import Network, parse_network
 from gcsperf.options import Options
-from gcsperf.ranks.cluster import Cluster
 from gcsperf.ranks.group import ProcessGroup
+from gcsperf.ranks.hosts import Hosts
 from gcsperf.ranks.launcher import Launcher
-from gcsperf.runner import trials
-from gcsperf.runner.measured import Pass
-from gcsperf.runner.stopwatch import Rank, Task
+from gcsperf.runner import Pass, trials
+from gcsperf.runner.stopwatch import Rank
+from gcsperf.runner.task import Task
 from gcsperf.store.control import Start, Tally
 from gcsperf.workloads.common.transformer import Transformer
 
@@ -84,9 +84,9 @@ class Watched(Embedded):
         super().start_counting(start)
         self._before = self._used()
 
-    def stop_counting(self) -> Tally:
+    def stop_counting(self, is_aborted: bool = False) -> Tally:
         self.cpu += self._used() - self._before
-        return super().stop_counting()
+        return super().stop_counting(is_aborted)
 
     def close(self) -> list[str]:
         self._stop()  # With what the streams wrote, which a run would copy out.
@@ -102,7 +102,9 @@ def noise(size: int) -> bytes:
 
 
 def times_of(launcher: Launcher, job: trials.Job) -> list[float]:
-    measured = trials.measure(job, launcher, Cluster(), lambda m: None if m.rows else Pass.TIMED)
+    measured = trials.Trials(job, launcher, Hosts()).measure(
+        lambda m: None if m.rows else Pass.TIMED
+    )
     return list(next(iter(measured.trials.values()))[0].times)
 
 

@@ -14,10 +14,13 @@ from msgspec.structs import replace
 
 from gcsperf.experiments import alternation
 from gcsperf.experiments.sides import Side
+from gcsperf.results import trial_layout
 from gcsperf.results.record import Trial
 
 FOLDER = Path(__file__).parent / "recordings"
 PAIRS = 32
+SIDES = ("a", "b", "portable")
+TIMES = ("time", "cpu", "rank_cpu")
 NEIGHBOURS = ("nothing", "spinner", "bursts", "crowd", "other work")
 # A save that mostly waits, a load on two ranks, and training that only computes.
 TESTS = "test_save[gcsfs-10layers] or test_load[dataflux-sgd] or test_train[local-single]"
@@ -36,7 +39,21 @@ class Series(msgspec.Struct, frozen=True):
 
 
 def load(path: Path) -> list[Series]:
-    return msgspec.json.Decoder(Series).decode_lines(path.read_bytes())
+    found = []
+    for line in msgspec.json.Decoder().decode_lines(path.read_bytes()):
+        trials = (trial_layout.read(line.get(side, ())) for side in SIDES)
+        found.append(Series(line["row"], line["run"], line["beside"], *trials))
+    return found
+
+
+def encode(series: Series) -> dict[str, object]:
+    trials = {side: trial_layout.write(getattr(series, side)) for side in SIDES}
+    return {"row": series.row, "run": series.run, "beside": series.beside, **trials}
+
+
+def _times_only(trial: Trial) -> Trial:
+    kept = {name: values for name, values in trial.figures.items() if name in TIMES}
+    return replace(trial, figures=kept)
 
 
 def work(in_bursts: bool) -> None:
@@ -69,7 +86,7 @@ def record(run: int, beside: str, tests: str) -> Iterator[Series]:
         assert judgement.reference.timed is not None
         old, new = judgement.reference.timed.row, judgement.row
         a, b, portable = (
-            tuple(replace(trial, memory=(), counts=(), figures={}) for trial in trials)
+            tuple(map(_times_only, trials))
             for trials in (old.trials, new.trials, new.portable.trials[:1])
         )
         yield Series(new.short_name, run, beside, a, b, portable)
@@ -82,7 +99,8 @@ def main() -> None:
     parser.add_argument("-k", default=TESTS, help="the suite's tests to record")
     arguments = parser.parse_args()
     for beside in arguments.beside:
-        lines = msgspec.json.Encoder().encode_lines(record(int(time.time()), beside, arguments.k))
+        recorded = record(int(time.time()), beside, arguments.k)
+        lines = msgspec.json.Encoder().encode_lines(map(encode, recorded))
         with arguments.file.open("ab") as file:
             file.write(lines)
 

@@ -43,7 +43,7 @@ def night(template: Run, number: int, rng: random.Random) -> Run:
         kind="history" if number else "baseline",
         timings=True,
         versions={**template.versions, "gcsfs": f"1.{number // 30}"},
-        stock={**template.stock, "datetime": date.isoformat()},
+        benchmark_fields={**template.benchmark_fields, "datetime": date.isoformat()},
     )
 
 

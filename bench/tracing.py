@@ -14,6 +14,7 @@ from playwright.sync_api import sync_playwright
 
 from gcsperf.backends.embedded import Embedded
 from gcsperf.declarations import catalog
+from gcsperf.model import NEWEST
 from gcsperf.options import Options
 from gcsperf.parsing import Location
 
@@ -61,7 +62,7 @@ def main() -> None:
         program = [sys.executable, str(script), str(arguments.requests), str(arguments.at_once)]
         store = Embedded(Options(), catalog.load().clients.values(), ["any"])
         store.admin.write(Location("any", "data"), data)
-        plain = watch(program, store.environment)
+        plain = watch(program, store.environment(NEWEST))
         store.admin.on_object("DELETE", Location("any", "data"))
         store.close()
         options = [f"--from={folder}/data=gs://any", f"--perf-trace={folder}", f"-o{folder}/t.html"]

@@ -6,12 +6,25 @@ from msgspec.structs import replace
 
 from gcsperf.gate.conclusion import conclude
 from gcsperf.gate.references import Baselines, Reference, Stored
+from gcsperf.request import KINDS
 from gcsperf.results import writing
 from gcsperf.results.record import Identity, Portable, Row, Run, Trial
-from gcsperf.store.kinds import empty_counts
 from gcsperf.store.spans import Caller, Span, Trace
 
+NO_COUNTS = dict.fromkeys((*KINDS, "ranged", "retries", "bytes_up", "bytes_down"), 0)
 MACHINE = {"cpu": "Some CPU", "cores": 2, "workers": 1}
+
+
+def trial(times, probes=(), others=None, **figures):
+    """A figure that is given as one number has that value in every round."""
+    values = {k: v if isinstance(v, tuple) else (v,) * len(times) for k, v in figures.items()}
+    return Trial({"time": tuple(times), **values}, tuple(probes), others)
+
+
+def changed(old, **figures):
+    """A trial with other figures. An empty tuple removes one."""
+    merged = old.figures | figures
+    return replace(old, figures={name: values for name, values in merged.items() if values})
 
 
 def trials(seconds=1.0, count=8, noise=0.01, seed=0, probe=0.01, memory=100e6, others=0, **counts):
@@ -19,15 +32,10 @@ def trials(seconds=1.0, count=8, noise=0.01, seed=0, probe=0.01, memory=100e6, o
     made = []
     for _ in range(count):
         level = seconds * rng.lognormvariate(0, noise)
-        made.append(
-            Trial(
-                times=tuple(level * rng.lognormvariate(0, 0.005) for _ in range(3)),
-                probes=tuple(probe * rng.lognormvariate(0, 0.005) for _ in range(3)),
-                memory=tuple(int(memory + rng.gauss(0, 3e6)) for _ in range(3)),
-                counts=(empty_counts() | counts,) * 3,
-                others=others,
-            )
-        )
+        times = [level * rng.lognormvariate(0, 0.005) for _ in range(3)]
+        probes = [probe * rng.lognormvariate(0, 0.005) for _ in range(3)]
+        peaks = tuple(int(memory + rng.gauss(0, 3e6)) for _ in range(3))
+        made.append(trial(times, probes, others, memory=peaks, **NO_COUNTS | counts))
     return tuple(made)
 
 
@@ -41,26 +49,29 @@ def row(taken=None, name="perf/test_x.py::test_a", work=None, identity=None, **f
         work or {"ranks": 1},
         identity or Identity(2),
         trials=tuple(taken),
-        stock={"name": name},
+        benchmark_fields={"name": name},
     )
 
 
-def clocked(network="gcs", threshold=None, cpu=1, **given):
-    """A row of the portable pass. A list gives a value for each trial, and None leaves it out."""
+def clocked(network="gcs", threshold=None, model=2, **given):
+    """A row of the portable pass.
+
+    A list gives a value for each trial, a tuple one for each round, and None leaves it out.
+    """
     values = {"modelled_time": 1, "serial_requests": 1, "connections": 1, "portable_memory": 100e6}
-    values |= {"threads_left": 0, "descriptors_left": 0} | empty_counts() | {"upload": 1} | given
+    values |= {"threads_left": 0, "descriptors_left": 0, "cpu": 1, **NO_COUNTS, "upload": 1}
+    values |= given
     taken = []
     for number in range(max(len(v) if isinstance(v, list) else 1 for v in values.values())):
         own = {k: v[number] if isinstance(v, list) else v for k, v in values.items()}
-        counts = {kind: own.pop(kind) for kind in empty_counts()}
-        figures = {name: (value,) for name, value in own.items() if value is not None}
-        taken.append(Trial((1.0,), cpu=(cpu,), counts=(counts,), figures=figures))
-    portable = Portable(tuple(taken), network, threshold=threshold)
+        rounds = max(len(v) if isinstance(v, tuple) else 1 for v in own.values())
+        taken.append(trial([1.0] * rounds, **{k: v for k, v in own.items() if v is not None}))
+    portable = Portable(tuple(taken), network, threshold=threshold, model=model)
     return replace(row(), trials=(), portable=portable)
 
 
 def run(*rows, **fields):
-    usual = {"format": 2, "kind": "baseline", "timings": True, "red": False, "machine": MACHINE}
+    usual = {"format": 3, "kind": "baseline", "timings": True, "red": False, "machine": MACHINE}
     return Run(rows=rows, **usual | fields)
 
 

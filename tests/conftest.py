@@ -15,13 +15,12 @@ from gcsperf.declarations import catalog
 from gcsperf.declarations import settings as declarations
 from gcsperf.options import Options
 from gcsperf.parsing import Location
-from gcsperf.ranks.cluster import Cluster
 from gcsperf.ranks.group import ProcessGroup
+from gcsperf.ranks.hosts import Hosts
 from gcsperf.ranks.launcher import Launcher
 from gcsperf.ranks.placement import is_launcher_variable
-from gcsperf.runner import trials
-from gcsperf.runner.measured import Pass
-from gcsperf.runner.stopwatch import Task
+from gcsperf.runner import Pass, trials
+from gcsperf.runner.task import Task
 from tests import warm
 from tests.cases import small
 
@@ -56,10 +55,10 @@ def test_b(measure, single_process):
 # And a time that is only reported is the same in every interpreter, so one will do for all trials.
 CONFTEST = """
 from gcsperf.gate import constants
-from gcsperf.runner import measured
+from gcsperf.runner import combining
 
 pytest_plugins = ["gcsperf.fixtures"]
-measured._others = lambda first, last: 0.0
+combining.others = lambda rounds: 0.0
 constants.MOSTLY_COMPUTING = 1
 """
 CONFIG = """
@@ -143,8 +142,8 @@ def run_trial(launcher, store):
         group = on or ProcessGroup(1, backend=None)
         task = Task(workload, arguments, group, 1, gauged, patches, client.reset, has_workers=True)
         job = trials.Job(task, backend, options, preload=client.preload)
-        return trials.measure(
-            job, launcher, Cluster(), lambda so_far: None if so_far.rows else kind
+        return trials.Trials(job, launcher, Hosts()).measure(
+            lambda so_far: None if so_far.rows else kind
         )
 
     return run

@@ -1,14 +1,21 @@
 """The clock that workloads read, and declare their computing on.
 
-In a timed trial it is the real one. In the modelled pass it also reads the store's virtual clock.
+In a timed trial it is the real one. In the portable pass it also reads the store's virtual clock.
 """
 
+import _socket
+import inspect
 import os
+import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
-VARIABLE = "_GCSPERF_CLOCK"  # The virtual clock's URL. A rank's children inherit it.
+VARIABLE = "_GCSPERF_CLOCK"  # The virtual clock's HOST:PORT. A rank's children inherit it.
+
+# In the portable pass Python's own follow the virtual clock. The stopwatch must not.
+real_time: Callable[[], float] = inspect.unwrap(time.monotonic)
+real_sleep: Callable[[float], None] = inspect.unwrap(time.sleep)
 
 
 @dataclass(frozen=True)
@@ -45,30 +52,48 @@ class Seconds:
 
 def now() -> Seconds:
     """Only the difference of two readings in one timed block means anything."""
-    return Seconds(time.perf_counter(), ask(0)[0])
+    measured = real_time()
+    modelled, _ = read_virtual_clock()
+    return Seconds(measured, modelled)
 
 
 def compute(seconds: "Seconds | float") -> None:
     """Stand for that much computing, as of a training step. Less than none is none."""
     both = Seconds(0, 0) + seconds
     if VARIABLE in os.environ:
-        ask(max(both.modelled or 0, 0))
+        read_virtual_clock(after_computing=max(both.modelled or 0, 0))
     else:
-        time.sleep(max(both.measured, 0))
+        real_sleep(max(both.measured, 0))
 
 
-def ask(sleep: float) -> tuple[float | None, int]:
-    """The modelled time and the serial requests so far, after a sleep on the virtual clock."""
+def read_virtual_clock(after_computing: float = 0) -> tuple[float | None, int]:
+    """The modelled time, if there is one, and the serial requests so far."""
     if VARIABLE not in os.environ:
         return None, 0
-    import http.client
+    sites = sys.modules.get("gcsperf_hooks.sites") if after_computing else None
+    caller = sites.caller_of_request() if sites else "[]"
+    request = (
+        f"POST /_gcsperf/clock?sleep={after_computing:.9f} HTTP/1.0\r\n"
+        f"X-Gcsperf-Caller: {caller}\r\n\r\n"
+    )
+    words = _exchange(request.encode()).partition(b"\r\n\r\n")[2].split()
+    return (float(words[0]), int(words[1])) if words else (None, 0)
 
-    # A connection for each call is safe on any thread and after a fork, and leaves nothing behind.
-    url = urlsplit(os.environ[VARIABLE])
-    connection = http.client.HTTPConnection(url.netloc)
+
+def _exchange(request: bytes) -> bytes:
+    """On a bare socket, so that no library's code runs in the timed block on gcsperf's behalf.
+
+    A connection for each call is safe on any thread and after a fork, and leaves nothing behind.
+    """
+    host, _, port = os.environ[VARIABLE].rpartition(":")
+    family, kind, _, _, address = _socket.getaddrinfo(
+        host.strip("[]").encode(), port, 0, _socket.SOCK_STREAM
+    )[0]
+    connection = _socket.socket(family, kind)
     try:
-        connection.request("POST", f"{url.path}?sleep={sleep:.9f}")
-        words = connection.getresponse().read().split()
+        connection.settimeout(None)
+        connection.connect(address)
+        connection.sendall(request)
+        return b"".join(iter(lambda: connection.recv(4096), b""))
     finally:
         connection.close()
-    return (float(words[0]), int(words[1])) if words else (None, 0)

@@ -33,10 +33,6 @@ class Network:
     """Bytes a second, which all the streams share."""
     host_write: float = 0
 
-    def delay(self, kind: str, is_new_connection: bool) -> float:
-        own = {"download": self.download, "upload": self.upload}.get(kind)
-        return (own or self.latency) + (self.connect if is_new_connection else 0)
-
     def figures(self) -> str:
         words = [
             _spell(self.latency, "ms"),
@@ -56,14 +52,18 @@ def _spell(value: float, unit: str) -> str:
 
 
 # docs/portable.md gives the sources.
+HOST_READ = 5000e6
+HOST_WRITE = 3500e6
 NETWORKS = {
     "lan": Network(0.005, 100e6, 100e6),
     "none": Network(),
     "gcs": Network(0.04, 200e6, 100e6),
-    "rapid": Network(0.0015, 1887e6, 326e6, host_read=5000e6, host_write=3500e6),
+    "rapid": Network(0.0015, 1887e6, 326e6, host_read=HOST_READ, host_write=HOST_WRITE),
 }
 # Stored timings were taken on `gcs` as it stands above, so only the model has the finer figures.
-_MODELLED_GCS = Network(0.028, 200e6, 100e6, 0.057, 0.065, host_read=5000e6, host_write=3500e6)
+_MODELLED_GCS = Network(
+    0.028, 200e6, 100e6, 0.057, 0.065, host_read=HOST_READ, host_write=HOST_WRITE
+)
 
 
 def modelled(name: str) -> Network:

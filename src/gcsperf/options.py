@@ -16,6 +16,7 @@ from gcsperf.parsing import Location, parse_value
 
 SIZES = ("quick", "smoke", "full")
 MAX_CONFIG_BYTES = 2**20
+USUAL_DEADLINE = 600
 # What existing job manifests call these options. Honoured on the gcs backend only.
 MANIFEST_OPTIONS = {"CKPT_DIR_PATH": "bucket", "PROJECT": "project"}
 
@@ -101,7 +102,12 @@ class Options:
 
     @property
     def deadline(self) -> float:
-        return self.timeout or (7200 if self.size == "full" else 600)
+        return self.timeout or (7200 if self.size == "full" else USUAL_DEADLINE)
+
+    @property
+    def limit_scale(self) -> float:
+        """The virtual clock's limits on timers grow with the deadline."""
+        return max(self.deadline / USUAL_DEADLINE, 1)
 
     def threshold_for(self, row: str, marked: float | None = None) -> float | None:
         """The last `[tool.gcsperf.thresholds]` pattern in the row's name, else its marker."""

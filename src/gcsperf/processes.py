@@ -21,7 +21,8 @@ def threads(pid: int) -> list[str]:
 
 def family(root: int) -> dict[int, list[str]]:
     """A process and all below it, each with its threads. psutil would read every process."""
-    found, waiting = {}, [root]
+    found = {}
+    waiting = [root]
     while waiting:
         pid = waiting.pop()
         found[pid] = threads(pid)
@@ -32,6 +33,29 @@ def family(root: int) -> dict[int, list[str]]:
             ):
                 waiting += map(int, file.read().split())
     return found
+
+
+def _read(thread: int | str, file: str) -> bytes:
+    """Empty for a thread that has ended."""
+    try:
+        with open(f"{PROC}/{thread}/task/{thread}/{file}", "rb", buffering=0) as stream:
+            return stream.read(1024)
+    except OSError:
+        return b""
+
+
+def is_alive(thread: int) -> bool:
+    state = _read(thread, "stat").rpartition(b") ")[2][:1]
+    return state not in (b"", b"Z", b"X")
+
+
+def name(thread: int) -> str:
+    return _read(thread, "comm").decode(errors="replace").strip() or "a thread"
+
+
+def waiting_in(thread: int | str) -> bytes:
+    """The kernel's function in which the thread sleeps."""
+    return _read(thread, "wchan")
 
 
 def memory(pid: int | str, file: str = "status") -> dict[str, int]:
@@ -46,7 +70,7 @@ def memory(pid: int | str, file: str = "status") -> dict[str, int]:
 def namespace() -> str:
     """Equal where process ids mean the same, without giving the host's name away."""
     try:
-        name = (PROC / "sys/kernel/random/boot_id").read_text() + os.readlink(PROC / "self/ns/pid")
+        boot = (PROC / "sys/kernel/random/boot_id").read_text() + os.readlink(PROC / "self/ns/pid")
     except OSError:
-        name = f"{psutil.boot_time()}"
-    return hashlib.sha256(f"{socket.gethostname()} {name}".encode()).hexdigest()[:16]
+        boot = f"{psutil.boot_time()}"
+    return hashlib.sha256(f"{socket.gethostname()} {boot}".encode()).hexdigest()[:16]

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import socket
 import threading
 
 from aiohttp import web
@@ -10,8 +11,9 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from gcsperf.backends.admin import Admin
-from gcsperf.store.loop import Loop
-from gcsperf.store.server import make_app
+from gcsperf.store.buckets import Buckets
+from gcsperf.store.clocks.loop import Loop
+from gcsperf.store.server import Server
 
 TOKEN = "ya29.not-a-real-token"
 
@@ -51,17 +53,17 @@ class Service:
 
 @contextlib.contextmanager
 def running():
-    service, loop, app = Service(), Loop(), make_app()
-    app.middlewares.insert(0, service.guard)
-    runner = web.AppRunner(app, shutdown_timeout=0.1)
-    loop.run_until_complete(runner.setup())
-    loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0).start())
-    service.admin = Admin(f"http://127.0.0.1:{runner.addresses[0][1]}")
+    service, loop, server = Service(), Loop(), Server(Buckets())
+    server.app.middlewares.append(service.guard)
+    listener = socket.create_server(("127.0.0.1", 0))
+    stack = contextlib.AsyncExitStack()
+    loop.run_until_complete(stack.enter_async_context(server.listening(listener)))
+    service.admin = Admin(f"http://127.0.0.1:{listener.getsockname()[1]}")
     (thread := threading.Thread(target=loop.run_forever)).start()
     try:
         yield service
     finally:
-        asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
+        asyncio.run_coroutine_threadsafe(stack.aclose(), loop).result()
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()

@@ -49,7 +49,7 @@ def test_compare_says_what_how_much_how_sure_and_what_changed(capsys):
 @pytest.mark.parametrize("stored", ["unversioned", "unknown", None])
 def test_a_run_from_outside_a_repository_has_an_unknown_commit(tmp_path, capsys, stored):
     for name, commit in (("outside", stored), ("inside", "a4d8" * 10)):
-        made = run(row(), stock={"commit_info": {"id": commit}})
+        made = run(row(), benchmark_fields={"commit_info": {"id": commit}})
         writing.write(tmp_path / f"{name}.json", writing.encode(made))
     assert main(["compare", "outside.json", "inside.json"]) == 0
     assert "baseline outside: commit unknown -> a4d8a4d8\n" in capsys.readouterr().out

@@ -1,4 +1,4 @@
-from gcsperf.runner.measured import Pass
+from gcsperf.runner import Pass
 from tests.cases import needs_dataflux
 from tests.conftest import CLIENTS
 

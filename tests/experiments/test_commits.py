@@ -93,14 +93,31 @@ def test_the_same_code_passes_loudly_with_a_generated_module(repo):
         (BENCHMARK.replace("test_load", "test_read"), 4, "ERROR: the sides have no benchmark in*"),
         (BENCHMARK.replace('"work"', '"rest"'), 4, "ERROR: *:work is gone and *:rest is new*"),
         (BENCHMARK.replace("size=1", "size=2"), 4, "*side A did other work (size 1 -> 2)"),
+        (BENCHMARK.replace("    measure(", "    dict(_="), 4, "*has stopped calling `measure`*"),
+        (BENCHMARK.partition("def test_")[0] + "def test_load(): pass", 4, "*has stopped calling*"),
     ],
-    ids=["new", "renamed", "row renamed", "other work"],
+    ids=["new", "renamed", "row renamed", "other work", "not called", "not asked for"],
 )
 def test_a_benchmark_that_the_sides_do_not_share(repo, source, code, line):
     repo.write("perf/test_x.py", source)
     result = repo.run("pytest", "--perf-against=main", PORTABLE)
     assert result.ret == code
     result.stdout.fnmatch_lines([line])
+
+
+def test_a_test_that_both_sides_skip_passes_and_one_pair_passes_no_gross_slowdown(repo):
+    skipped = "\nimport pytest\ndef test_later(measure):\n    pytest.skip()\n"
+    by_name = 'request, cpu_process, bucket):\n    request.getfixturevalue("measure")('
+    source = BENCHMARK.replace("measure, cpu_process, bucket):\n    measure(", by_name)
+    repo.write("perf/test_x.py", source + skipped)
+    repo.commit("Skip")
+    result = repo.run("pytest", "--perf-against=main", PORTABLE)
+    assert result.ret == 0
+    result.stdout.fnmatch_lines(["neither side measures perf/test_x.py::test_later"])
+    repo.code(seconds=20)
+    result = repo.run("pytest", "--perf-against=main", "--perf-trials=1")
+    assert result.ret == 4
+    result.stdout.fnmatch_lines(["CANNOT JUDGE: *it measured 20x, and 1 pair(s) are too few*"])
 
 
 def test_a_side_that_does_not_import_is_named(repo):
@@ -164,7 +181,7 @@ def test_under_a_hook_the_users_index_is_left_alone(repo, monkeypatch):
 )
 def test_a_cancelled_job_leaves_no_worktree(repo, command):
     repo.write(
-        "perf/test_x.py", BENCHMARK.replace("requests.get(url)", "__import__('time').sleep(99)")
+        "perf/test_x.py", BENCHMARK.replace("requests.get(url)", "__import__('signal').pause()")
     )
     before = repo.state()
     with subprocess.Popen([repo.python, "-m", *command], stderr=subprocess.PIPE) as process:

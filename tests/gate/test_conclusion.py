@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from gcsperf import Exact, Figure, Noisy, Tolerance
 from gcsperf.gate.conclusion import Events, conclude
-from tests.builders import concluded, row, run, trials
+from tests.builders import NO_COUNTS, changed, concluded, row, run, trials
 
 A, B, C, D = (row(name=f"{name}.py::test_{name}", upload=2) for name in "abcd")
 DOUBTFUL = row(name=D.name, upload=2, seconds=1.5, others=0.5)
@@ -25,7 +25,7 @@ STORED = [run(A, B, C, D)]
         ([A, B, C, DOUBTFUL], Events(), 0, 0),
         ([A, B, DOUBTFUL], Events(), 0, 4),
         ([NEW, SLOW], Events(), 1, 1),
-        ([], Events(broken=["test_a"]), 1, 1),
+        ([A], Events(unmeasured=[B]), 4, 4),
         ([A], Events(errors=["objects were left"]), 1, 1),
         ([A], Events(refusals=["it was not saved"]), 4, 4),
         ([SLOW], Events(refusals=["it was not saved"]), 1, 1),
@@ -35,6 +35,11 @@ STORED = [run(A, B, C, D)]
 def test_exit_codes(rows, events, auto, strict):
     codes = [concluded(STORED, run(*rows), events, each).exit_code for each in (False, True)]
     assert codes == [auto, strict]
+
+
+def test_a_run_in_which_a_test_broke_or_that_was_cut_short_does_not_pass():
+    assert concluded(STORED, run(A, broken=("test_b",))).exit_code == 1
+    assert concluded(STORED, run(A, is_cut_short=True)).exit_code == 4
 
 
 def test_strict_needs_timings():
@@ -48,26 +53,26 @@ def test_with_no_references_nothing_is_judged():
 
 
 def without(old, **fields):
-    return replace(old, trials=tuple(replace(trial, **fields) for trial in old.trials))
+    return replace(old, trials=tuple(changed(trial, **fields) for trial in old.trials))
 
 
 @pytest.mark.parametrize(
-    ("changed", "reason"),
+    ("other", "reason"),
     [
         (replace(A, work={"ranks": 2}), "other work (ranks 1 -> 2)"),
         (replace(A, identity=replace(A.identity, version=2)), "the workload's version 1 -> 2"),
-        (without(A, counts=()), "has requests, and it has none"),
+        (without(A, **dict.fromkeys(NO_COUNTS, ())), "has requests, and it has none"),
         (row(name=A.name, upload=0), "has requests, and it has none"),
         (without(A, memory=()), "has peak memory, and it has none"),
         (replace(A, trials=()), "has requests and peak memory, and it has none"),
     ],
 )
-def test_a_row_that_stops_measuring_the_same_cannot_be_judged_until_accepted(changed, reason):
-    conclusion = concluded(STORED, run(changed, B))
+def test_a_row_that_stops_measuring_the_same_cannot_be_judged_until_accepted(other, reason):
+    conclusion = concluded(STORED, run(other, B))
     assert (conclusion.exit_code, conclusion.judgements[0].verdict) == (4, "unjudged")
     assert reason in conclusion.problems[0]
     assert "--benchmark-save" in conclusion.problems[0]
-    assert concluded([*STORED, run(changed)], run(changed, B)).exit_code == 0
+    assert concluded([*STORED, run(other)], run(other, B)).exit_code == 0
 
 
 def test_a_failed_stock_check_is_a_regression():
@@ -76,7 +81,7 @@ def test_a_failed_stock_check_is_a_regression():
 
 def having(*values):
     taken = trials(count=len(values))
-    return row([replace(t, figures={"own": (v,)}) for t, v in zip(taken, values, strict=True)])
+    return row([changed(t, own=(v,)) for t, v in zip(taken, values, strict=True)])
 
 
 @pytest.mark.parametrize(
@@ -103,7 +108,7 @@ def test_a_figure_that_holds_on_one_machine_is_not_compared_on_another_and_says_
     old = run(having(5, 5), figures=figures, machine={"cpu": "Another"})
     conclusion = concluded([old], run(having(6, 6), figures=figures))
     assert conclusion.exit_code == 0
-    assert any(line.startswith("1 row(s) not compared on own") for line in conclusion.warnings)
+    assert any("not compared on time, peak memory, own" in line for line in conclusion.warnings)
 
 
 def test_a_figure_whose_package_is_gone_is_missed():

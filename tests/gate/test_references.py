@@ -75,7 +75,10 @@ def test_only_its_own_workloads_settings_decide_whether_a_row_is_expected():
     ],
 )
 def test_which_baseline_is_the_newest(days, order):
-    runs = [run(path=Path(name), stock={"datetime": f"2026-12-0{d}"}) for name, d in days.items()]
+    runs = [
+        run(path=Path(name), benchmark_fields={"datetime": f"2026-12-0{d}"})
+        for name, d in days.items()
+    ]
     assert [each.path.name for each in oldest_first(runs)] == order
 
 
@@ -84,7 +87,7 @@ def test_after_branches_merge_the_gate_and_the_report_agree(tmp_path, uploads, v
     saves = {"0001_a": 5, "0002_a": 6, "0001_b": 9, "0003_night": uploads}
     for day, (name, count) in enumerate(saves.items(), 1):
         kind = "history" if "night" in name else "baseline"
-        made = run(row(upload=count), kind=kind, stock={"datetime": f"2026-12-0{day}"})
+        made = run(row(upload=count), kind=kind, benchmark_fields={"datetime": f"2026-12-0{day}"})
         writing.write(tmp_path / f"{name}.json", writing.encode(made))
     *stored, night = Storage(tmp_path).load()
     (setup,) = trends.setups(history.load(tmp_path))

@@ -11,22 +11,21 @@ from gcsperf.gate import effort, estimates
 from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.rules import timed
 from gcsperf.report import terminal
-from gcsperf.results.record import Trial
-from tests.builders import clocked, concluded, judged, row, run, trials
+from tests.builders import changed, clocked, concluded, judged, row, run, trial, trials
 
 SEVERITY = [Verdict.IMPROVED, Verdict.UNCHANGED, Verdict.INCONCLUSIVE, Verdict.REGRESSED]
 
 rounds = st.tuples(*[st.floats(1e-4, 100)] * 2)
 wild = st.lists(
-    st.builds(Trial, times=rounds, probes=rounds, others=st.floats(0, 1)), min_size=2, max_size=9
+    st.builds(trial, times=rounds, probes=rounds, others=st.floats(0, 1)), min_size=2, max_size=9
 )
 tame = st.builds(
     trials, count=st.integers(2, 16), noise=st.floats(0, 0.2), seed=st.integers(0, 999)
-).map(lambda taken: [replace(trial, memory=(), counts=()) for trial in taken])
+).map(lambda taken: [trial(t.times, t.probes, t.others) for t in taken])
 
 
 def scaled(taken, factor):
-    return [replace(t, times=tuple(s * factor for s in t.times)) for t in taken]
+    return [changed(t, time=tuple(s * factor for s in t.times)) for t in taken]
 
 
 def plain(taken, cpu_share=None):
@@ -63,7 +62,7 @@ def test_time_verdicts(seconds, noise, verdict):
 
 
 def test_the_estimates_are_students():
-    old, new = ([Trial(t.times) for t in trials(100, seed=seed)] for seed in (1, 2))
+    old, new = ([trial(t.times) for t in trials(100, seed=seed)] for seed in (1, 2))
     before, after = ([sum(map(math.log, t.times)) / 3 for t in side] for side in (old, new))
     for ours, scipys in (
         (estimates.difference(before, after), stats.ttest_ind(after, before)),
@@ -75,7 +74,7 @@ def test_the_estimates_are_students():
 
 def test_pairs_show_what_the_machines_drift_hides_between_runs():
     old = trials(count=16, noise=0.3)
-    new = [scaled([trial], 1.15 + 0.01 * (-1) ** n)[0] for n, trial in enumerate(old)]
+    new = [scaled([t], 1.15 + 0.01 * (-1) ** n)[0] for n, t in enumerate(old)]
     assert judged(row(old), row(new)).verdict is Verdict.INCONCLUSIVE
     assert timed.judge_pairs(row(old), row(new), 0.1).verdict is Verdict.REGRESSED
 
@@ -88,25 +87,25 @@ def test_a_sure_slowdown_that_may_be_over_the_threshold_is_not_unchanged(
     slowdown, scatter, verdict
 ):
     old = trials(count=32)
-    new = [scaled([trial], slowdown + scatter * (-1) ** n)[0] for n, trial in enumerate(old)]
+    new = [scaled([t], slowdown + scatter * (-1) ** n)[0] for n, t in enumerate(old)]
     assert timed.judge_pairs(row(old), row(new), 0.1).verdict == verdict
 
 
 def test_equal_times_beside_a_wandering_probe_have_an_interval():
-    same = row([replace(trial, times=(1.0,)) for trial in trials()])
+    same = row([changed(t, time=(1.0,)) for t in trials()])
     assert judged(same, same).time.interval == (1, 1)
 
 
 def test_a_baseline_with_more_rounds_is_compared_on_the_same_ones():
-    old = [replace(t, times=(t.times[0], 0.5, 0.5)) for t in trials()]
-    new = [replace(t, times=t.times[:1]) for t in trials(seed=1)]
+    old = [changed(t, time=(t.times[0], 0.5, 0.5)) for t in trials()]
+    new = [changed(t, time=t.times[:1]) for t in trials(seed=1)]
     assert judged(row(old), row(new)).verdict is Verdict.UNCHANGED
 
 
 def on_a_core(speeds, slope, slowdown=1.0):
     rng = random.Random(len(speeds))
     times = (slowdown * speed**slope * rng.lognormvariate(0, 0.01) for speed in speeds)
-    return row([Trial((t,), (0.01 * s,)) for t, s in zip(times, speeds, strict=True)])
+    return row([trial((t,), (0.01 * s,)) for t, s in zip(times, speeds, strict=True)])
 
 
 def test_a_slower_core_is_no_regression_and_hides_none():
@@ -147,7 +146,7 @@ def test_history_that_wanders_widens_the_interval_and_history_that_creeps_does_n
 def test_only_a_suspect_gets_more_trials(seconds, noise, expected):
     taken, old = 1, row(noise=noise)
     while effort.next_trial(
-        [judged(old, row(seconds=seconds, count=taken, noise=noise))], effort.Aim(1)
+        [judged(old, row(seconds=seconds, count=taken, noise=noise))], effort.TrialBudget(1)
     ):
         taken += 1
     assert taken == expected
@@ -170,7 +169,7 @@ def test_a_large_suspect_on_a_busy_machine_is_the_last_line():
 
 def test_a_baseline_repeats_disturbed_trials_but_not_for_ever():
     def wants_more(new, most=None):
-        return effort.next_trial([judged(new, new)], effort.Aim(2, True, most))
+        return effort.next_trial([judged(new, new)], effort.TrialBudget(2, True, most))
 
     assert wants_more(row(count=7), most=3)
     assert wants_more(row((*trials(count=7), *trials(count=1, others=1))))
@@ -220,7 +219,7 @@ def test_plain_rows_get_a_weak_verdict(factor, cpu_share, verdict):
 
 def recorded(times, probes):
     pairs = zip(times.split(), probes.split(), strict=True)
-    return row([Trial((float(time) / 1e3,), (float(probe) / 1e3,)) for time, probe in pairs])
+    return row([trial((float(time) / 1e3,), (float(probe) / 1e3,)) for time, probe in pairs])
 
 
 def test_the_probe_alone_raises_no_alarm_on_a_row_that_took_no_longer():
@@ -246,3 +245,12 @@ def test_a_row_that_may_have_followed_a_noisy_probe_raises_no_alarm():
         "3.41 3.41 3.77 3.97 3.54 3.64 3.49 3.87 3.69 3.58 3.7 3.97 3.8 3.76 3.81 3.45",
     )
     assert judged(old, new).verdict is Verdict.INCONCLUSIVE
+
+
+@pytest.mark.parametrize(
+    ("pairs", "slowdown", "verdict"),
+    [(1, 20, "unjudged"), (2, 20, "unjudged"), (4, 20, "regressed"), (1, 1.2, "inconclusive")],
+)
+def test_too_few_pairs_do_not_pass_a_gross_slowdown(pairs, slowdown, verdict):
+    old, new = row(count=pairs), row(count=pairs, seconds=slowdown, seed=1, noise=0.1)
+    assert timed.judge_pairs(old, new, 0.1).verdict == verdict

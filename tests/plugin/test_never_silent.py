@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from gcsperf import cli
 from tests.conftest import CONFTEST, SUITE
 
 MARKABLE = f"import pytest\n{SUITE}"
@@ -27,7 +28,7 @@ def test_unchanged_code_passes(gated):
 @pytest.mark.parametrize("calms", [True, False])
 def test_a_large_suspect_on_a_busy_machine_is_retried_at_the_end(gated, calms):
     (gated.path / "busy").touch()
-    load = "import os; measured._others = lambda *_: 0.5 if os.path.exists('busy') else 0"
+    load = "import os; combining.others = lambda *_: 0.5 if os.path.exists('busy') else 0"
     gated.pytester.makeconftest(CONFTEST + load)
     gated.write(SUITE + f"\ndef test_last():\n    {calms} and os.remove('busy')")
     result = gated.run(*COMPARE, "-k", "not test_b", slow=2.6)
@@ -238,3 +239,24 @@ def test_a_setting_that_no_selected_test_has_is_warned_of(project):
 def test_v_shows_each_step(project):
     result = project.run("perf", "-k", "test_a", "-v")
     result.stderr.fnmatch_lines(["*gcsperf.runner.trials: portable trial of 1 rank(s) begins*"])
+
+
+def test_a_test_that_asks_for_measure_by_name_keeps_its_row(gated):
+    by_name = 'test_b(request, single_process):\n    request.getfixturevalue("meas" + "ure"[:9])('
+    gated.write(SUITE.replace("test_b(measure, single_process):\n    measure(", by_name))
+    result = gated.run(*COMPARE, slow=3)
+    result.stdout.fnmatch_lines(["REGRESSED  perf/test_x.py::test_b:work"])
+
+
+@pytest.mark.parametrize("arguments", ["measure", ""])
+def test_a_test_that_stops_measuring(gated, arguments):
+    gated.write(SUITE.partition("def test_b")[0] + f"def test_b({arguments}):\n    pass")
+    result = gated.run(*COMPARE, "--perf-gate=portable")
+    assert result.ret == 4
+    result.stdout.fnmatch_lines(["CANNOT JUDGE: *test_b*has stopped calling*"])
+
+
+def test_compare_does_not_pass_a_stored_run_in_which_a_test_broke(gated):
+    gated.write(SUITE + "    assert False\n")
+    assert gated.run("perf", "--perf-gate=portable", "--benchmark-json=run.json").ret == 1
+    assert cli.main(["compare", "1", "run.json"]) == 1

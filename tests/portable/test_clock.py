@@ -1,26 +1,19 @@
 """The virtual clock, with real threads and sockets."""
 
+import asyncio
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gcsperf import processes
 from gcsperf.clock import Seconds
-from gcsperf.network import Network
+from gcsperf.costs import CostModel
 from gcsperf.ranks.group import ProcessGroup
-from gcsperf.runner.measured import Pass
+from gcsperf.store.clocks.virtual import VirtualClock
 from gcsperf.store.control import Clocking
-from gcsperf.store.virtual import VirtualClock
+from gcsperf.store.recorder import Recorder
 from tests.portable import workloads
-
-NETWORK = "40ms,200MB/s"
-
-
-@pytest.fixture
-def model(run_trial):
-    return lambda *arguments, **given: run_trial(
-        *arguments, kind=Pass.PORTABLE, network=NETWORK, **given
-    )
 
 
 def answer(measured, row=""):
@@ -49,6 +42,7 @@ def test_ranks_share_one_clock(model):
 @st.composite
 def graphs(draw):
     work = st.integers(0, 30).map(lambda n: n * 200_000) | st.integers(1, 90).map(lambda n: n / 1e3)
+    work |= st.integers(1, 90).map(lambda n: f"{n / 1e3}")
     return [
         (draw(work), sorted(draw(st.sets(st.integers(0, number - 1)))) if number else [])
         for number in range(draw(st.integers(1, 12)))
@@ -62,7 +56,7 @@ def test_a_random_graph_takes_as_long_as_its_critical_path(model, nodes):
     for size, needs in nodes:
         start = max((spans[n][1] for n in needs), default=0)
         is_request = isinstance(size, int)
-        length = 40 + size // 200_000 if is_request else round(size * 1e3)
+        length = 40 + size // 200_000 if is_request else round(float(size) * 1e3)
         spans.append((start, start + length, is_request))
     chains = {}
     for start, end, _ in sorted(span for span in spans if span[2]):
@@ -75,8 +69,8 @@ def test_a_random_graph_takes_as_long_as_its_critical_path(model, nodes):
 def test_declared_compute_hides_a_save_and_only_the_clocks_own_readings_are_modelled(model):
     measured = model(workloads.overlap)
     assert (answer(measured, "whole")[0], answer(measured, "blocked")[0]) == (0.14, 0.04)
-    assert measured.portable["by hand"][0].figures == {}
-    assert measured.figures == {"cpus": [8]}
+    assert "modelled_time" not in measured.portable["by hand"][0].figures
+    assert measured.reported == {"cpus": [8]}
 
 
 def test_in_a_timed_trial_declared_compute_really_sleeps(run_trial):
@@ -93,7 +87,7 @@ def test_seconds_carry_both_clocks():
 @pytest.mark.parametrize(
     ("how", "deadline", "reason"),
     [
-        ("spins", 60, "a thread did not sleep for 1 s"),
+        ("spins", 60, "a thread did not sleep for "),
         ("retries", 600, "a client timed out by the real clock"),
         ("raises", 600, "a client timed out by the real clock"),
     ],
@@ -108,7 +102,9 @@ def test_what_the_clock_cannot_model_leaves_it_absent_with_the_reason(model, how
 
 def test_a_proc_that_cannot_be_read(monkeypatch, tmp_path):
     monkeypatch.setattr(processes, "PROC", tmp_path)
-    assert VirtualClock(Network(), Clocking(1, 1)).unclocked.startswith("/proc does not show")
+    clock = VirtualClock(CostModel(), Clocking(1, 1), Recorder())
+    asyncio.run(clock.begin())
+    assert clock.unclocked.startswith("/proc does not show")
 
 
 def test_a_workers_memory_counts(model):

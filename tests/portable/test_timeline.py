@@ -1,14 +1,76 @@
 import pytest
 
+from gcsperf import model as models
+from gcsperf.costs import CostModel
 from gcsperf.network import Network, modelled, parse_network
-from gcsperf.store.timeline import Timeline, Wait
+from gcsperf.request import Request
+from gcsperf.store.clocks.timeline import Timeline
+from gcsperf.store.counting import count, empty_counts
 
 
-def answers(network, *requests):
-    timeline = Timeline(parse_network(network))
-    for kind, size, *is_new in requests:
-        timeline.request(Wait(kind, "", size), *is_new)
+def times_of(costs, requests):
+    timeline = Timeline(costs)
+    for request in requests:
+        timeline.add_request(request)
     return [(timeline.advance(), timeline.now)[1] for _ in requests]
+
+
+def answers(network, *given):
+    requests = [Request(k, size=size, is_first_on_connection=bool(new)) for k, size, *new in given]
+    return times_of(CostModel.modelled(network), requests)
+
+
+def writes(names):
+    return [Request("upload", "any", str(name), is_commit=True) for name in names]
+
+
+@pytest.mark.parametrize(
+    ("requests", "seconds", "in_the_first_model"),
+    [
+        pytest.param(writes(range(5000)), 4.965, 0.065, id="a bucket's writes"),
+        pytest.param(writes(range(100)), 0.065, 0.065, id="a burst"),
+        pytest.param(writes(["a"] * 10), 9.065, 0.065, id="one name"),
+        pytest.param([Request("stat") for _ in range(5000)], 0.928, 0.028, id="its reads"),
+        pytest.param([Request("delete", calls=100) for _ in range(10)], 0.928, 0.028, id="batches"),
+        pytest.param([Request("other", copied=10**9)], 1.028, 0.028, id="a copy"),
+    ],
+)
+def test_the_services_limits(requests, seconds, in_the_first_model):
+    assert times_of(CostModel.modelled("gcs"), requests)[-1] == pytest.approx(seconds)
+    assert (
+        times_of(CostModel.modelled("gcs", model=models.FIRST), requests)[-1] == in_the_first_model
+    )
+    assert times_of(CostModel.modelled("none"), requests)[-1] == 0
+
+
+def test_every_named_network_caps_a_hosts_bandwidth():
+    reads = [Request("download", size=10**7) for _ in range(400)]
+    assert times_of(CostModel.modelled("lan"), reads)[-1] == pytest.approx(0.805)
+    assert CostModel.shaped("gcs").rate("download", streams=1000) == 5e6
+
+
+def test_a_withdrawn_read_has_moved_what_its_time_allowed():
+    timeline = Timeline(CostModel.modelled("10ms,100MB/s"))
+    large, waiting = (timeline.add_request(Request("download", size=10**8)) for _ in "ab")
+    assert timeline.withdraw(waiting) == 0
+    timeline.add_computing(0.03)
+    timeline.advance()
+    assert (timeline.withdraw(large), bool(timeline)) == (2_000_000, False)
+
+
+def test_bills_follow_the_price_list():
+    counts = empty_counts()
+    for request in (
+        Request("upload", status=200),
+        *[Request("upload", status=308, is_continuation=True)] * 5,
+        Request("other", status=200, calls=40),
+        Request("delete", status=200, calls=100),
+        Request("list", status=200, is_continuation=True),
+        Request("stat", status=404),
+        Request("download", status=206),
+    ):
+        count(request, counts)
+    assert CostModel().dollars(counts) == pytest.approx((42 * 0.005 + 0.0004) / 1000)
 
 
 def test_each_kind_has_its_latency_and_a_new_connection_its_price():
@@ -26,10 +88,10 @@ def test_streams_share_the_hosts_bandwidth_in_their_own_direction():
 
 def test_figures_price_only_what_they_name_and_real_shaping_keeps_release_1s():
     assert modelled("40ms,200MB/s,100MB/s") == parse_network("gcs") == Network(0.04, 200e6, 100e6)
-    assert (modelled("gcs").delay("stat", True), modelled("gcs").delay("upload", True)) == (
+    assert [CostModel.modelled("gcs").latency(kind) for kind in ("stat", "upload")] == [
         0.028,
         0.065,
-    )
+    ]
     assert parse_network(modelled("gcs").figures()) == modelled("gcs")
 
 

@@ -9,7 +9,7 @@ from gcsperf.gate import effort
 from gcsperf.report import table, terminal
 from gcsperf.results import reading, writing
 from gcsperf.results.record import Portable
-from gcsperf.runner.measured import Pass
+from gcsperf.runner import Pass
 from tests.builders import clocked, concluded, row, run
 
 
@@ -23,7 +23,7 @@ def against(old, new, **fields):
         ({"download": 2, "ranged": 1}, {"download": 3, "ranged": 2}, "regressed"),
         ({"stat": 100, "list": 100}, {"stat": 200, "list": 200}, "regressed"),
         ({"stat": 100}, {"stat": 101}, "regressed"),
-        ({"stat": [100, 103, 100]}, {"stat": 106}, "unchanged"),
+        ({"stat": [100, 103, 100]}, {"stat": 106}, "inconclusive"),
         ({"stat": [100, 103, 100]}, {"stat": 107}, "regressed"),
         ({"stat": 100}, {"stat": [101, 101, 100]}, "unchanged"),
         ({}, {"modelled_time": 1.019}, "unchanged"),
@@ -42,6 +42,22 @@ def against(old, new, **fields):
         ({}, {"modelled_time": 0.99, "download": 9}, "regressed"),
         ({}, {"modelled_time": 0.5, "download": 9, "portable_memory": 200e6}, "regressed"),
         ({}, {"modelled_time": 0.5, "descriptors_left": 1}, "regressed"),
+        ({"download": 10}, {"modelled_time": 0.91, "download": 11}, "regressed"),
+        ({"download": 10}, {"modelled_time": 0.9, "download": 21}, "improved"),
+        ({"download": 10}, {"modelled_time": 0.9, "download": 22}, "regressed"),
+        ({"download": 1}, {"modelled_time": 0.125, "download": 64}, "improved"),
+        ({"time_until_quiet": 1}, {"modelled_time": 0.1, "time_until_quiet": 1}, "improved"),
+        (
+            {"time_until_quiet": 1},
+            {"modelled_time": 0.1, "time_until_quiet": 1, "upload": 2},
+            "regressed",
+        ),
+        ({"modelled_time": (1, 1, 1)}, {"modelled_time": (1, 1.1, 1)}, "regressed"),
+        ({"modelled_time": (1, 4, 1)}, {"modelled_time": (1, 4)}, "unchanged"),
+        ({"portable_memory": (1e8, 1e8)}, {"portable_memory": (1e8, 1.3e8)}, "regressed"),
+        ({"memory_kept": 4000}, {"memory_kept": 200_000}, "regressed"),
+        ({"memory_kept": (0, -9e6)}, {"memory_kept": (9e6, -9e6)}, "unchanged"),
+        ({"modelled_time": 1.6}, {"modelled_time": 1.61}, "unchanged"),
     ],
 )
 def test_verdicts(old, new, verdict):
@@ -53,12 +69,15 @@ def test_a_trade_is_shown_with_its_cost_and_covers_the_tests_parts():
         part = clocked(portable_memory=None, **figures | {"modelled_time": 0.1})
         return [clocked(**figures), replace(part, name=f"{part.name}:part")]
 
-    conclusion = against(test(), test(modelled_time=0.5, upload=101, bytes_down=2**30))
+    conclusion = against(
+        test(upload=11, bytes_down=2**29),
+        test(modelled_time=0.5, upload=101, bytes_down=2**30),
+    )
     assert [judgement.verdict for judgement in conclusion.judgements] == ["improved", "unchanged"]
     assert terminal.reasons(conclusion.judgements[0]) == [
         "modelled time 1.00 s -> 500 ms",
-        "in exchange: uploads 1 -> 101, downloaded 0 B -> 1.00 GiB; 1,000 rounds cost $0.50 more "
-        "in requests, and $120.00 more if reads leave Google Cloud",
+        "in exchange: uploads 11 -> 101, downloaded 512 MiB -> 1.00 GiB; 1,000 rounds cost $0.45 "
+        "more in requests, and $60.00 more if reads leave Google Cloud",
     ]
 
 
@@ -71,22 +90,43 @@ def test_a_baseline_with_modelled_time_needs_it_unless_this_kind_of_run_has_none
     launched = replace(bare, portable=replace(bare.portable, network="", unclocked="a launcher"))
     conclusion = against([clocked()], [launched])
     assert conclusion.exit_code == 0
-    assert conclusion.warnings == ["1 row(s) have no modelled time: a launcher"]
-    assert table.cells(conclusion.judgements[0], conclusion.run)[table.BASIS] == "counts, resources"
+    assert conclusion.warnings == [
+        "1 row(s) not compared on modelled time, serial requests, new connections: "
+        "this kind of run has no virtual clock",
+        "1 row(s) have no modelled time: a launcher",
+    ]
+    assert table.cells(conclusion.judgements[0], conclusion.run)[table.BASIS].startswith("counts")
+
+
+def test_unchanged_covers_only_what_was_compared():
+    conclusion = against([row(upload=1)], [clocked(modelled_time=9)])
+    assert table.cells(conclusion.judgements[0], conclusion.run)[table.BASIS] == "counts"
+    assert any("not compared on modelled time" in warning for warning in conclusion.warnings)
+
+
+def test_a_wavering_baseline_gives_its_real_limit():
+    conclusion = against(
+        [clocked(modelled_time=[0.057, 0.114, 0.057])], [clocked(modelled_time=0.17)]
+    )
+    assert conclusion.judgements[0].verdict == "inconclusive"
+    assert conclusion.warnings == [
+        "perf/test_x.py::test_a: its baseline wavers, with modelled time from 57.0 ms to 114 ms, "
+        "so only over 171 ms fails"
+    ]
 
 
 @pytest.mark.parametrize(
-    ("old", "why", "basis"),
+    ("old", "new"),
     [
-        (row(upload=1), "the baseline lacks them", "counts"),
-        (clocked(network="lan"), "modelled the network lan, not gcs", "counts, resources"),
+        ({"modelled_time": (1, 1, 1)}, {"modelled_time": (1, 9, 1)}),
+        ({}, {"modelled_time": 0.95, "list": 100}),
+        ({"stat": [100, 103, 100]}, {"stat": 106}),
     ],
 )
-def test_unchanged_covers_only_what_was_compared(old, why, basis):
-    conclusion = against([old], [clocked(modelled_time=9)])
-    assert table.cells(conclusion.judgements[0], conclusion.run)[table.BASIS] == basis
-    assert "not compared on modelled time" in conclusion.warnings[0]
-    assert why in conclusion.warnings[0]
+def test_the_first_model_keeps_its_rules(old, new):
+    conclusion = against([clocked(model=1, **old)], [clocked(model=1, **new)])
+    assert conclusion.judgements[0].verdict in ("unchanged", "improved")
+    assert any("would add sleeps" in warning for warning in conclusion.warnings)
 
 
 def test_the_table_names_the_model_the_waste_and_the_figure_that_failed():
@@ -98,19 +138,27 @@ def test_the_table_names_the_model_the_waste_and_the_figure_that_failed():
 
 
 @pytest.mark.parametrize(
-    ("cpu", "speed", "is_warned"), [(4, 1, True), (4, 2, False), (2, 0.5, True)]
+    ("old", "new", "speed", "model", "verdict"),
+    [
+        (1, 4, 1, 2, "regressed"),
+        (1, 4, 2, 2, "improved"),
+        (1, 2, 0.5, 2, "regressed"),
+        (0.01, 0.2, 1, 2, "improved"),
+        (1, [4, 4, 2], 1, 2, "improved"),
+        (1, 4, 1, 1, "inconclusive"),
+    ],
 )
-def test_cpu_time_that_tripled_after_the_probe_is_a_warning(cpu, speed, is_warned):
-    conclusion = against([clocked()], [clocked(cpu=cpu)], speed=speed)
-    assert conclusion.exit_code == 0
-    assert any("times its baseline's CPU time" in each for each in conclusion.warnings) == is_warned
+def test_cpu_time_that_tripled_after_the_probe_is_never_improved(old, new, speed, model, verdict):
+    faster = clocked(cpu=new, model=model, modelled_time=0.5)
+    conclusion = against([clocked(cpu=old, model=model)], [faster], speed=speed)
+    assert conclusion.judgements[0].verdict == verdict
 
 
 @pytest.mark.parametrize(("seconds", "trials"), [(1, 1), (0.5, 2), (2, 3)])
 def test_only_a_change_is_looked_at_again(seconds, trials):
     def is_enough(taken):
         judgements = against([clocked()], [clocked(modelled_time=[seconds] * taken)]).judgements
-        return effort.next_trial(judgements, effort.Aim()) is not Pass.PORTABLE
+        return effort.next_trial(judgements, effort.TrialBudget()) is not Pass.PORTABLE
 
     assert next(filter(is_enough, range(1, 9))) == trials
 

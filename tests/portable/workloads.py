@@ -1,5 +1,7 @@
 """Small programs for the ranks, on the standard library's HTTP client."""
 
+import _socket
+import contextlib
 import http.client
 import multiprocessing
 import os
@@ -28,6 +30,16 @@ def read(place, timeout=None):
     return call("GET", f"/{place.bucket}/{place.prefix}", timeout=timeout)
 
 
+def read_as_native_code_would(place, timeout):
+    """With a timeout that no hook can see."""
+    host, _, port = os.environ["STORAGE_EMULATOR_HOST"].removeprefix("http://").partition(":")
+    with contextlib.closing(_socket.socket()) as link:
+        link.settimeout(timeout)
+        link.connect((host, int(port)))
+        link.send(f"GET /{place.bucket}/{place.prefix} HTTP/1.1\r\nHost: any\r\n\r\n".encode())
+        link.recv(1000)
+
+
 def reads(rank, count, size, at_once):
     write(place := rank.folder / "a", size)
     for round in rank.rounds():
@@ -36,7 +48,7 @@ def reads(rank, count, size, at_once):
 
 
 def graph(rank, nodes):
-    """Each node is a size to read, or seconds to compute, and the earlier nodes that it needs."""
+    """A node is a size to read, seconds to compute or in text to sleep, and the nodes it needs."""
     for number, (size, _) in enumerate(nodes):
         if isinstance(size, int):
             write(rank.folder / str(number), size)
@@ -44,7 +56,10 @@ def graph(rank, nodes):
     def run(number, size, needs):
         for future in needs:
             future.result()
-        read(rank.folder / str(number)) if isinstance(size, int) else clock.compute(size)
+        if isinstance(size, int):
+            read(rank.folder / str(number))
+        else:
+            time.sleep(float(size)) if isinstance(size, str) else clock.compute(size)
 
     for round in rank.rounds():
         futures = []
@@ -77,7 +92,7 @@ def disturbed(rank, how):
         with round.timed():
             (spinner := threading.Thread(target=spin)).start()
             try:
-                read(place, timeout=None if how == "spins" else 1)
+                read(place) if how == "spins" else read_as_native_code_would(place, timeout=1)
             except TimeoutError:
                 is_done.set() if how == "raises" else read(place)
                 if how == "raises":
@@ -89,7 +104,7 @@ def disturbed(rank, how):
 def hold(size):
     ballast = b"x" * size
     clock.compute(1)
-    time.sleep(0.5)  # Workers are sampled.
+    clock.real_sleep(0.5)  # Workers are sampled.
     return len(ballast)
 
 

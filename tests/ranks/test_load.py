@@ -2,9 +2,10 @@
 
 import pytest
 
+from gcsperf.runner import combining
 from gcsperf.runner.load import CpuReading
-from gcsperf.runner.measured import Measured, Pass, Share
 from gcsperf.runner.messages import Reading
+from gcsperf.runner.rounds import HostRound
 from gcsperf.store.control import Tally
 
 
@@ -12,7 +13,7 @@ def share(ours, everyone, host=0, has_ranks=True):
     """CPU seconds in a round of 10 s on 2 cores."""
     readings = [Reading(ended=10, probes=[0.01])] if has_ranks else []
     before, after = CpuReading(100, 3, 50, 2), CpuReading(110, 3 + ours, 50 + everyone, 2)
-    return Share(host, readings, Tally(), before, after)
+    return HostRound(host, readings, Tally(), before, after)
 
 
 @pytest.mark.parametrize(
@@ -27,6 +28,4 @@ def share(ours, everyone, host=0, has_ranks=True):
     ],
 )
 def test_the_load_is_what_was_not_ours(shares, others):
-    measured = Measured()
-    measured.add_trial(Pass.TIMED, [shares])
-    assert measured.trials[""][0].others == others
+    assert combining.others([shares]) == others

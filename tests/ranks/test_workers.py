@@ -3,7 +3,7 @@ import os
 
 import psutil
 
-from gcsperf.runner.measured import Pass
+from gcsperf.runner import Pass
 
 
 def ask_a_worker(rank):

@@ -19,7 +19,7 @@ GCSFS, DATAFLUX = (f"perf/test_x.py::test_load[{name}-1]" for name in ("gcsfs", 
 
 def variant(client):
     made = row(name=f"test_x.py::test[{client}-{MARKUP}]", identity=Identity(2, "llama"))
-    return replace(made, stock={"params": {"client": client, "odd": MARKUP}})
+    return replace(made, benchmark_fields={"params": {"client": client, "odd": MARKUP}})
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def folder(tmp_path):
             kind="baseline" if night == 1 else "history",
             red=is_bad,
             versions={"gcsfs": "8" if is_bad else "7", "odd": MARKUP if night > 4 else ""},
-            stock={
+            benchmark_fields={
                 "datetime": f"2026-12-{night:02}T03:00:00+00:00",
                 "commit_info": {"id": f"{night:x}" * 40},
             },

@@ -18,13 +18,14 @@ TEXT = json.dumps(writing.encode(run(row())), indent=1)
 times = st.lists(st.floats(1e-6, 1e4), min_size=1, max_size=4).map(tuple)
 words = st.text(min_size=1, max_size=8)
 table = st.dictionaries(words, st.integers(0, 2**50), max_size=3)
+names = st.sampled_from(["cpu", "memory", "upload", "retries", "modelled_time"]) | words
+values = st.lists(st.integers(0, 2**40) | st.floats(0, 1e9), min_size=2, max_size=2).map(tuple)
 trial = st.builds(
     Trial,
-    times=times,
+    figures=st.builds(
+        lambda time, others: others | {"time": time}, times, st.dictionaries(names, values)
+    ),
     probes=times | st.just(()),
-    memory=st.lists(st.integers(0, 2**40), max_size=2).map(tuple),
-    counts=st.lists(table, max_size=2).map(tuple),
-    figures=st.dictionaries(words, st.lists(st.floats(-1e9, 1e9)).map(tuple), max_size=2),
     others=st.none() | st.floats(0, 1),
 )
 rows = st.builds(
@@ -80,7 +81,7 @@ BAD = {
     ">= 0 - at `$.stats.min`": with_first("min", "-2"),
     "`$.stats.max`": with_first("max", "1e999"),
     "got `str` - at `$.trials[0].counts[0]": with_first("upload", '"5"'),
-    "format 3, newer than 2; upgrade gcsperf": with_first("format", "3"),
+    "format 4, newer than 3; upgrade gcsperf": with_first("format", "4"),
     "nested deeper": '{"a":' * 100 + "1" + "}" * 100,
     "limit of 64": "[" * 10**6,
     "Expected `object`, got `array`": "[1]",

@@ -6,10 +6,12 @@ import time
 import pytest
 import requests
 
+from gcsperf.request import Fault
 from gcsperf.store import CONTROL
-from gcsperf.store.faults import Faults
-from gcsperf.store.kinds import empty_counts, kind_of
-from gcsperf.store.query import glob
+from gcsperf.store.counting import empty_counts
+from gcsperf.store.faults import RandomFaults
+from gcsperf.store.globs import compile_glob
+from gcsperf.store.http.paths import kind_of
 
 UPLOAD = "/upload/storage/v1/b/shared/o?uploadType=media&name=a"
 
@@ -46,6 +48,7 @@ def test_it_counts_and_shapes(serve):
     assert times[1] - times[0] > 0.49
     assert times[2] - times[1] > 0.19
     expected = {"upload": 1, "download": 1, "ranged": 1, "bytes_up": 2e6, "bytes_down": 1e6}
+    expected |= {"class_a_requests": 1, "class_b_requests": 1}
     assert admin.call("POST", f"{CONTROL}/stop").json()["counts"] == empty_counts() | expected
 
 
@@ -70,11 +73,11 @@ def test_a_resumable_upload_survives_a_repeated_chunk_and_keeps_the_aligned_part
 
 def test_faults_are_seeded():
     first, second = (
-        [faults.draw() for _ in range(2000)] for faults in (Faults(0.05), Faults(0.05))
+        [faults.draw() for _ in range(2000)] for faults in (RandomFaults(0.05), RandomFaults(0.05))
     )
     assert first == second
-    assert set(first) == {None, "429", "503", "reset", "stall"}
-    assert 1870 < first.count(None) < 1930
+    assert set(first) == {Fault(), Fault(429), Fault(503), Fault(is_reset=True), Fault(stall=1)}
+    assert 1870 < first.count(Fault()) < 1930
 
 
 def test_a_multipart_upload_of_no_parts_and_an_unknown_parameter_are_refused(serve):
@@ -97,4 +100,4 @@ def test_a_multipart_upload_of_no_parts_and_an_unknown_parameter_are_refused(ser
 )
 def test_globs(pattern, found):
     names = ["a.txt", "d/b.txt", "d/e/c.txt", "d/x.csv"]
-    assert list(filter(glob(pattern).fullmatch, names)) == found
+    assert list(filter(compile_glob(pattern).fullmatch, names)) == found

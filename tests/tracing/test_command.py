@@ -38,7 +38,8 @@ def trace(source, *options, command=(sys.executable,)):
 
 
 def events():
-    return [e for e in json.loads(Path("trace.json").read_text())["traceEvents"] if e["ph"] == "X"]
+    every = json.loads(Path("trace.json").read_text())["traceEvents"]
+    return [event for event in every if event["ph"] == "X" and event["cat"] != "sleep"]
 
 
 def seconds(pattern, text):
@@ -85,7 +86,7 @@ def test_torchruns_ranks_and_their_loaders_workers_are_traced():
                  "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"],
     )  # fmt: skip
     assert done.returncode == 0, done.stderr
-    assert seconds("1000MB/s:", done.stderr) == 0.4
+    assert "4 downloads in 400 ms at train.py:6" in done.stderr
     assert sorted(event["pid"] for event in events()) == [1] * 8 + [2] * 8
     assert len({event["args"]["process"] for event in events()}) == 4
     assert {(e["args"]["site"], e["args"]["call"]) for e in events()} == {
@@ -99,6 +100,19 @@ def test_each_network_gets_a_line_and_the_output_comes_once():
     assert re.search(r"10ms,1000MB/s,1000MB/s +100 ms +10\ngcs +650 ms +10\n", done.stderr)
 
 
+def test_sleeps_and_declared_computing_are_modelled():
+    done = trace("import time, gcsperf\ntime.sleep(3600)\ngcsperf.clock.compute(400)")
+    assert "modelled time on gcs: 4000 s" in done.stderr
+    assert "1. sleeping: 3600 s of 4000 s modelled\n   at train.py:2\n" in done.stderr
+    assert "declared computing in 400 s at train.py:3" in done.stderr
+
+
+def test_a_program_that_never_ends_is_stopped_at_its_line():
+    done = trace("import time\nwhile True: time.sleep(9999)")
+    assert done.returncode == 1
+    assert "slept for over 24 modelled hours, last at train.py:2;" in done.stderr
+
+
 def test_a_crash_passes_through_with_the_trace_so_far_and_no_secret_or_home(tmp_path):
     done = trace(READS + "sys.exit(7)", "-o", "page.html")
     assert done.returncode == 7
@@ -110,7 +124,7 @@ def test_a_crash_passes_through_with_the_trace_so_far_and_no_secret_or_home(tmp_
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_program_ends_and_its_trace_is_shown(number):
-    words = [*TRACE, "--", sys.executable, "-c", READS + "time.sleep(600)"]
+    words = [*TRACE, "--", sys.executable, "-c", READS + "__import__('signal').pause()"]
     process = subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     assert process.stdout.readline() == "done\n"
     process.send_signal(number)

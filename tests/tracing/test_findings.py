@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gcsperf.backends import traced
+from gcsperf.options import Options
 from gcsperf.parsing import Location
-from gcsperf.ranks import startup
 from gcsperf.store.spans import Span
 from gcsperf.tracing import reads, shape
 from tests.conftest import CLIENTS
@@ -17,11 +17,10 @@ OBJECTS = {"large": bytes(24 * 2**20)} | {f"small/{n}": b"x" * 100 for n in rang
 
 
 def shape_of(*arguments):
-    program = traced.Program([sys.executable, str(PROGRAMS), *arguments], startup.environment())
-    code, trace = traced.on_the_store(
-        program, CLIENTS, [(Location("any", "data"), OBJECTS)], "gcs", patience=60
-    )
-    assert (code, trace.network, trace.caveat) == (0, "gcs", "")
+    program = traced.Program([sys.executable, str(PROGRAMS), *arguments])
+    run = traced.on_the_store(program, CLIENTS, [(Location("any", "data"), OBJECTS)], Options())
+    trace = run.trace
+    assert (run.exit_code, trace.network, trace.caveat) == (0, "gcs", "")
     return shape.whole(trace)
 
 

@@ -1,6 +1,5 @@
 import json
 import random
-from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -8,8 +7,9 @@ from msgspec.structs import replace
 
 from gcsperf.report import terminal, traces
 from gcsperf.results import reading, writing
-from gcsperf.runner.measured import Pass
-from gcsperf.store import recorder, spans
+from gcsperf.runner import Pass
+from gcsperf.store import recorder
+from gcsperf.store.http import paths
 from gcsperf.store.spans import Caller, Span, Trace
 from gcsperf.tracing import order, shape
 from tests.builders import clocked, in_series, judged
@@ -48,10 +48,9 @@ def test_the_critical_path_leaves_out_what_nobody_waited_for():
 
 
 def test_past_the_limit_requests_are_counted_and_the_summary_says_so(monkeypatch):
-    for module in (recorder, traces):
-        monkeypatch.setattr(module, "MOST_SPANS", 5)
-    kept = recorder.Recorder()
-    indexes = [kept.add(Span("stat"), SimpleNamespace(headers={})) for _ in range(7)]
+    monkeypatch.setattr(traces, "MOST_SPANS", 5)
+    kept = recorder.Recorder(most=5)
+    indexes = [kept.add(Span("stat"), "[]") for _ in range(7)]
     assert indexes == [0, 1, 2, 3, 4, -1, -1]
     trace = replace(kept.trace(), counts={"stat": 7})
     said = "\n".join(traces.summary(trace, shape.whole(trace)))
@@ -61,8 +60,8 @@ def test_past_the_limit_requests_are_counted_and_the_summary_says_so(monkeypatch
 
 def test_no_signature_or_upload_id_is_in_a_name():
     query = {"X-Goog-Signature": "SECRET", "upload_id": "SECRET"}
-    assert spans.name_of("/bucket/a%20b", query) == "bucket/a b"
-    assert spans.name_of("/upload/storage/v1/b/bucket/o", query) == "bucket/"
+    assert paths.parse("GET", "/bucket/a%20b", query).path == "bucket/a b"
+    assert paths.parse("PUT", "/upload/storage/v1/b/bucket/o", query).path == "bucket/"
 
 
 def write_on_each_rank(rank):

@@ -7,7 +7,7 @@ import torch
 from gcsperf.errors import WorkloadError
 from gcsperf.parsing import Location
 from gcsperf.ranks.group import ProcessGroup
-from gcsperf.runner.measured import Pass
+from gcsperf.runner import Pass
 from gcsperf.workloads.jax_loader import Parquet
 from tests.cases import LLAMA, MAIN_CLIENTS, counts_of, needs_dataflux, small
 from tests.workloads.spoilers import drop_a_row, flip_a_byte, lose, spoiled

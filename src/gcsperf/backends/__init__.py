@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Protocol
 
+from gcsperf.model import Model
 from gcsperf.parsing import Location
 from gcsperf.store.control import Start, Tally
 from gcsperf.store.spans import Trace
@@ -12,12 +13,6 @@ if TYPE_CHECKING:  # Every rank imports this package, and need not wait for an H
 
 class Backend(Protocol):
     admin: "Admin"
-
-    environment: dict[str, str]
-    """The variables that point a rank's clients at this backend."""
-
-    tracing: dict[str, str]
-    """The variables that have those clients tell their call sites."""
 
     port: int
     """The port that a shared store lent the run, or 0."""
@@ -36,6 +31,9 @@ class Backend(Protocol):
     def root(self) -> Location:
         """The run's own folder."""
 
+    def environment(self, model: Model, with_call_sites: bool = False) -> dict[str, str]:
+        """The variables that point a rank's clients at this backend."""
+
     def claim(self, folder: Location) -> Location:
         """A folder of the run's own inside another, cleaned up with the run."""
 
@@ -48,7 +46,7 @@ class Backend(Protocol):
     def start_counting(self, start: Start) -> None:
         """A local store also begins to shape or to model the network."""
 
-    def stop_counting(self) -> Tally:
+    def stop_counting(self, is_aborted: bool = False) -> Tally:
         """Wait for requests in flight, and return the counts since `start_counting`."""
 
     def trace(self) -> Trace:

@@ -3,7 +3,6 @@
 import logging
 import re
 import time
-from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -14,8 +13,8 @@ import requests
 
 from gcsperf.errors import WorkloadError, redact
 from gcsperf.parsing import Location
-from gcsperf.store import ADMIN_HEADER, CONTROL
-from gcsperf.store.kinds import kind_of
+from gcsperf.store import ADMIN_HEADER, CONTROL, counting
+from gcsperf.store.http import paths
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +26,8 @@ PATIENCE = 8  # No new try begins after this long, so that a failure is known wi
 class StoreError(WorkloadError):
     def __init__(self, message: str, status: int | None = None, said: str = "") -> None:
         super().__init__(message)
-        self.status, self.said = status, redact(said)
+        self.status = status
+        self.said = redact(said)
 
 
 class Admin:
@@ -36,7 +36,7 @@ class Admin:
         self.is_anonymous = authorized is None
         self.is_embedded = False
         """Our own store, which fills and empties a folder in one call."""
-        self.counts: Counter[str] = Counter()
+        self.counts = counting.empty_counts()
         self._session = authorized or requests.Session()
         if self.is_anonymous:
             self._session.trust_env = False  # No proxy, and no .netrc.
@@ -48,7 +48,7 @@ class Admin:
         options.setdefault("timeout", TIMEOUT)
         give_up = time.monotonic() + PATIENCE
         for pause in (*PAUSES, None):
-            self.counts[kind_of(method, path, options.get("params", {}))] += 1
+            counting.count(paths.parse(method, path, options.get("params", {})), self.counts)
             try:
                 answer = self._session.request(method, self.endpoint + path, **options)
             except Exception as cause:  # Those of requests, and of refreshing credentials.

@@ -15,17 +15,18 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from gcsperf import processes
+from gcsperf import processes, startup
 from gcsperf.backends.admin import TIMEOUT, Admin, StoreError
-from gcsperf.backends.lease import Guest, Lease
+from gcsperf.backends.lease import Lease, SharedRun
 from gcsperf.declarations.client import Client, Target, environment_for
 from gcsperf.errors import UsageError, WorkloadError
+from gcsperf.model import Model
 from gcsperf.options import Options
 from gcsperf.parsing import Location
 from gcsperf.store import CONTROL, OWN_ENVIRONMENT
 from gcsperf.store.control import Start, Tally
 from gcsperf.store.spans import Trace
-from gcsperf.tracing import order, watching
+from gcsperf.tracing import order
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ DEFAULT_BUCKET = Location("goog-gcsperf")
 FORMER_BUCKET = "gcsperf"  # Benchmarks that were written for release 1 may name it.
 
 
-class Pulse:
+class LivenessCheck:
     """Notices, within a second or so, that nothing listens at a local store's address."""
 
     def __init__(self, endpoint: str) -> None:
@@ -61,43 +62,45 @@ class Embedded:
         options: Options,
         clients: Iterable[Client] = (),
         other_buckets: Iterable[str] = (),
-        guest: Guest | None = None,
+        shared_run: SharedRun | None = None,
         upstream: str | None = None,
     ) -> None:
         # A store that the hosts share counts for all of them, and the first asks it.
-        self._is_counting = not guest or upstream is not None
+        self._is_counting = not shared_run or upstream is not None
         self._options = options
         self._is_lasting = options.endpoint is not None
         self.process = None
         self._held = contextlib.ExitStack()
-        self.port, self.why_no_clock = 0, ""
+        self.port = 0
+        self.why_no_clock = ""
         if options.endpoint and not upstream:
             self.admin = Admin(options.endpoint)
-            self._take_port(guest)
+            self._take_port(shared_run)
         else:
             self.process, endpoint = start_store(upstream)
             self.admin = Admin(endpoint)
-        self.admin.is_embedded = upstream is None and not guest
-        self._pulses = [Pulse(url) for url in (self.admin.endpoint, upstream) if url]
+        self.admin.is_embedded = upstream is None and not shared_run
+        self._liveness_checks = [
+            LivenessCheck(url) for url in (self.admin.endpoint, upstream) if url
+        ]
         log.info("the store is at %s", self.admin.endpoint)
-        self.environment = environment_for(clients, Target(self.admin.endpoint, True), "gcsperf")
-        self.tracing = watching.environment([self.admin.endpoint])
+        self._clients = list(clients)
         base = (options.bucket if self._is_lasting else None) or DEFAULT_BUCKET
         # On a store that outlives the run, a bucket that the user named must already be there.
         made = [] if options.bucket and self._is_lasting else [base.bucket, FORMER_BUCKET]
         self._buckets = {*made, *(() if self._is_lasting else other_buckets)}
         try:
             self._prepare()
-            self._lease = Lease(self.admin, base, guest)
+            self._lease = Lease(self.admin, base, shared_run)
         except BaseException:
             self._stop()
             raise
 
-    def _take_port(self, guest: Guest | None) -> None:
+    def _take_port(self, shared_run: SharedRun | None) -> None:
         """Each port of a store counts and shapes for itself, so runs that share one never mix."""
         try:
-            port = guest.port if guest else 0
-            if not guest:
+            port = shared_run.port if shared_run else 0
+            if not shared_run:
                 answer = self.admin.call("POST", f"{CONTROL}/port", stream=True)
                 port = int(self._held.enter_context(answer).headers["X-Port"])
                 if answer.headers["X-Namespace"] != processes.namespace():
@@ -133,14 +136,18 @@ class Embedded:
     def root(self) -> Location:
         return self._lease.root
 
+    def environment(self, model: Model, with_call_sites: bool = False) -> dict[str, str]:
+        variables = environment_for(self._clients, Target(self.url, is_local=True), "gcsperf")
+        return variables | (startup.watching([self.url], True) if with_call_sites else {})
+
     def claim(self, folder: Location) -> Location:
         return self._lease.claim(folder)
 
     def check(self) -> None:
         if self.process and (code := self.process.poll()) is not None:
             raise WorkloadError(f"the store has died (exit code {code}; out of memory?)")
-        for pulse in self._pulses:
-            pulse.check()
+        for liveness in self._liveness_checks:
+            liveness.check()
 
     def requests_seen(self) -> int | None:
         return int(self._control("seen")) if self._is_counting else None
@@ -149,10 +156,11 @@ class Embedded:
         if self._is_counting:
             self._control("start", msgspec.json.encode(start))
 
-    def stop_counting(self) -> Tally:
-        return (
-            msgspec.json.decode(self._control("stop"), type=Tally) if self._is_counting else Tally()
-        )
+    def stop_counting(self, is_aborted: bool = False) -> Tally:
+        if not self._is_counting:
+            return Tally()
+        answer = self._control("stop?aborted" if is_aborted else "stop")
+        return msgspec.json.decode(answer, type=Tally)
 
     def trace(self) -> Trace:
         network = self._options.modelled_network
@@ -167,7 +175,7 @@ class Embedded:
         try:
             if not self._is_lasting:
                 self.check()
-                self.stop_counting()
+                self.stop_counting(is_aborted=True)
             self._lease.release(self._options.keep)
             if self._is_lasting:
                 return [f"objects kept under {self.root}"] if self._options.keep else []

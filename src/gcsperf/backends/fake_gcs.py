@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from gcsperf.backends.admin import Admin, StoreError
 from gcsperf.backends.embedded import Embedded
-from gcsperf.backends.lease import Guest
+from gcsperf.backends.lease import SharedRun
 from gcsperf.declarations.client import Client
 from gcsperf.errors import UsageError
 from gcsperf.options import Options
@@ -21,12 +21,12 @@ class FakeGcs(Embedded):
         options: Options,
         clients: Iterable[Client],
         other_buckets: Iterable[str],
-        guest: Guest | None,
+        shared_run: SharedRun | None,
     ) -> None:
         with contextlib.ExitStack() as stack:
             upstream = options.endpoint or stack.enter_context(container())
             wait_until_up(upstream)
-            super().__init__(options, clients, other_buckets, guest, upstream)
+            super().__init__(options, clients, other_buckets, shared_run, upstream)
             self._container = stack.pop_all()
 
     def close(self) -> list[str]:

@@ -2,22 +2,23 @@
 
 import os
 import tempfile
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from gcsperf import prices
+from gcsperf import costs, startup
 from gcsperf.backends import credentials
 from gcsperf.backends.admin import Admin
-from gcsperf.backends.embedded import Pulse
-from gcsperf.backends.lease import Guest, Lease
-from gcsperf.backends.ledger import Ledger
+from gcsperf.backends.embedded import LivenessCheck
+from gcsperf.backends.lease import Lease, SharedRun
+from gcsperf.backends.request_log import RequestLog
 from gcsperf.declarations.client import Client, Target, environment_for
 from gcsperf.errors import UsageError
+from gcsperf.model import Model
 from gcsperf.options import Options
 from gcsperf.parsing import Location
 from gcsperf.store.control import Start, Tally
 from gcsperf.store.spans import Trace
-from gcsperf.tracing import watching
 
 PUBLIC_ENDPOINT = "https://storage.googleapis.com"
 OVERRIDE = "API_ENDPOINT_OVERRIDE"  # google-cloud-storage's own, for a private endpoint.
@@ -28,20 +29,20 @@ class Gcs:
     port = 0
     why_no_clock = "a real bucket has no virtual clock"
 
-    def __init__(self, options: Options, clients: Iterable[Client], guest: Guest | None) -> None:
+    def __init__(
+        self, options: Options, clients: Iterable[Client], shared_run: SharedRun | None
+    ) -> None:
         base = bucket_of(options)
         self._keep = options.keep
-        self._pulse = Pulse(options.endpoint) if options.endpoint else None
+        self._liveness_check = LivenessCheck(options.endpoint) if options.endpoint else None
         self.admin, target, project = connect(options)
-        self.environment = environment_for(clients, target, project)
-        self._scratch = tempfile.TemporaryDirectory(prefix="gcsperf-")
-        self._ledger = Ledger(Path(self._scratch.name, "ledger"), self.admin.endpoint)
-        self.environment |= self._ledger.environment
-        self._watched = Path(self._scratch.name, "watched")
-        self.tracing = watching.environment([self.admin.endpoint], self._watched)
+        self._pointing = environment_for(clients, target, project)
         if not target.is_local:
-            self.environment[credentials.VARIABLE] = "1"
-        self._lease = Lease(self.admin, base, guest)
+            self._pointing[credentials.VARIABLE] = "1"
+        self._scratch = tempfile.TemporaryDirectory(prefix="gcsperf-")
+        self._log = RequestLog(Path(self._scratch.name, "requests"))
+        self._trace = Trace()
+        self._lease = Lease(self.admin, base, shared_run)
 
     @property
     def url(self) -> str:
@@ -51,39 +52,42 @@ class Gcs:
     def root(self) -> Location:
         return self._lease.root
 
+    def environment(self, model: Model, with_call_sites: bool = False) -> dict[str, str]:
+        return self._pointing | startup.watching([self.url], with_call_sites, self._log.path)
+
     def claim(self, folder: Location) -> Location:
         return self._lease.claim(folder)
 
     def check(self) -> None:
-        if self._pulse:
-            self._pulse.check()
+        if self._liveness_check:
+            self._liveness_check.check()
 
     def requests_seen(self) -> None:
         return None
 
     def start_counting(self, start: Start) -> None:
-        self._ledger.take()
-        self._watched.write_bytes(b"")
+        self._log.take()
 
     def trace(self) -> Trace:
-        return watching.read(self._watched)
+        return self._trace
 
-    def stop_counting(self) -> Tally:
-        counts = self._ledger.take()
+    def stop_counting(self, is_aborted: bool = False) -> Tally:
+        self._trace = self._log.take()
         # No request seen may mean a client whose requests cannot be seen from here.
-        return Tally(counts if any(counts.values()) else None)
+        return Tally(self._trace.counts if self._trace.spans else None)
 
     def close(self) -> list[str]:
         with self._scratch:
             self._lease.release(self._keep)
-            self._ledger.take()
+            self._log.take()
         self.admin.close()
-        total = self._ledger.total + self.admin.counts
-        (class_a, class_b), cost = prices.classes(total), prices.of_requests(total)
+        total = self._log.total + Counter(self.admin.counts)
+        class_a, class_b = costs.billed_requests(total)
         notes = [
-            f"requests cost about ${cost:.4f} ({class_a:,} class A, {class_b:,} class B); "
+            f"requests cost about ${costs.CostModel().dollars(total):.4f} "
+            f"({class_a:,} class A, {class_b:,} class B); "
             f"{total['bytes_down'] / 1e9:.2f} GB was read, which costs "
-            f"${prices.of_egress(total):.2f} more from outside Google Cloud; "
+            f"${costs.egress_dollars(total):.2f} more from outside Google Cloud; "
             f"{total['bytes_up'] / 1e9:.2f} GB was written",
             *self._lease.warnings,
         ]

@@ -29,7 +29,7 @@ _RUN_ID = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{8}")
 
 
 @dataclass(frozen=True)
-class Guest:
+class SharedRun:
     """On many hosts the first pytest owns the run, and the others work in its folders."""
 
     run_id: str
@@ -39,11 +39,11 @@ class Guest:
 
 
 class Lease:
-    def __init__(self, admin: Admin, base: Location, guest: Guest | None = None) -> None:
+    def __init__(self, admin: Admin, base: Location, shared_run: SharedRun | None = None) -> None:
         self._admin = admin
-        self._guest = guest
+        self._shared_run = shared_run
         new_id = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
-        self._id = guest.run_id if guest else new_id
+        self._id = shared_run.run_id if shared_run else new_id
         self._claims: list[Location] = []
         self._stop = threading.Event()
         self._heart = threading.Thread(target=self._beat, daemon=True)
@@ -51,7 +51,7 @@ class Lease:
         self.base = base
         self.root = base / RUNS / self._id
         self.warnings = buckets.require(admin, self.root)
-        if guest:
+        if shared_run:
             with explained(self.root, "read from"):
                 marker = admin.on_object("GET", self.root / MARKER, allow=(404,))
             if not marker.ok:
@@ -67,7 +67,7 @@ class Lease:
         if (own := folder / f"gcsperf-{self._id}") not in self._claims:
             buckets.require(self._admin, own)
             self._claims.append(own)
-            if not self._guest:
+            if not self._shared_run:
                 self._write_marker()
                 # With an object in it the folder exists, and gcsfuse makes none of its parents.
                 self._admin.write(own / MARKER, b"")
@@ -77,7 +77,7 @@ class Lease:
         self._stop.set()
         if self._heart.is_alive():  # A last beat would bring the marker back.
             self._heart.join()
-        if not keep and (not self._guest or self._guest.is_abandoned()):
+        if not keep and (not self._shared_run or self._shared_run.is_abandoned()):
             remove_run(self._admin, self.root, self._claims)
 
     def _write_marker(self) -> None:

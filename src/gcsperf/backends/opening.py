@@ -6,7 +6,7 @@ from gcsperf.backends import Backend
 from gcsperf.backends.embedded import Embedded
 from gcsperf.backends.fake_gcs import FakeGcs
 from gcsperf.backends.gcs import Gcs
-from gcsperf.backends.lease import Guest
+from gcsperf.backends.lease import SharedRun
 from gcsperf.declarations.client import Client
 from gcsperf.options import Options
 
@@ -15,10 +15,10 @@ def open_backend(
     options: Options,
     clients: Iterable[Client],
     other_buckets: Iterable[str] = (),
-    guest: Guest | None = None,
+    shared_run: SharedRun | None = None,
 ) -> Backend:
     """`other_buckets` are those that settings name, which a store that we start must have."""
     if options.backend == "gcs":
-        return Gcs(options, clients, guest)
+        return Gcs(options, clients, shared_run)
     kind = FakeGcs if options.backend == "fake-gcs" else Embedded
-    return kind(options, clients, other_buckets, guest)
+    return kind(options, clients, other_buckets, shared_run)

@@ -32,7 +32,7 @@ def main(arguments: argparse.Namespace) -> int:
     rows = tuple(row for row in run.rows if not arguments.k or matches(arguments.k, row.name))
     if not rows:
         raise UsageError(f"{run.path} has no row that matches -k {arguments.k!r}")
-    run = replace(run, rows=rows)
+    run = replace(run, rows=rows, broken=(), is_cut_short=False)
     judgements = conclude(run, Baselines(storage.load(), run).references(rows)).judgements
     changes = tuple(line for judgement in judgements for line in _change(judgement, run))
     accepted = replace(run, kind="baseline", red=False, reason=reason, changes=changes, retired=())

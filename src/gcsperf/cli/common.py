@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gcsperf.errors import UsageError
 from gcsperf.gate.conclusion import Conclusion
-from gcsperf.report import markdown, table, terminal
+from gcsperf.report.ending import Ending
 from gcsperf.results.record import Run
 from gcsperf.results.storage import DEFAULT_FOLDER, Storage
 
@@ -41,7 +41,6 @@ def one_run(storage: Storage, wanted: str) -> Run:
 
 
 def show(conclusion: Conclusion, summary: Path | None, changes: Sequence[str] | None = None) -> int:
-    lines = terminal.evidence(conclusion, changes) + terminal.doubts(conclusion)
-    print(*table.lines(conclusion), "", *lines, sep="\n")
-    markdown.publish(markdown.summary(conclusion, lines), summary)
-    return conclusion.exit_code
+    ending = Ending.of(conclusion, changes).published(summary)
+    print(*ending.lines, sep="\n")
+    return ending.exit_code

@@ -37,5 +37,9 @@ def main(arguments: argparse.Namespace) -> int:
     rows = tuple(map(with_threshold, new.rows))
     new = replace(new, rows=rows, timings=options.wants_timings)
     references = Baselines([old], new, picked=True).references(rows)
-    events = Events(gone=[row for row in old.rows if row.name not in references])
+    gone = [row for row in old.rows if row.name not in references and row.test not in new.broken]
+    # Formats 1 and 2 did not say which tests broke, only that the run was red.
+    is_unexplained = new.format < 3 and new.red and gone
+    doubt = f"{arguments.new} went red and lacks rows, so a test may have broken; run it again"
+    events = Events(gone=gone, refusals=[doubt] if is_unexplained else [])
     return show(conclude(new, references, events, options.gate == "strict"), options.summary)

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     # Here, so that the offline commands do not wait for an HTTP library to load.
-    from gcsperf.backends import gcs, lease, sounding
+    from gcsperf.backends import gcs, lease, network_speed
 
     large = parsing.parse_value(parsing.count, arguments.mib, "--mib") * 2**20
     options = load_options(vars(arguments) | {"backend": "gcs"}, os.environ, project_root())
@@ -26,7 +26,7 @@ def main(arguments: argparse.Namespace) -> int:
     assert options.bucket is not None
     held = lease.Lease(admin, options.bucket)
     try:
-        network = sounding.measure(admin, held.root, large)
+        network = network_speed.measure(admin, held.root, large)
     finally:
         held.release()
     print("Measured on one stream, so with no cap on the host's bandwidth:", file=sys.stderr)

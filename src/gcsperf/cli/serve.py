@@ -1,12 +1,15 @@
 """Run the embedded store for --perf-endpoint until interrupted, then sum up its requests."""
 
 import argparse
+import asyncio
+import signal
 import socket
 import sys
 
 from gcsperf import parsing
+from gcsperf.costs import CostModel
 from gcsperf.errors import UsageError
-from gcsperf.network import Network, parse_network
+from gcsperf.network import network_name
 from gcsperf.parsing import parse_value
 from gcsperf.report import traces
 from gcsperf.store import faults
@@ -25,46 +28,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     # Here, so that the offline commands do not wait for a web server to load.
-    from aiohttp import web
-
-    from gcsperf.store.loop import Loop
-    from gcsperf.store.objects import Buckets
+    from gcsperf.store.buckets import Buckets
+    from gcsperf.store.clocks.loop import Loop
     from gcsperf.store.recorder import Recorder
-    from gcsperf.store.server import make_app
+    from gcsperf.store.server import Server
 
+    buckets = Buckets()
+    for text in dict.fromkeys(arguments.bucket):
+        buckets.create(parse_value(parsing.location, text, "--bucket").bucket)
+    network = parse_value(network_name, arguments.network, "--network")
+    server = Server(buckets, None, CostModel.shaped(network), _faults(arguments), Recorder())
+    try:
+        listener = socket.create_server((arguments.host, arguments.port))
+    except (OSError, OverflowError) as error:
+        raise UsageError(f"cannot listen there ({error}); choose another --port") from None
+
+    async def serve_until_interrupted() -> None:
+        is_interrupted = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, is_interrupted.set)
+        async with server.listening(listener):
+            print(f"http://{arguments.host}:{listener.getsockname()[1]}", flush=True)
+            await is_interrupted.wait()
+
+    with asyncio.Runner(loop_factory=Loop) as runner:
+        runner.run(serve_until_interrupted())
+    trace = server.service.between_blocks.trace()
+    if network == "none":
+        trace = order.as_modelled(trace, "gcs", "`gcsperf trace` is exact")
+    else:
+        trace = order.as_measured(trace)
+    print(*traces.summary(trace, shape.whole(trace)), sep="\n", file=sys.stderr)
+    return 0
+
+
+def _faults(arguments: argparse.Namespace) -> faults.RandomFaults:
     rate = 0.0
     if arguments.faults != "0":
         rate = parse_value(parsing.threshold, arguments.faults, "--faults")
     valid = parsing.choice(*faults.KINDS, "401", "403", "408", "500", "502", "504")
     kinds = [parse_value(valid, kind, "--fault-kinds") for kind in arguments.fault_kinds.split(",")]
-    names = (parse_value(parsing.location, text, "--bucket").bucket for text in arguments.bucket)
-    buckets = Buckets()
-    for name in names:
-        buckets.create(name)
-    network, recorder = parse_value(parse_network, arguments.network, "--network"), Recorder()
-    app = make_app(
-        buckets=buckets,
-        network=network,
-        recorder=recorder,
-        faults=faults.Faults(rate, arguments.seed, tuple(kinds)),
-    )
-    try:
-        listener = socket.create_server((arguments.host, arguments.port))
-    except (OSError, OverflowError) as error:
-        raise UsageError(f"cannot listen there ({error}); choose another --port") from None
-    print(f"http://{arguments.host}:{listener.getsockname()[1]}", flush=True)
-    web.run_app(
-        app,
-        sock=listener,
-        backlog=1024,
-        print=None,
-        access_log=None,
-        shutdown_timeout=1,
-        loop=Loop(),
-    )
-    if network == Network():
-        trace = order.as_modelled(recorder.trace(), "gcs", "`gcsperf trace` is exact")
-    else:
-        trace = order.as_measured(recorder.trace())
-    print(*traces.summary(trace, shape.whole(trace)), sep="\n", file=sys.stderr)
-    return 0
+    return faults.RandomFaults(rate, arguments.seed, tuple(kinds))

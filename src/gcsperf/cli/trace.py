@@ -10,11 +10,10 @@ from pathlib import Path
 from gcsperf import parsing
 from gcsperf.cli.common import project_root
 from gcsperf.declarations import catalog
-from gcsperf.errors import UsageError
+from gcsperf.errors import FAILED, UsageError
 from gcsperf.network import network_name
 from gcsperf.options import load_options
 from gcsperf.parsing import Location, parse_value
-from gcsperf.ranks import startup
 from gcsperf.report import traces
 from gcsperf.tracing import chrome, shape
 
@@ -55,27 +54,32 @@ def main(arguments: argparse.Namespace) -> int:
         folder.mkdir(parents=True, exist_ok=True)  # Found now, not after the run.
     if arguments.output and arguments.output.is_dir():
         raise UsageError(f"{arguments.output} is a folder; name a file for the page")
-    program = traced.Program(command, startup.environment())
-    clients, others = catalog.load().clients.values(), []
+    program = traced.Program(command)
+    clients = catalog.load().clients.values()
+    others = []
     if options.backend == "gcs":
         if sources or arguments.networks:
             raise UsageError("a real bucket is only watched; drop --from and --perf-network")
-        code, trace = traced.watched(program, clients, options.endpoint)
+        first = traced.watched(program, clients, options.endpoint)
     elif arguments.endpoint or arguments.backend not in (None, "embedded"):
         raise UsageError("trace starts its own store; to watch another, add --perf-backend=gcs")
     else:
         objects = [(to, filling.files_under(path)) for path, to in sources]
-        patience = options.deadline / 10
-        code, trace = traced.on_the_store(program, clients, objects, networks[0], patience)
-        for network in networks[1:] if code == 0 else ():
-            print(f"gcsperf: running it again, on {network}", file=sys.stderr)
+        variants = [dataclasses.replace(options, network=network) for network in networks]
+        first = traced.on_the_store(program, clients, objects, variants[0])
+        for variant in variants[1:] if first.exit_code == 0 else ():
+            print(f"gcsperf: running it again, on {variant.network}", file=sys.stderr)
             again = dataclasses.replace(program, is_quiet=True)
-            others.append(traced.on_the_store(again, clients, objects, network, patience))
+            others.append(traced.on_the_store(again, clients, objects, variant))
+    code, trace = first.exit_code, first.trace
     whole = shape.whole(trace)
-    lines = [*_ending(code), *traces.summary(trace, whole)]
+    lines = [first.failure] if first.failure else _ending(code)
+    lines += traces.summary(trace, whole)
     if options.backend != "gcs" and trace.counts.get("upload"):
         lines.append("what it wrote went to the embedded store, and is gone")
-    lines += traces.what_if([(code, trace), *others]) if others else []
+    lines += (
+        traces.what_if([(run.exit_code, run.trace) for run in (first, *others)]) if others else []
+    )
     if arguments.output:
         arguments.output.write_text(page.render_trace(trace, whole, lines), "utf-8", "replace")
         lines.append(f"wrote {arguments.output}")
@@ -83,6 +87,8 @@ def main(arguments: argparse.Namespace) -> int:
         chrome.write(trace, options.trace / "trace.json")
         lines.append(f"wrote {options.trace / 'trace.json'}")
     print("", *lines, sep="\n", file=sys.stderr)
+    if first.failure:
+        return FAILED
     return code if code >= 0 else 128 - code  # As a shell has it.
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import psutil
 
+from gcsperf import model as models
 from gcsperf.backends import Backend
 from gcsperf.backends.lease import MARKER
 from gcsperf.declarations.client import Client
@@ -76,7 +77,7 @@ def _mount(backend: Backend, bucket: str, root: Path) -> Iterator[None]:
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         process = subprocess.Popen(
             ["gcsfuse", *options, bucket, root / bucket],
-            env=os.environ | backend.environment,
+            env=os.environ | backend.environment(models.NEWEST),
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

@@ -7,10 +7,10 @@ from pathlib import Path
 import psutil
 from packaging.specifiers import SpecifierSet
 
+from gcsperf.costs import CostModel
 from gcsperf.declarations.client import Client, installed
 from gcsperf.declarations.workload import Case, Workload
 from gcsperf.errors import UsageError
-from gcsperf.network import modelled
 
 GIB = 2**30
 SLOW_DAY = 3
@@ -50,8 +50,8 @@ def extra_time(workload: Workload, case: Case, rounds: int) -> float:
     """The seconds to add to a trial's default deadline, on a slow day of the real service."""
     if case.options.timeout or not workload.traffic:
         return 0
-    networks = (modelled("gcs"), case.options.shaped_network)
-    return SLOW_DAY * (rounds + 1) * max(map(workload.traffic(case).seconds, networks))
+    networks = (CostModel.modelled("gcs"), CostModel(case.options.shaped_network))
+    return SLOW_DAY * (rounds + 1) * max(map(workload.traffic(case).in_series, networks))
 
 
 def available_memory() -> int:

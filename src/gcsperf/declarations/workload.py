@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import astuple, dataclass, field
 from typing import Any, TypeVar
 
-from gcsperf.network import Network
+from gcsperf.costs import CostModel
 from gcsperf.options import Options
 
 T = TypeVar("T")
@@ -69,12 +69,12 @@ class Traffic:
     def __mul__(self, times: float) -> "Traffic":
         return Traffic(*(value * times for value in astuple(self)))
 
-    def seconds(self, network: Network) -> float:
-        """With nothing in parallel."""
-        waiting = self.reads * network.delay("download", False)
-        waiting += self.writes * network.delay("upload", False)
-        moving = ((self.bytes_down, network.read_rate), (self.bytes_up, network.write_rate))
-        return self.compute + waiting + sum(size / rate for size, rate in moving if rate)
+    def in_series(self, costs: CostModel) -> float:
+        """Its seconds with nothing in parallel."""
+        reading = costs.seconds_in_series("download", self.reads, self.bytes_down)
+        return (
+            self.compute + reading + costs.seconds_in_series("upload", self.writes, self.bytes_up)
+        )
 
 
 @dataclass(frozen=True)

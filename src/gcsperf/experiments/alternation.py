@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from gcsperf.errors import UsageError
 from gcsperf.experiments import provenance, trees
-from gcsperf.experiments.messages import Planned, TestEnded, Waiting
+from gcsperf.experiments.messages import Message, Planned, TestEnded, Waiting
 from gcsperf.experiments.process import SideProcess, running
 from gcsperf.experiments.sides import Side
 from gcsperf.gate import constants, effort
@@ -19,13 +19,13 @@ from gcsperf.gate.conclusion import Conclusion, Events, conclude
 from gcsperf.gate.references import Reference, Stored
 from gcsperf.results import work
 from gcsperf.results.record import Row
-from gcsperf.runner.measured import Pass
+from gcsperf.runner import Pass
 
 Pair = tuple[Row, Row]
 
 
 @dataclass(frozen=True)
-class Comparison:
+class SideBySide:
     """B, judged against A."""
 
     conclusion: Conclusion
@@ -41,7 +41,7 @@ def compare(
     arguments: Sequence[str],
     only: Collection[str] | None = None,
     fewest: int = constants.CONFIRMING,
-) -> Comparison:
+) -> SideBySide:
     """`only` names the tests to run, of those that `arguments` select."""
     with contextlib.ExitStack() as stack:
         if a.commit or b.commit:
@@ -55,42 +55,59 @@ def compare(
 
 class _Alternation:
     def __init__(self, processes: Sequence[SideProcess], fewest: int) -> None:
-        self._processes, self._sides = processes, [process.side for process in processes]
+        self._processes = processes
+        self._sides = [process.side for process in processes]
         self._plans = [plan for each in processes if isinstance(plan := each.listen(), Planned)]
         is_timing = all(plan.run.timings for plan in self._plans)
-        self._aim = effort.Aim(fewest if is_timing else 0, most=self._plans[1].most_trials)
+        most = self._plans[1].most_trials
+        self._budget = effort.TrialBudget(fewest if is_timing else 0, most=most)
         a, b = self._sides
         # Two commits may have other benchmarks. Otherwise a setting may be part of a name.
         self._is_by_name = bool(a.tree) and a.options == b.options
         self._imported: list[dict[str, str]] = [{}, {}]
         self._one_sided: list[dict[str, None]] = [{}, {}]
+        """For each side, the tests and rows that the other lacks."""
         self._failures: dict[str, str] = {}
+        self._unmeasured: list[str] = []
+        """The tests that A measures, and that B has without measuring."""
+        self._measured_by_neither: list[str] = []
 
-    def run(self, only: Collection[str] | None) -> Comparison:
-        old, new = (plan.tests for plan in self._plans)
-        if only is not None and self._is_by_name:
-            old, new = ([test for test in tests if test in only] for tests in (old, new))
-        if not (old or new):
-            raise UsageError(
-                "no test that uses `measure` is selected, so nothing could be compared"
-            )
-        if not (tests := self._match(old, new, "tests")):
-            raise UsageError(
-                f"the sides have no benchmark in common ({'; '.join(self._notes())}); "
-                "compare with a commit that has it"
-            )
-        tests = [pair for pair in tests if only is None or pair[1] in only]
+    def run(self, only: Collection[str] | None) -> SideBySide:
+        tests = self._tests_in_common(only)
         for index, process in enumerate(self._processes):
             process.send([pair[index] for pair in tests])
         pairs = [pair for _, test in tests for pair in self._measure(test)]
         for process in self._processes:
             process.finish()
-        errors = list(self._failures.values())
-        events = Events(errors=errors, refusals=self._renames(), notes=self._notes())
+        events = Events(
+            unmeasured=[Row(test, test, {}) for test in self._unmeasured],
+            errors=list(self._failures.values()),
+            refusals=self._renames(),
+            notes=self._notes(),
+        )
         proofs = provenance.prove(self._sides, self._imported) if pairs else []
-        under_test = ({**p.run.versions, **p.run.variables, **p.run.profile} for p in self._plans)
-        changed = work.differences(*under_test)
-        return Comparison(self._conclude(pairs, events), self._failures, proofs, changed)
+        runs = (plan.run for plan in self._plans)
+        changed = work.differences(*(run.versions | run.variables | run.profile for run in runs))
+        return SideBySide(self._conclude(pairs, events), self._failures, proofs, changed)
+
+    def _tests_in_common(self, only: Collection[str] | None) -> list[tuple[str, str]]:
+        """Each by its name on A and on B."""
+        old, new = (plan.tests for plan in self._plans)
+        if only is not None and self._is_by_name:
+            old = [test for test in old if test in only]
+            new = [test for test in new if test in only]
+        if not (old or new):
+            raise UsageError(
+                "no test that uses `measure` is selected, so nothing could be compared"
+            )
+        self._unmeasured = [test for test in old if test in self._plans[1].other_tests]
+        tests = self._match([test for test in old if test not in self._unmeasured], new, "tests")
+        if not (tests or self._unmeasured):
+            raise UsageError(
+                f"the sides have no benchmark in common ({'; '.join(self._notes())}); "
+                "compare with a commit that has it"
+            )
+        return [pair for pair in tests if only is None or pair[1] in only]
 
     def _match(self, old: Sequence[str], new: Sequence[str], what: str) -> list[tuple[str, str]]:
         if not self._is_by_name:
@@ -102,11 +119,12 @@ class _Alternation:
         return [(name, name) for name in new if name in old]
 
     def _notes(self) -> list[str]:
-        return [
+        notes = [
             f"only {side.source} has {name}, so it was not compared"
             for side, names in zip(self._sides, self._one_sided, strict=True)
             for name in names
         ]
+        return notes + [f"neither side measures {test}" for test in self._measured_by_neither]
 
     def _renames(self) -> list[str]:
         for old in self._one_sided[0]:
@@ -119,24 +137,16 @@ class _Alternation:
         return []
 
     def _measure(self, test: str) -> list[Pair]:
-        states, pairs = [process.listen() for process in self._processes], []
-        taken: Counter[Pass] = Counter()
-        _show(f"  {test.rpartition('::')[2]},")
-        try:
-            while isinstance(states[0], Waiting) and isinstance(states[1], Waiting):
-                old, new = ({row.name: row for row in s.rows} for s in (states[0], states[1]))
-                names = self._match(list(old), list(new), f"rows in {test}")
-                pairs = [(old[before], new[after]) for before, after in names]
-                kind = effort.next_trial(self._conclude(pairs).judgements, self._aim)
-                if not kind or (new and not pairs):
-                    break
-                taken[kind] += 1
-                _show(f" {taken[kind]}" if taken[kind] > 1 else f" {kind} trial 1")
-                for index in (0, 1) if taken[kind] % 2 else (1, 0):
-                    if all(isinstance(state, Waiting) for state in states):
-                        states[index] = self._processes[index].tell(kind)
-        finally:
-            _show("\n")
+        states = [process.listen() for process in self._processes]
+        pairs = []
+        if all(isinstance(state, Waiting) for state in states):
+            _show(f"  {test.rpartition('::')[2]},")
+            try:
+                pairs = self._take_turns(test, states)
+            finally:
+                _show("\n")
+        else:
+            self._note_that_a_side_does_not_measure(test, *states)
         for process, state, files in zip(self._processes, states, self._imported, strict=True):
             if isinstance(state, Waiting):
                 files |= state.imported
@@ -144,6 +154,38 @@ class _Alternation:
             if isinstance(state, TestEnded) and state.failure:
                 self._failures.setdefault(test, f"{process.side.title}: {test}: {state.failure}")
         return [] if test in self._failures else pairs
+
+    def _take_turns(self, test: str, states: list[Message]) -> list[Pair]:
+        """Until the test has had enough trials. `states` has the last message of each side."""
+        taken: Counter[Pass] = Counter()
+        while isinstance(states[0], Waiting) and isinstance(states[1], Waiting):
+            old = {row.name: row for row in states[0].rows}
+            new = {row.name: row for row in states[1].rows}
+            names = self._match(list(old), list(new), f"rows in {test}")
+            pairs = [(old[before], new[after]) for before, after in names]
+            kind = effort.next_trial(self._conclude(pairs).judgements, self._budget)
+            if not kind or (new and not pairs):
+                return pairs
+            taken[kind] += 1
+            _show(f" {taken[kind]}" if taken[kind] > 1 else f" {kind} trial 1")
+            for index in (0, 1) if taken[kind] % 2 else (1, 0):
+                if all(isinstance(state, Waiting) for state in states):
+                    states[index] = self._processes[index].tell(kind)
+        self._note_that_a_side_does_not_measure(test, *states)
+        return []
+
+    def _note_that_a_side_does_not_measure(self, test: str, a: Message, b: Message) -> None:
+        if any(isinstance(state, TestEnded) and state.failure for state in (a, b)):
+            return
+        if isinstance(b, Waiting):
+            self._one_sided[1][test] = None
+        elif not isinstance(a, Waiting):
+            self._measured_by_neither.append(test)
+        elif isinstance(b, TestEnded) and b.was_skipped:
+            title = self._sides[1].title
+            self._failures[test] = f"{title}: {test}: it was skipped; leave it out with -k"
+        else:
+            self._unmeasured.append(test)
 
     def _conclude(self, pairs: Sequence[Pair], events: Events = Events()) -> Conclusion:
         old, new = (plan.run for plan in self._plans)

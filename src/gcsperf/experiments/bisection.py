@@ -10,7 +10,7 @@ from packaging.version import InvalidVersion, Version
 
 from gcsperf.errors import UsageError, WorkloadError
 from gcsperf.experiments import alternation, overlays
-from gcsperf.experiments.alternation import Comparison
+from gcsperf.experiments.alternation import SideBySide
 from gcsperf.experiments.sides import Side
 from gcsperf.gate.outcomes import Verdict
 
@@ -33,7 +33,7 @@ class Found:
     first_bad: str
     skipped: list[str]
     """Between those two, so any of them may be the first."""
-    evidence: Comparison
+    evidence: SideBySide
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ class Bisection:
         self._save()
         _say(f"{step}: {'bad' if Verdict.REGRESSED in found else 'good'}")
 
-    def _compare(self, good: str, bad: str, is_portable: bool) -> Comparison:
+    def _compare(self, good: str, bad: str, is_portable: bool) -> SideBySide:
         a, b = self._range.side(good, "A"), self._range.side(bad, "B")
         arguments = [*self._arguments, PORTABLE] if is_portable else self._arguments
         only = set(self._progress.rows.values()) or self._tests or None
@@ -150,7 +150,7 @@ class Bisection:
             raise WorkloadError(result.conclusion.errors[-1])
         return result
 
-    def _verdicts(self, result: Comparison) -> set[Verdict]:
+    def _verdicts(self, result: SideBySide) -> set[Verdict]:
         judgements = result.conclusion.judgements
         return {j.verdict for j in judgements if j.row.name in self._progress.rows}
 

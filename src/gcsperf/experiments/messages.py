@@ -11,6 +11,8 @@ from gcsperf.results.record import Row, Run
 class Planned(Struct, frozen=True):
     run: Run
     tests: list[str]
+    other_tests: list[str]
+    """Those that do not use `measure`."""
     most_trials: int | None
 
 
@@ -20,7 +22,8 @@ class Waiting(Struct, frozen=True):
 
 
 class TestEnded(Struct, frozen=True):
-    failure: str
+    failure: str = ""
+    was_skipped: bool = False
 
 
 class Refused(Struct, frozen=True):

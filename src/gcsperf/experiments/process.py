@@ -14,8 +14,7 @@ from pathlib import Path
 from gcsperf.errors import COULD_NOT_JUDGE, PASSED, UsageError, WorkloadError, redact
 from gcsperf.experiments import TURNS, git, messages
 from gcsperf.experiments.sides import Side
-from gcsperf.runner import WATCHED
-from gcsperf.runner.measured import Pass
+from gcsperf.runner import WATCHED, Pass
 from gcsperf.store import OWN_ENVIRONMENT
 
 CLEAN_UP_DEADLINE = 120

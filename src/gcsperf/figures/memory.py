@@ -2,11 +2,14 @@
 
 import ctypes
 import gc
+import sys
 from pathlib import Path
 from typing import Any
 
 from gcsperf import processes
-from gcsperf.declarations.figure import Figure, Noisy
+from gcsperf.declarations.figure import Figure, Noisy, Steady
+
+PR_SET_THP_DISABLE = 41
 
 
 class PeakMemory:
@@ -33,21 +36,52 @@ class PeakMemory:
         return processes.memory("self").get("VmHWM", 0)
 
 
+class PortableMemory(PeakMemory):
+    """Without the pages of libraries, which differ with the build and the CPU."""
+
+    def __init__(self, rank: object) -> None:
+        super().__init__(rank)
+        if sys.platform == "linux":  # Where huge pages are the default, they round each peak up.
+            ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
+
+    def _peak(self) -> int:
+        status = processes.memory("self")
+        return status.get("VmHWM", 0) - status.get("RssFile", 0)
+
+
 class PeakDeviceMemory:
     def __init__(self, rank: Any) -> None:
-        self.start, self.read = rank._device.reset_peak, rank._device.peak
+        self.start = rank._device.reset_peak
+        self.read = rank._device.peak
 
 
-_RULE = Noisy(0.1, 20e6)
-
-FIGURES = (
-    Figure("memory", "B", portable=False, rule=_RULE, label="peak memory", gauge=PeakMemory),
-    Figure(
-        "device_memory",
-        "B",
-        portable=False,
-        rule=_RULE,
-        label="peak device memory",
-        gauge=PeakDeviceMemory,
-    ),
+PORTABLE = Figure(
+    "portable_memory",
+    "B",
+    rule=Steady(0.1, 20e6, is_peak=True),
+    label="portable memory",
+    gauge=PortableMemory,
+    depends_on="python",
+    group="resources",
 )
+PEAK = Figure(
+    "memory",
+    "B",
+    portable=False,
+    rule=Noisy(0.1, 20e6),
+    label="peak memory",
+    gauge=PeakMemory,
+    depends_on="python",
+    group="time",
+)
+DEVICE_PEAK = Figure(
+    "device_memory",
+    "B",
+    portable=False,
+    rule=Noisy(0.1, 20e6),
+    label="peak device memory",
+    gauge=PeakDeviceMemory,
+    group="time",
+)
+
+FIGURES = (PORTABLE, PEAK, DEVICE_PEAK)

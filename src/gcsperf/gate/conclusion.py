@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from gcsperf.errors import COULD_NOT_JUDGE, FAILED, PASSED
-from gcsperf.gate import trades, verdicts, warnings
+from gcsperf.gate import invariant, trades, verdicts, warnings
+from gcsperf.gate.excuses import SAVE, Excuse
 from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.references import Reference
 from gcsperf.gate.verdicts import Judgement
-from gcsperf.gate.warnings import SAVE
 from gcsperf.results.record import Row, Run
 
 
@@ -25,8 +25,8 @@ class Events:
     """Baseline rows that the code no longer yields."""
     skipped: Sequence[Row] = ()
     """Baseline rows whose test is there, and did not run."""
-    broken: Sequence[str] = ()
-    """Tests that failed for another reason than their verdict."""
+    unmeasured: Sequence[Row] = ()
+    """Baseline rows whose test is there, and has stopped measuring."""
     errors: Sequence[str] = ()
     refusals: Sequence[str] = ()
     notes: Sequence[str] = ()
@@ -62,53 +62,85 @@ def conclude(
 ) -> Conclusion:
     """With no `references`, nothing was to be compared."""
     judgements = [Judgement(row, Reference()) for row in run.rows]
-    problems, warned = [], []
+    problems = []
+    warned = []
     if references is not None:
-        judgements = [verdicts.judge(row, run, references[row.name], checks) for row in run.rows]
-        judgements = trades.allow(judgements)
-        absent = (*events.gone, *events.skipped)
-        judgements += [Judgement(row, Reference(), is_missing=True) for row in absent]
+        judgements = _judge_all(run, references, events, checks)
         # A broken test explains itself, and better than "nothing was compared" would.
-        if run.rows or not (events.broken or events.errors or events.refusals or events.status):
-            problems = list(_problems(judgements, events.gone, strict))
+        if run.rows or not (run.broken or events.errors or events.refusals or events.status):
+            problems = list(_problems(run, judgements, events.gone))
+            problems += _strict_problems(judgements) if strict else ()
         warned = list(warnings.of_comparison(run, judgements))
-    warned += [*events.notes, *warnings.of_run(run, events.broken)]
+    warned += [*events.notes, *warnings.of_run(run)]
     is_regressed = any(judgement.verdict is Verdict.REGRESSED for judgement in judgements)
     if events.status:
         code = events.status
-    elif is_regressed or events.broken or events.errors:
+    elif is_regressed or run.broken or events.errors:
         code = FAILED
+    elif problems or events.refusals:
+        code = COULD_NOT_JUDGE
     else:
-        code = COULD_NOT_JUDGE if problems or events.refusals else PASSED
+        code = PASSED
     errors = [*events.refusals, *events.errors]
     return Conclusion(run, references is not None, judgements, warned, problems, errors, code)
 
 
-def _problems(judgements: Sequence[Judgement], gone: Sequence[Row], strict: bool) -> Iterator[str]:
-    tally = Counter(judgement.verdict for judgement in judgements)
-    compared = [judgement for judgement in judgements if judgement.outcomes]
-    new = [judgement.row for judgement in judgements if judgement.verdict is Verdict.NEW]
-    if obstacles := [judgement for judgement in judgements if judgement.obstacle]:
-        others = f" (and {len(obstacles) - 1} more)" if obstacles[1:] else ""
-        fix = f"accept it by running with {SAVE} in place of --benchmark-compare"
-        if obstacles[0].reference.took_turns:
-            fix = "change the benchmark in a commit of its own, and leave it out with -k there"
-        yield f"{obstacles[0].row.name}{others}: {obstacles[0].obstacle}; if that is meant, {fix}"
-    elif not compared:
+def _judge_all(
+    run: Run, references: Mapping[str, Reference], events: Events, checks: Sequence[verdicts.Check]
+) -> list[Judgement]:
+    judged = (verdicts.judge(row, run, references[row.name], checks) for row in run.rows)
+    judgements = trades.allow([invariant.enforce(judgement, run) for judgement in judged])
+    for row in (*events.gone, *events.skipped):
+        judgements.append(Judgement(row, Reference(), is_missing=True))
+    for row in events.unmeasured:
+        obstacle = "its test is there, and has stopped calling `measure`"
+        judgements.append(Judgement(row, Reference(), obstacle=obstacle, is_missing=True))
+    return judgements
+
+
+def _problems(run: Run, judgements: Sequence[Judgement], gone: Sequence[Row]) -> Iterator[str]:
+    is_any_compared = any(judgement.outcomes for judgement in judgements)
+    if unjudged := [judgement for judgement in judgements if judgement.obstacle]:
+        first = unjudged[0]
+        others = f" (and {len(unjudged) - 1} more)" if unjudged[1:] else ""
+        yield f"{first.row.name}{others}: {first.obstacle}{_way_to_accept(first, judgements)}"
+    elif not is_any_compared:
         yield f"nothing was compared; save a baseline with {SAVE}"
-    for old in gone if compared else ():
+    if run.is_cut_short:
+        yield "the run was cut short, so it lacks rows; run it again"
+    new = [judgement.row for judgement in judgements if judgement.verdict is Verdict.NEW]
+    for old in gone if is_any_compared else ():
         if any(row.file == old.file or row.short_name == old.short_name for row in new):
             yield (
                 f"{old.name} is gone and a new test has no baseline, as after a rename; "
                 f"compare before renaming, then save with {SAVE}"
             )
             break
-    if strict:
-        faults = {
-            "are new": tally[Verdict.NEW],
-            "are missing": tally[Verdict.MISSING],
-            "have no timing baseline for this machine": len([j for j in compared if not j.time]),
-        }
-        if tally[Verdict.INCONCLUSIVE] > len(compared) / 4:
-            faults["are inconclusive, over a quarter"] = tally[Verdict.INCONCLUSIVE]
-        yield from (f"strict: {rows} row(s) {fault}" for fault, rows in faults.items() if rows)
+
+
+def _way_to_accept(unjudged: Judgement, judgements: Sequence[Judgement]) -> str:
+    if any(outcome.verdict is Verdict.UNJUDGED for outcome in unjudged.outcomes):
+        return ""  # Its rule has said what to do.
+    if any(judgement.reference.took_turns for judgement in judgements):
+        way = "change the benchmark in a commit of its own, and leave it out with -k there"
+    else:
+        way = f"accept it by running with {SAVE} in place of --benchmark-compare"
+    return f"; if that is meant, {way}"
+
+
+def _strict_problems(judgements: Sequence[Judgement]) -> Iterator[str]:
+    tally = Counter(judgement.verdict for judgement in judgements)
+    compared = [judgement for judgement in judgements if judgement.outcomes]
+    untimed = [judgement for judgement in compared if not judgement.time]
+    faults = {
+        "are new": tally[Verdict.NEW],
+        "are missing": tally[Verdict.MISSING],
+        "have no timing baseline for this machine": len(untimed),
+    }
+    if tally[Verdict.INCONCLUSIVE] > len(compared) / 4:
+        faults["are inconclusive, over a quarter"] = tally[Verdict.INCONCLUSIVE]
+    # Release 1's baselines lack the portable pass, and an upgrade must not turn them red.
+    counted_otherwise = (Excuse.BEFORE_THE_PASS, Excuse.NO_TIMING_BASELINE)
+    for (titles, _), rows in warnings.excuses(compared, but_for=counted_otherwise).items():
+        faults[f"were not compared on {titles}"] = rows
+    yield from (f"strict: {rows} row(s) {fault}" for fault, rows in faults.items() if rows)

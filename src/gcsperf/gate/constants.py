@@ -3,11 +3,15 @@
 `python -m bench.calibrate --ablate` replays the committed recordings without each in turn.
 """
 
+# The smallest slowdown that fails, unless the user sets another.
+DEFAULT_THRESHOLD = 0.1
+
 # The chance that noise alone carries a row over its margin: one red run in 40 for 50 rows.
 RISK = 0.0005
 
-# Two runs differ by more than their trials predict, as each has the machine in one mood. This
-# share of a row's scatter between trials is allowed for that. Sides that take turns need none.
+# Two runs differ by more than their trials predict, since a shared machine's speed changes more
+# slowly than trials follow each other. This share of a row's scatter between trials is allowed for
+# that. Sides that take turns need none.
 DRIFT = 0.5
 
 # A trial is disturbed if other processes took this much more of the cores than in the baseline.

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gcsperf.gate import constants
+from gcsperf.gate.outcomes import Outcome
 from gcsperf.gate.rules import steady, timed
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.results.record import Row
-from gcsperf.runner.measured import Pass
+from gcsperf.runner import Pass
 
 
 @dataclass(frozen=True)
-class Aim:
-    timed_trials: int = 0
-    """The fewest."""
+class TrialBudget:
+    fewest_timed: int = 0
     is_baseline: bool = False
     most: int | None = None
     """--perf-trials."""
@@ -25,29 +25,49 @@ def baseline_trials(row: Row) -> int:
     return max(math.ceil(constants.BASELINE_TRIALS * row.computing), 2)
 
 
-def next_trial(judgements: Sequence[Judgement], aim: Aim) -> Pass | None:
+def next_trial(judgements: Sequence[Judgement], budget: TrialBudget) -> Pass | None:
+    """`judgements` are of the test's rows so far, the whole row first."""
     if not judgements:
         return Pass.PORTABLE
-    row, is_paired = judgements[0].row, judgements[0].reference.took_turns
-    most = aim.most or (constants.MOST_PAIRS if is_paired else constants.MOST_TRIALS)
-    open_outcomes = [
-        f for j in judgements if not j.is_settled_red for f in j.outcomes if f.wants_more
-    ]
+    row = judgements[0].row
+    is_paired = judgements[0].reference.took_turns
+    most = budget.most or (constants.MOST_PAIRS if is_paired else constants.MOST_TRIALS)
+    undecided = _undecided(judgements)
+
     portable = len(row.portable.trials)
-    fewest = steady.BASELINE_TRIALS if aim.is_baseline else 1
-    if not aim.timed_trials and not any(judgement.outcomes for judgement in judgements):
-        fewest = max(fewest, aim.most or 0)
-    if row.trials:  # The portable pass comes first, and is over.
-        fewest = 0
-    if portable < fewest or (0 < portable < most and any(f.figure.portable for f in open_outcomes)):
+    is_portable_open = any(outcome.figure.portable for outcome in undecided)
+    if portable < _fewest_portable(judgements, budget) or (
+        is_portable_open and 0 < portable < most
+    ):
         return Pass.PORTABLE
-    if not aim.timed_trials:
+    if not budget.fewest_timed:
         return None
+
     taken = len(row.trials)
-    if aim.is_baseline:
-        # A disturbed trial is repeated, but a machine that stays busy is not waited for.
-        wanted, calm = max(baseline_trials(row), aim.most or 0), len(timed.undisturbed(row.trials))
-        if calm < wanted and taken < wanted + min(calm, wanted // 2):
-            return Pass.TIMED
-    is_open = any(not outcome.figure.portable for outcome in open_outcomes)
-    return Pass.TIMED if taken < min(aim.timed_trials, most) or (is_open and taken < most) else None
+    is_timed_open = any(not outcome.figure.portable for outcome in undecided)
+    if taken < min(budget.fewest_timed, most) or (is_timed_open and taken < most):
+        return Pass.TIMED
+    return Pass.TIMED if budget.is_baseline and _baseline_needs_more(row, budget) else None
+
+
+def _undecided(judgements: Sequence[Judgement]) -> list[Outcome]:
+    """Those that another trial could change, in rows that are not red whatever they become."""
+    open_rows = (judgement for judgement in judgements if not judgement.is_settled_red)
+    return [outcome for row in open_rows for outcome in row.outcomes if outcome.wants_more]
+
+
+def _fewest_portable(judgements: Sequence[Judgement], budget: TrialBudget) -> int:
+    if judgements[0].row.trials:  # The portable pass comes first, and is over.
+        return 0
+    fewest = steady.BASELINE_TRIALS if budget.is_baseline else 1
+    is_compared = any(judgement.outcomes for judgement in judgements)
+    if budget.fewest_timed or is_compared:
+        return fewest
+    return max(fewest, budget.most or 0)  # Nothing else is measured, so --perf-trials means these.
+
+
+def _baseline_needs_more(row: Row, budget: TrialBudget) -> bool:
+    """A disturbed trial is repeated, but a machine that stays busy is not waited for."""
+    wanted = max(baseline_trials(row), budget.most or 0)
+    calm = len(timed.undisturbed(row.trials))
+    return calm < wanted and len(row.trials) < wanted + min(calm, wanted // 2)

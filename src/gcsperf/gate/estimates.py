@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from msgspec.structs import replace
 
 from gcsperf.gate import constants
 from gcsperf.results.record import Trial
@@ -65,7 +64,8 @@ def unpaired(
         return None
     # A trial's later rounds may be slower or faster than its first, so both get the same ones.
     rounds = min(len(trial.times) for trial in (*old, *new))
-    old, new = ([replace(t, times=t.times[:rounds]) for t in side] for side in (old, new))
+    old = [trial.first_rounds(rounds) for trial in old]
+    new = [trial.first_rounds(rounds) for trial in new]
     slope, doubt = _slope(old, new, computing)
     found = difference(_levels(old, slope), _levels(new, slope), constants.DRIFT)
     if found is None:

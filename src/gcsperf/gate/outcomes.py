@@ -35,6 +35,8 @@ class Outcome:
     """Another trial could change the verdict."""
     is_traded: bool = False
     """It rose, and bought modelled time."""
+    wavering: str = ""
+    """If the baseline's trials differ by more than the tolerance: how, and the real limit."""
 
 
 def worsening(figure: Figure, growth: float) -> float:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from gcsperf.gate import verdicts
+from gcsperf.gate.excuses import SAVE
 from gcsperf.gate.references import Baselines, Stored
-from gcsperf.gate.warnings import SAVE
 from gcsperf.results.record import Run
 from gcsperf.results.work import differences
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from gcsperf import model as models
+from gcsperf.declarations.figure import Figure
 from gcsperf.results import work
 from gcsperf.results.record import Row, Run
 
@@ -34,6 +36,14 @@ class Reference:
     """Baselines have this row's name, and none its work. This is how the nearest differs."""
     took_turns: bool = False
     """It is no baseline, but another side, whose trials are paired with the row's."""
+    same_python: Stored | None = None
+    """For the portable figures that differ by Python version, if `portable` is of another."""
+
+    def baseline_for(self, figure: Figure) -> Stored | None:
+        if not figure.portable:
+            return self.timed
+        is_per_python = figure.depends_on in ("python", "build")
+        return (self.same_python if is_per_python else None) or self.portable
 
 
 def oldest_first(runs: Iterable[Run]) -> list[Run]:
@@ -57,7 +67,9 @@ class Baselines:
     def __init__(self, runs: Sequence[Run], new: Run, picked: bool = False) -> None:
         """Runs that the user `picked` serve whatever their kind."""
         self.runs = oldest_first(run for run in runs if picked or run.is_baseline)
-        self._new, self._picked = new, picked
+        self._new = new
+        self._picked = picked
+        self._position = {id(run): position for position, run in enumerate(self.runs)}
         self._stored: dict[str, list[Stored]] = defaultdict(list)
         self._history: dict[str, list[Stored]] = defaultdict(list)
         for run in self.runs:
@@ -89,22 +101,60 @@ class Baselines:
 
     def reference(self, row: Row) -> Reference:
         named = self._stored.get(row.name, [])
-        same = [stored for stored in named if not _changes(stored, row)]
-        if named and not same:
+        same_work = [stored for stored in named if not _changes(stored, row)]
+        if named and not same_work:
             nearest = min((_changes(stored, row) for stored in named), key=len)
             return Reference(other_work=tuple(nearest))
-        candidates = [stored for stored in named if self._new.timings and stored.has_timings]
-        timed = next((s for s in same if self._new.timings and self.gates_timings(s)), None)
-        why = ""
-        if candidates and not timed:
-            stored = min(candidates, key=lambda stored: len(_changes(stored, row)))
-            changed, what = _changes(stored, row), "did other work"
-            if not changed:
-                changed, what = self.machine_changes(stored.run), "is of another machine"
-            why = f"its timing baseline {what} ({', '.join(changed[:4])})"
-        history = [s.row for s in self._history.get(row.name, []) if not _changes(s, row)]
-        portable = next((s for s in same if not (s.row.is_plain and s.run.plain)), None)
-        return Reference(portable, timed, tuple(history[-HISTORY_KEPT:]), why)
+        portable = _for_portable_figures(same_work, row.portable.network)
+        timed = self._for_timings(same_work)
+        history = [
+            stored.row
+            for stored in self._history.get(row.name, [])
+            if stored.row.model == row.model and not _changes(stored, row)
+        ]
+        return Reference(
+            portable,
+            timed,
+            tuple(history[-HISTORY_KEPT:]),
+            why_untimed="" if timed else self._why_untimed(named, row),
+            same_python=portable and self._of_this_python(same_work, portable.row),
+        )
+
+    def models_for(self, test: Row) -> tuple[int, int]:
+        """The versions of the model that a test's portable pass and its timed trials are to use.
+
+        `test` is a row that has only the test's name, work and network.
+        """
+        same_work = [stored for stored in self.of_tests([test.test]) if not _changes(stored, test)]
+        newest_first = sorted(same_work, key=lambda stored: -self._position[id(stored.run)])
+        portable = _for_portable_figures(newest_first, test.portable.network)
+        timed = self._for_timings(newest_first)
+        return (
+            portable.row.portable.model if portable else models.NEWEST.version,
+            timed.row.model if timed else models.NEWEST.version,
+        )
+
+    def _for_timings(self, candidates: Sequence[Stored]) -> Stored | None:
+        return next(filter(self.gates_timings, candidates), None) if self._new.timings else None
+
+    def _of_this_python(self, candidates: Sequence[Stored], like: Row) -> Stored | None:
+        for stored in candidates:
+            is_alike = (
+                stored.row.portable.trials and stored.row.portable.model == like.portable.model
+            )
+            if is_alike and stored.run.python == self._new.python:
+                return stored
+        return None
+
+    def _why_untimed(self, named: Sequence[Stored], row: Row) -> str:
+        with_timings = [stored for stored in named if stored.has_timings]
+        if not (with_timings and self._new.timings):
+            return ""
+        nearest = min(with_timings, key=lambda stored: len(_changes(stored, row)))
+        if changes := _changes(nearest, row):
+            return f"its timing baseline did other work ({', '.join(changes[:4])})"
+        changes = self.machine_changes(nearest.run)
+        return f"its timing baseline is of another machine ({', '.join(changes[:4])})"
 
     def references(self, rows: Iterable[Row]) -> dict[str, Reference]:
         return {row.name: self.reference(row) for row in rows}
@@ -131,6 +181,13 @@ class Baselines:
                 if is_for(run, row) and not (known and self.gates_timings(known)):
                     rows[row.name] = Stored(row, run)
         return list(rows.values())
+
+
+def _for_portable_figures(newest_first: Sequence[Stored], network: str) -> Stored | None:
+    """One that modelled another network serves only if there is no other."""
+    usable = [stored for stored in newest_first if not (stored.row.is_plain and stored.run.plain)]
+    alike = [stored for stored in usable if stored.row.portable.network in (network, "")]
+    return next(iter((network and alike) or usable), None)
 
 
 def _changes(stored: Stored, row: Row) -> list[str]:

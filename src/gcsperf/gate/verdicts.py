@@ -1,24 +1,33 @@
-"""One row's verdict, and whether its test has had enough trials."""
+"""One row's verdict: each of its figures is compared by its rule, or excused."""
 
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec.structs import replace
-
 from gcsperf import figures
-from gcsperf.declarations.figure import Counted, Figure, Noisy, Steady, Timed
-from gcsperf.figures import modelled
+from gcsperf.declarations import figure as rules
+from gcsperf.declarations.figure import Counted, Figure
+from gcsperf.gate.comparison import Comparison
+from gcsperf.gate.constants import DEFAULT_THRESHOLD
+from gcsperf.gate.excuses import Excuse, excuse_for
 from gcsperf.gate.outcomes import WORST_FIRST, Outcome, Verdict
-from gcsperf.gate.references import Reference, Stored
-from gcsperf.gate.rules import counted, exact, noisy, plain, steady, timed
+from gcsperf.gate.references import Reference
+from gcsperf.gate.rules import counted, exact, noisy, priced, probed, steady, timed
 from gcsperf.results.record import Row, Run
-
-DEFAULT_THRESHOLD = 0.1
 
 Check = Callable[[Mapping[str, Any], Mapping[str, Any]], str | None]
 """One of --benchmark-compare-fail's rules. From new and old statistics, to why it fails."""
+
+_JUDGE_BY_RULE: dict[type, Callable[[Comparison], Outcome]] = {
+    rules.Exact: exact.judge,
+    rules.Tolerance: exact.judge,
+    rules.Noisy: noisy.judge,
+    rules.Timed: timed.judge,
+    rules.Steady: steady.judge,
+    rules.Counted: counted.judge,
+    rules.Priced: priced.judge,
+    rules.Probed: probed.judge,
+}
 
 
 @dataclass(frozen=True)
@@ -26,15 +35,19 @@ class Judgement:
     row: Row
     reference: Reference
     outcomes: tuple[Outcome, ...] = ()
-    lost: tuple[str, ...] = ()
-    """What the baseline has and the row does not."""
+    excused: Mapping[Figure, Excuse] = field(default_factory=dict)
+    obstacle: str = ""
+    """Why the row cannot be judged until a person has accepted the change."""
     failed_checks: tuple[str, ...] = ()
     is_missing: bool = False
+    """The row is its baseline's, since the run has none."""
+    no_trade: str = ""
+    """Why its gain in modelled time does not pay for what rose."""
 
     @property
     def verdict(self) -> Verdict:
         if self.is_missing:
-            return Verdict.MISSING
+            return Verdict.UNJUDGED if self.obstacle else Verdict.MISSING
         found = {outcome.verdict for outcome in self.outcomes}
         if self.failed_checks:
             found.add(Verdict.REGRESSED)
@@ -42,19 +55,8 @@ class Judgement:
             found.add(Verdict.UNJUDGED)
         return next((verdict for verdict in WORST_FIRST if verdict in found), Verdict.NEW)
 
-    @property
-    def obstacle(self) -> str:
-        """Why the row cannot be judged until the change is accepted."""
-        old = "side A" if self.reference.took_turns else "its baseline"
-        if changes := self.reference.other_work:
-            return f"{old} did other work ({', '.join(changes[:4])})"
-        if not self.lost:
-            return ""
-        why = f" ({self.row.portable.unclocked})" if modelled.TIME.title in self.lost else ""
-        return f"{old} has {' and '.join(self.lost)}, and it has none{why}"
-
     def on(self, figure: Figure) -> Outcome | None:
-        return next((found for found in self.outcomes if found.figure is figure), None)
+        return next((found for found in self.outcomes if found.figure.name == figure.name), None)
 
     @property
     def time(self) -> Outcome | None:
@@ -63,14 +65,16 @@ class Judgement:
     @property
     def is_suspect(self) -> bool:
         """Its time is inconclusive, though the whole interval lies above the threshold."""
-        time, limit = self.time, 1 + (self.row.threshold or DEFAULT_THRESHOLD)
+        time = self.time
         if not (time and time.interval and self.verdict is Verdict.INCONCLUSIVE):
             return False
+        limit = 1 + (self.row.threshold or DEFAULT_THRESHOLD)
         return time.verdict is Verdict.INCONCLUSIVE and time.interval[0] > limit
 
     @property
     def is_settled_red(self) -> bool:
-        return any(f.verdict is Verdict.REGRESSED and not f.wants_more for f in self.outcomes)
+        worse = (outcome for outcome in self.outcomes if outcome.verdict is Verdict.REGRESSED)
+        return any(not outcome.wants_more for outcome in worse)
 
 
 def figures_of(*runs: Run) -> list[Figure]:
@@ -79,77 +83,42 @@ def figures_of(*runs: Run) -> list[Figure]:
     return [*figures.BUILT_IN, *others.values()]
 
 
+def figures_at_stake(row: Row, run: Run, reference: Reference) -> list[Figure]:
+    """Those that the row has, or a baseline of it."""
+    baselines = [stored for stored in (reference.portable, reference.timed) if stored]
+    at_stake = []
+    for figure in figures_of(*(stored.run for stored in baselines), run):
+        baseline = reference.baseline_for(figure) or reference.portable
+        if row.has(figure) or (baseline and baseline.row.has(figure)):
+            at_stake.append(figure)
+    return at_stake
+
+
 def judge(row: Row, run: Run, reference: Reference, checks: Sequence[Check] = ()) -> Judgement:
-    outcomes, lost = [], []
-    if not (row.trials or row.is_plain):  # It was not timed, and so has lost no timing.
-        reference = dataclasses.replace(reference, timed=None)
-    old_runs = (stored.run for stored in (reference.portable, reference.timed) if stored)
-    for figure in figures_of(*old_runs, run):
-        stored = reference.portable if figure.portable else reference.timed
-        if not stored or not (figure is figures.TIME or _is_comparable(figure, stored.row, row)):
-            continue
-        if (
-            isinstance(figure.rule, Counted)
-            and _has_requests(stored.row)
-            and not _has_requests(row)
-        ):
-            lost.append("requests")
-        elif figure is not figures.TIME and not row.values(figure):
-            lost.append(_loss(figure, row))
-        else:
-            outcomes.append(_apply(figure, stored, row, run, reference))
-    failed = [check(row.stats, reference.timed.row.stats) for check in checks if reference.timed]
-    return Judgement(
-        row, reference, tuple(outcomes), tuple(dict.fromkeys(lost)), tuple(filter(None, failed))
-    )
+    outcomes = []
+    excused = {}
+    for figure in figures_at_stake(row, run, reference):
+        baseline = reference.baseline_for(figure)
+        if excuse := excuse_for(figure, row, run, reference):
+            excused[figure] = excuse
+        elif baseline and _are_comparable(figure, baseline.row, row):
+            comparison = Comparison(figure, baseline, row, run, reference)
+            outcomes.append(_JUDGE_BY_RULE[type(figure.rule)](comparison))
+    failures = []
+    if reference.timed and (row.trials or row.is_plain):
+        failures = [check(row.stats, reference.timed.row.stats) for check in checks]
+    failed_checks = tuple(filter(None, failures))
+    return Judgement(row, reference, tuple(outcomes), excused, failed_checks=failed_checks)
 
 
-def _is_comparable(figure: Figure, old: Row, new: Row) -> bool:
-    if figure in figures.CLOCKED and new.portable.network != old.portable.network:
-        return False  # Another network was modelled, or this kind of run models none.
-    is_of_the_pass = isinstance(figure.rule, Steady)
-    return bool(old.values(figure)) and not (
-        is_of_the_pass and new.trials and not new.portable.trials
-    )
+def _are_comparable(figure: Figure, old: Row, new: Row) -> bool:
+    if figure.depends_on == "network" and old.portable.network != new.portable.network:
+        return False
+    # A client that makes no request at all has most likely gone to another store.
+    if isinstance(figure.rule, Counted) and has_requests(old) and not has_requests(new):
+        return False
+    return new.has(figure)
 
 
-def _has_requests(row: Row) -> bool:
-    return any(counted.typical(row.counts).values())
-
-
-def _loss(figure: Figure, row: Row) -> str:
-    if figure in figures.CLOCKED and row.portable.unclocked:
-        return modelled.TIME.title
-    return "counts" if isinstance(figure.rule, Counted) else figure.title
-
-
-def _apply(figure: Figure, stored: Stored, row: Row, run: Run, reference: Reference) -> Outcome:
-    old, rule = stored.row, figure.rule
-    # A retry repeats its request and waits by the real clock, so the round shows nothing exactly.
-    is_retried = any(counts.get("retries") for counts in (*old.counts, *row.counts))
-    match rule:
-        case Timed():
-            threshold = row.threshold or DEFAULT_THRESHOLD
-            if not (old.trials and row.trials):
-                return plain.judge(old, row, threshold)
-            if reference.took_turns:
-                return timed.judge_pairs(old, row, threshold)
-            if stored.run.probe != run.probe:  # Its seconds would mean another amount of work.
-                old = replace(old, trials=tuple(replace(t, probes=()) for t in old.trials))
-            return timed.judge(old, row, threshold, reference.history)
-        case Counted():
-            is_clocked = old.portable.is_clocked and row.portable.is_clocked
-            if is_retried or not is_clocked or old.portable.network != row.portable.network:
-                return counted.judge(figure, rule, old, row)
-            return steady.judge(figure, rule if figure.unit == "B" else Steady(), old, row)
-        case Steady():
-            if figure is modelled.TIME and row.portable.threshold:
-                rule = Steady(row.portable.threshold, rule.amount)
-            found = steady.judge(figure, rule, old, row)
-            if is_retried and figure in figures.CLOCKED and found.verdict is not Verdict.UNCHANGED:
-                doubt = "requests were retried"
-                return Outcome(figure, Verdict.INCONCLUSIVE, found.old, found.new, caveat=doubt)
-            return found
-        case Noisy():
-            return noisy.judge(figure, rule, old, row)
-    return exact.judge(figure, old, row)
+def has_requests(row: Row) -> bool:
+    return any(row.typical_counts.values())

@@ -16,20 +16,26 @@ from gcsperf.errors import UsageError
 from gcsperf.experiments import TURNS, messages
 from gcsperf.options import DECLARED, load_options
 from gcsperf.plugin import (
+    benchmark_plugin,
     configuration,
     doctor,
-    hosts,
+    hooks,
     judging,
+    launched,
     measuring,
     planning,
-    stock,
 )
 from gcsperf.plugin.against import Against
 from gcsperf.plugin.closing import Closing
 from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.plugin.resources import RESOURCES, Resources
 from gcsperf.plugin.turns import Turns
-from gcsperf.report import markdown
+from gcsperf.ranks.cluster import Cluster
+from gcsperf.report.ending import Ending
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hooks)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -55,7 +61,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "perf_threshold(value): the slowdown that fails this test")
     config.addinivalue_line("markers", "workload(name): whose settings this test runs with")
     flags = {name: config.getoption(f"perf_{name}") for name in (*DECLARED, "set")}
-    config.add_cleanup((cleanups := contextlib.ExitStack()).close)
+    cleanups = contextlib.ExitStack()
+    config.add_cleanup(cleanups.close)
     if config.get_verbosity() > 0:
         cleanups.enter_context(logs.shown())
     turns = Turns(int(os.environ.pop(TURNS))) if TURNS in os.environ else None
@@ -64,19 +71,21 @@ def pytest_configure(config: pytest.Config) -> None:
         options = load_options(flags, os.environ, config.rootpath)
         if turns or configuration.is_dry(config):
             options = dataclasses.replace(options, against=None)
-        summary, benchmark = options.summary, stock.take_over(config)
-        with (cluster := hosts.join(config, options)).agreeing():
-            known = configuration.load(config, options, benchmark, cluster.place)
-        resources = config.stash[RESOURCES] = Resources(known, cluster)
-        config.stash[CONFIGURATION] = known
+        summary = options.summary
+        benchmark = benchmark_plugin.take_over(config)
+        hosts = launched.join(config, options)
+        with hosts.checking():
+            config.stash[CONFIGURATION] = configuration.load(
+                config, options, benchmark, hosts.place
+            )
+        resources = config.stash[RESOURCES] = Resources(config.stash[CONFIGURATION], hosts)
         if turns:
             turns.begin(config)
         closing = Against(config, options.against) if options.against else Closing(config)
     except UsageError as error:
         if turns:
             turns.send(messages.Refused(str(error)))
-        with contextlib.suppress(OSError):  # Or an earlier run's summary would stand.
-            markdown.publish(markdown.refusal(error), summary)
+        Ending.of_error(error).published(summary)  # Or an earlier run's summary would stand.
         raise pytest.UsageError(str(error)) from None
     # Also on an xdist controller, whose workers clean up when it ends in order.
     cleanups.enter_context(signals.ending_like_ctrl_c())
@@ -85,8 +94,8 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(plugin)
     if config.option.perf_doctor:
         config.pluginmanager.register(doctor)
-    if cluster.place.size > 1:
-        config.pluginmanager.register(hosts.InStep(resources))
+    if isinstance(hosts, Cluster):
+        config.pluginmanager.register(launched.InStep(resources, hosts))
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -100,7 +109,7 @@ def pytest_configure_node(node: Any) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
-    stock.resume(session.config, session.config.stash[CONFIGURATION].benchmark)
+    benchmark_plugin.resume(session.config, session.config.stash[CONFIGURATION].benchmark)
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:

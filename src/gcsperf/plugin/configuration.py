@@ -19,7 +19,7 @@ from gcsperf.declarations.settings import Settings
 from gcsperf.errors import UsageError
 from gcsperf.gate.references import Baselines
 from gcsperf.options import MANIFEST_OPTIONS, Options
-from gcsperf.plugin.stock import BenchmarkOptions
+from gcsperf.plugin.benchmark_plugin import BenchmarkOptions
 from gcsperf.ranks import accelerators
 from gcsperf.ranks.placement import Placement, locate
 from gcsperf.results import machine, work

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 
 import pytest
 
-from gcsperf import prices, units
+from gcsperf import costs, units
 from gcsperf.backends import access, buckets, gcs
 from gcsperf.backends.buckets import Check
 from gcsperf.backends.lease import RUNS
+from gcsperf.costs import CostModel
 from gcsperf.declarations import needs
 from gcsperf.declarations.workload import Traffic
 from gcsperf.errors import COULD_NOT_JUDGE, UsageError, WorkloadError
 from gcsperf.gate.constants import BASELINE_TRIALS
 from gcsperf.gate.rules import steady
-from gcsperf.network import modelled
 from gcsperf.plugin import items as tests
 from gcsperf.plugin.configuration import CONFIGURATION, Configuration
 from gcsperf.plugin.planning import PLAN, check_comparison, check_test
@@ -98,7 +98,8 @@ def _estimate(known: Configuration, selected: Sequence[pytest.Item]) -> str:
     options, benchmark = known.options, known.benchmark
     portable, timing = (steady.BASELINE_TRIALS, BASELINE_TRIALS) if benchmark.save else (1, 1)
     timing = timing if options.wants_timings else 0
-    network = modelled("gcs") if options.backend == "gcs" else options.shaped_network
+    is_real = options.backend == "gcs"
+    network = CostModel.modelled("gcs") if is_real else CostModel(options.shaped_network)
     total, seconds, unknown = Traffic(), 0.0, 0
     for item in selected:
         workload = tests.workload_of(item)
@@ -110,12 +111,12 @@ def _estimate(known: Configuration, selected: Sequence[pytest.Item]) -> str:
         rounds = 2 * portable + timed_rounds
         total += one * rounds
         waited = rounds if options.backend == "gcs" else timed_rounds
-        seconds += (portable + timing) * STARTING + waited * one.seconds(network)
+        seconds += (portable + timing) * STARTING + waited * one.in_series(network)
     text = f"estimate: {max(seconds / 60, 1):.0f} min if no request overlaps another"
     if options.backend == "gcs":
-        cost = total.writes * prices.CLASS_A + total.reads * prices.CLASS_B
+        cost = network.dollars({"upload": total.writes, "download": total.reads})
         text += (
             f", and ${cost:.2f} in requests; it reads {total.bytes_down / 1e9:.1f} GB, which costs "
-            f"${total.bytes_down * prices.EGRESS:.2f} more from outside Google Cloud"
+            f"${total.bytes_down * costs.EGRESS_PRICE:.2f} more from outside Google Cloud"
         )
     return text + (f"; {unknown} test(s) declare no traffic, and are left out" if unknown else "")

@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import inspect
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from gcsperf.declarations.workload import Case, Workload
 from gcsperf.plugin.configuration import CONFIGURATION
 
 SUITE = "perf"
+SET_UP = pytest.StashKey[dict[str, Any]]()
+"""The `benchmark` and `measure` fixtures that a test has got so far, however it asked."""
 
 
 @functools.cache
@@ -30,7 +33,25 @@ def name_of(item: pytest.Item) -> str:
 
 
 def uses(item: pytest.Item, fixture: str) -> bool:
-    return fixture in getattr(item, "fixturenames", ())
+    """As an argument of the test or of its fixtures, or through `request.getfixturevalue`."""
+    if fixture in getattr(item, "fixturenames", ()) or fixture in item.stash.get(SET_UP, {}):
+        return True
+    asked_for = _names_beside_getfixturevalue(item)
+    return fixture in asked_for or (fixture == "benchmark" and "measure" in asked_for)
+
+
+def _names_beside_getfixturevalue(item: pytest.Item) -> set[str]:
+    """Before a test has run, only its code can tell which fixtures it will ask for."""
+    if not isinstance(item, pytest.Function) or "request" not in item.fixturenames:
+        return set()
+    fixtures = (each[-1].func for each in item._fixtureinfo.name2fixturedefs.values())
+    names = set()
+    for function in (item.function, *fixtures):
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        if code and "getfixturevalue" in code.co_names:
+            values = (*code.co_consts, *params_of(item).values())
+            names |= {value for value in values if isinstance(value, str)}
+    return names
 
 
 def params_of(item: pytest.Item) -> dict[str, Any]:
@@ -45,8 +66,10 @@ def workload_of(item: pytest.Item) -> Workload | None:
 
 def workloads_read_by(item: pytest.Item) -> list[Workload]:
     """Its own, and those whose settings reach it through a fixture."""
-    own, declared = workload_of(item), item.config.stash[CONFIGURATION].catalog.workloads
-    return [w for w in declared.values() if w is own or any(uses(item, f) for f in w.fixtures)]
+    own = workload_of(item)
+    declared = item.config.stash[CONFIGURATION].catalog.workloads
+    fixtures = getattr(item, "fixturenames", ())
+    return [w for w in declared.values() if w is own or {*w.fixtures} & {*fixtures}]
 
 
 def client_of(item: pytest.Item) -> Client | None:
@@ -65,7 +88,7 @@ def own_work(item: pytest.Item) -> dict[str, Any]:
     """The part of a test's work identity that is known before it runs."""
     known = item.config.stash[CONFIGURATION]
     work: dict[str, Any] = {}
-    if uses(item, "bucket"):
+    if "bucket" in getattr(item, "fixturenames", ()):
         work = {"backend": known.options.store, "network": str(known.options.shaped_network)}
     if workload := workload_of(item):
         work["settings"] = known.settings[workload.name].values
@@ -79,3 +102,10 @@ def threshold_of(item: pytest.Item, row: str) -> float | None:
         value = marker.args[0] if marker.args else ""
         marked = parsing.parse_value(parsing.threshold, value, f"{item.name}: perf_threshold")
     return item.config.stash[CONFIGURATION].options.threshold_for(row, marked)
+
+
+def cause_of(report: pytest.TestReport) -> str:
+    """Why a test failed."""
+    crash = getattr(report.longrepr, "reprcrash", None)
+    cause = str(crash.message if crash else report.longreprtext).removeprefix("Failed: ")
+    return cause.encode(errors="backslashreplace").decode()

@@ -10,18 +10,17 @@ import pytest
 from msgspec.structs import replace
 
 from gcsperf.gate.conclusion import Conclusion, Events, conclude
-from gcsperf.gate.outcomes import Verdict
-from gcsperf.gate.verdicts import DEFAULT_THRESHOLD
-from gcsperf.plugin import items, stock
+from gcsperf.gate.constants import DEFAULT_THRESHOLD
+from gcsperf.plugin import benchmark_plugin, items
 from gcsperf.plugin.configuration import CONFIGURATION, is_worker
 from gcsperf.plugin.planning import planned_run
+from gcsperf.plugin.status import BROKEN, FAILING_VERDICTS, PROPERTY
 from gcsperf.report import terminal
 from gcsperf.results import reading, writing
 from gcsperf.results.record import Row
 
 ROWS = pytest.StashKey[list[Row]]()
 _RESULT = pytest.StashKey["Result"]()
-PROPERTIES = {Verdict.REGRESSED: "regression", Verdict.UNJUDGED: "unjudged"}
 
 
 class Result(msgspec.Struct, frozen=True):
@@ -46,10 +45,21 @@ def conclude_on(
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
     """A test that is run again starts afresh."""
-    item.user_properties[:] = [each for each in item.user_properties if each[0] != "gcsperf"]
+    item.user_properties[:] = [each for each in item.user_properties if each[0] != PROPERTY]
     item.stash[_RESULT] = Result(items.name_of(item))
+    item.stash[items.SET_UP] = {}
     if ROWS in item.stash:
         del item.stash[ROWS]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_fixture_setup(
+    fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
+) -> Generator[None, object, object]:
+    value = yield
+    if fixturedef.argname in ("benchmark", "measure"):
+        request.node.stash.setdefault(items.SET_UP, {})[fixturedef.argname] = value
+    return value
 
 
 def _cpu_seconds() -> float:
@@ -59,28 +69,30 @@ def _cpu_seconds() -> float:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    benchmark, config = getattr(item, "funcargs", {}).get("benchmark"), item.config
-    began, cpu = time.perf_counter(), _cpu_seconds()
+    config = item.config
+    began = time.perf_counter()
+    cpu = _cpu_seconds()
     yield  # If the test fails, even after measuring, its rows go no further.
+    benchmark = item.stash[items.SET_UP].get("benchmark")
     if benchmark is None or config.stash[CONFIGURATION].benchmark.disabled:
         return
     share = min((_cpu_seconds() - cpu) / (time.perf_counter() - began), 1)
     rows = item.stash.get(ROWS, [])
-    if entry := stock.plain_entry(benchmark):
+    if entry := benchmark_plugin.plain_entry(benchmark):
         threshold = items.threshold_of(item, entry["fullname"]) or DEFAULT_THRESHOLD
         plain = reading.decode_row(writing.jsonable(entry))
         rows = [*rows, replace(plain, threshold=threshold, cpu_share=round(share, 3))]
     extra = {"extra_info": benchmark.extra_info} if benchmark.extra_info else {}
-    rows = [replace(row, stock=row.stock | extra) for row in rows]
+    rows = [replace(row, benchmark_fields=row.benchmark_fields | extra) for row in rows]
     entries = [writing.jsonable(writing.encode_row(row)) for row in rows]
     # Judged as the end of the run will read them, so that the two verdicts are one.
     conclusion = conclude_on(config, list(map(reading.decode_row, entries)))
-    failed = [judgement for verdict in PROPERTIES for judgement in conclusion.having(verdict)]
-    failure = PROPERTIES[failed[0].verdict] if failed else ""
+    failed = [judgement for verdict in FAILING_VERDICTS for judgement in conclusion.having(verdict)]
+    failure = FAILING_VERDICTS[failed[0].verdict] if failed else ""
     item.stash[_RESULT] = Result(items.name_of(item), entries, failure)
     if failed:
-        described = stock.describe_run(config, with_machine=False)
-        changes = terminal.changed_since(conclude_on(config, rows, stock=described))
+        described = benchmark_plugin.describe_run(config, with_machine=False)
+        changes = terminal.changed_since(conclude_on(config, rows, benchmark_fields=described))
         lines = [line for judgement in failed for line in terminal.explain(judgement)]
         pytest.fail("\n".join([*lines, *changes]), pytrace=False)
     if any(judgement.is_suspect for judgement in conclusion.judgements):
@@ -109,9 +121,9 @@ def pytest_runtest_makereport(
         report.outcome = "failed"
         vars(report).pop("wasxfail", None)
     elif report.failed:
-        result = Result(result.test, failure="broken")
-    if result.failure and ("gcsperf", result.failure) not in item.user_properties:
-        item.user_properties.append(("gcsperf", result.failure))
+        result = Result(result.test, failure=BROKEN)
+    if result.failure and (PROPERTY, result.failure) not in item.user_properties:
+        item.user_properties.append((PROPERTY, result.failure))
     report.user_properties = list(item.user_properties)
     report.gcsperf = msgspec.to_builtins(result)  # type: ignore[attr-defined]
     return report

@@ -4,46 +4,50 @@ import contextlib
 import hashlib
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pytest
 from filelock import FileLock
 
-from gcsperf import figures
+from gcsperf import model as models
 from gcsperf.backends import Backend, filling
-from gcsperf.declarations import needs
-from gcsperf.declarations.client import Client
 from gcsperf.declarations.workload import Workload
 from gcsperf.errors import WorkloadError
-from gcsperf.gate import constants, effort
+from gcsperf.gate import effort
 from gcsperf.parsing import Location
-from gcsperf.plugin import items, judging, stock
-from gcsperf.plugin.configuration import CONFIGURATION, is_worker
+from gcsperf.plugin import benchmark_plugin, items, judging
+from gcsperf.plugin.configuration import CONFIGURATION, Configuration, is_worker
+from gcsperf.plugin.jobs import job_for
 from gcsperf.plugin.planning import PLAN
-from gcsperf.plugin.resources import RESOURCES
+from gcsperf.plugin.resources import RESOURCES, Resources
 from gcsperf.plugin.rows import rows_of
 from gcsperf.ranks.group import ProcessGroup
 from gcsperf.results import work
-from gcsperf.results.record import Identity, Row
-from gcsperf.runner import trials
-from gcsperf.runner.measured import Measured, Pass
-from gcsperf.runner.stopwatch import Task
+from gcsperf.results.record import Identity, Portable, Row
+from gcsperf.runner import Pass, trials
+from gcsperf.runner.measured import Measured
+from gcsperf.runner.trials import Job, Trials
 from gcsperf.tracing import chrome
 
 CHOOSER = pytest.StashKey[Callable[[Sequence[Row], dict[str, str]], Pass | None]]()
 """Under `gcsperf ab`, it says in the gate's place which trial comes next."""
 
 
-@dataclass(frozen=True)
 class Measure:
-    _item: pytest.Item
-    _benchmark: Any
-    _folders: pytest.TempPathFactory
-    _cleanups: contextlib.ExitStack
-    _prepared: dict[str, Any] = field(default_factory=dict)
-    """What was put in the store beforehand, which is part of the work."""
+    def __init__(
+        self, item: pytest.Item, benchmark: Any, lock: Path, cleanups: contextlib.ExitStack
+    ) -> None:
+        self._item = item
+        self._benchmark = benchmark
+        self._device_lock = lock
+        self._cleanups = cleanups
+        self._configuration: Configuration = item.config.stash[CONFIGURATION]
+        self._resources: Resources = item.config.stash[RESOURCES]
+        self._prepared: dict[str, Any] = {}
+        """What was put in the store beforehand, which is part of the work."""
 
     def __call__(
         self,
@@ -60,33 +64,70 @@ class Measure:
 
         Pass `counts=False` where the requests made are a race, so that none are recorded.
         """
-        item, stash = self._item, self._item.config.stash
+        item, resources = self._item, self._resources
         if judging.ROWS in item.stash:
             raise RuntimeError("measure() runs once in a test; parametrize the test instead")
         if rounds < 1:
             raise ValueError(f"rounds={rounds}: must be at least 1")
-        known, resources, declared = stash[CONFIGURATION], stash[RESOURCES], items.workload_of(item)
-        own = {"ranks": on.size, "device": on.device} | items.own_work(item)
-        own |= {"prepared": self._prepared} if self._prepared else {}
-        fields, defaults = work.describe(own, arguments, known.options, workload)
-        name, version = (declared.name, declared.version) if declared else ("", 1)
-        identity = Identity(work.FORMAT, name, version, defaults)
-        job = replace(self._job(workload, arguments, on, bucket, rounds), counted=counts)
+        job = job_for(item, workload, arguments, on, bucket, rounds, self._is_judged)
+        blank = self._blank_row(job)
+        job = self._in_the_baselines_ways(replace(job, counted=counts), blank)
+        blank = msgspec.structs.replace(
+            blank,
+            model=job.timed_model.version,
+            portable=Portable(model=job.portable_model.version),
+        )
 
         def choose(so_far: Measured) -> Pass | None:
-            rows = rows_of(item, self._benchmark, so_far, fields, identity)
-            if CHOOSER in stash:
-                return stash[CHOOSER](rows, so_far.imported)
+            rows = rows_of(item, self._benchmark, so_far, blank)
+            if CHOOSER in item.config.stash:
+                return item.config.stash[CHOOSER](rows, so_far.imported)
             if kind := self._next_trial(rows):
                 self._show_progress(kind, so_far)
             return kind
 
         with self._running_on(on.device):
-            measured = trials.measure(job, resources.launcher, resources.cluster, choose)
-        rows = rows_of(item, self._benchmark, measured, fields, identity)
-        item.stash[judging.ROWS] = rows if resources.cluster.is_first else []
-        if known.options.trace and measured.trace and resources.cluster.is_first:
-            chrome.write(measured.trace, known.options.trace / _file_name(items.name_of(item)))
+            measured = Trials(job, resources.launcher, resources.hosts).measure(choose)
+        item.stash[judging.ROWS] = []
+        if resources.hosts.is_first:
+            item.stash[judging.ROWS] = rows_of(item, self._benchmark, measured, blank)
+            if (folder := self._configuration.options.trace) and measured.trace:
+                chrome.write(measured.trace, folder / _file_name(blank.test))
+
+    @property
+    def _is_judged(self) -> bool:
+        benchmark = self._configuration.benchmark
+        return bool(benchmark.compare or benchmark.save) or CHOOSER in self._item.config.stash
+
+    def _blank_row(self, job: Job) -> Row:
+        """With the test's name and work, by which its baseline is found."""
+        task = job.task
+        own = {"ranks": task.group.size, "device": task.group.device} | items.own_work(self._item)
+        if self._prepared:
+            own["prepared"] = self._prepared
+        fields, defaults = work.describe(own, task.arguments, job.options, task.workload)
+        workload = items.workload_of(self._item) or Workload("")
+        identity = Identity(work.FORMAT, workload.name, workload.version, defaults)
+        test = items.name_of(self._item)
+        portable = Portable(network=job.options.modelled_network)
+        return Row(test, test, {}, fields, identity, portable=portable)
+
+    def _in_the_baselines_ways(self, job: Job, blank: Row) -> Job:
+        """A row is measured by the version of the model that took its baseline."""
+        configuration, hosts = self._configuration, self._resources.hosts
+
+        def versions() -> tuple[int, int]:
+            if not configuration.benchmark.compare:
+                return models.NEWEST.version, models.NEWEST.version
+            return configuration.baselines.models_for(blank)
+
+        portable, timed = (
+            models.VERSIONS[each] for each in hosts.decide(versions, tuple[int, int])
+        )
+        job = replace(job, portable_model=portable, timed_model=timed)
+        if job.backend is None and portable.has_timers and not hosts.why_no_clock:
+            job = replace(job, clock_store=self._resources.clock_store())
+        return job
 
     def prepare(
         self,
@@ -98,100 +139,58 @@ class Measure:
         **arguments: Any,
     ) -> Location:
         """Run `function(rank, **arguments)` once, unmeasured. Returns its `rank.folder`."""
-        resources, folder = self._item.config.stash[RESOURCES], self._new_folder(bucket)
-        job = self._job(function, arguments, on, bucket, rounds=1)
+        folder = self._new_folder(bucket)
+        job = job_for(self._item, function, arguments, on, bucket, rounds=1)
         with self._running_on(on.device):
-            trials.prepare(job, resources.launcher, resources.cluster, folder)
-        self._prepared[str(len(self._prepared))] = {"size": on.size, **arguments}
+            Trials(job, self._resources.launcher, self._resources.hosts).prepare(folder)
+        self._note_prepared({"size": on.size, **arguments})
         return folder
 
     def fill(self, bucket: Backend, objects: filling.Objects) -> Location:
         """A folder with these objects, each given as a size, as bytes, or as a local file."""
-        cluster, folder = self._item.config.stash[RESOURCES].cluster, self._new_folder(bucket)
+        folder = self._new_folder(bucket)
         with self._running_on("cpu"):
-            if cluster.is_first:
-                filling.fill(bucket.admin, folder, objects)
-            cluster.exchange(None)
+            self._resources.hosts.decide(lambda: filling.fill(bucket.admin, folder, objects), int)
         sizes = sorted((name, _size(given)) for name, given in objects.items())
-        self._prepared[str(len(self._prepared))] = hashlib.sha256(
-            ascii(sizes).encode()
-        ).hexdigest()[:16]
+        self._note_prepared(hashlib.sha256(ascii(sizes).encode()).hexdigest()[:16])
         return folder
+
+    def _note_prepared(self, description: object) -> None:
+        self._prepared[str(len(self._prepared))] = description
 
     def _new_folder(self, bucket: Backend) -> Location:
-        stash = self._item.config.stash
-        cluster, options = stash[RESOURCES].cluster, stash[CONFIGURATION].options
-        folder = trials.new_folder(bucket, cluster, "data")
+        hosts = self._resources.hosts
+        folder = trials.new_folder(bucket, hosts, "data")
         # If it cannot be removed now, the end of the run tries again, and reports.
         self._cleanups.enter_context(contextlib.suppress(WorkloadError))
-        self._cleanups.callback(trials.remove, bucket, options, cluster, folder)
+        self._cleanups.callback(trials.remove, bucket, self._configuration.options, hosts, folder)
         return folder
-
-    def _job(
-        self,
-        function: Callable[..., None] | str,
-        arguments: dict[str, Any],
-        on: ProcessGroup,
-        bucket: Backend | None,
-        rounds: int,
-    ) -> trials.Job:
-        known, declared = self._item.config.stash[CONFIGURATION], items.workload_of(self._item)
-        if on.size > 1 and on.size % known.place.hosts:
-            raise ValueError(f"{on.size} ranks cannot be shared among {known.place.hosts} hosts")
-        if on.device == "gpu" and on.size > known.devices.count * known.place.hosts:
-            raise ValueError(f"{on.size} ranks need a GPU each; ask for fewer, or for device='cpu'")
-        client, workload = items.client_of(self._item) or Client(""), declared or Workload("")
-        # Where threads race, pools grow by chance in any round.
-        unfit = figures.resources.LEFT_BEHIND if workload.races else ()
-        gauged = [f for f in known.catalog.figures.values() if f.gauge and f not in unfit]
-        patches = [each.patch for each in client.needed_workarounds() if each.patch]
-        task = Task(
-            function, arguments, on, rounds, gauged, patches, client.reset, workload.has_workers
-        )
-        job = trials.Job(
-            task,
-            bucket,
-            known.options,
-            preload=[*client.preload, *workload.preload],
-            figures=[f for f in known.catalog.figures.values() if f not in figures.BUILT_IN],
-            portable_rounds=rounds,
-            renew_above=constants.MOSTLY_COMPUTING,
-        )
-        if not declared:
-            return job
-        extra = needs.extra_time(declared, items.case_of(self._item, declared), rounds)
-        few = known.settings[declared.name].portable_rounds(rounds)
-        # The trial is the gate's unit of evidence, so its time is better spent on more of them.
-        is_gating = known.benchmark.compare or known.benchmark.save
-        if (is_gating or CHOOSER in self._item.config.stash) and known.options.size != "full":
-            task = replace(task, rounds=few)
-        return replace(job, task=task, portable_rounds=few, extra_time=extra)
 
     @contextlib.contextmanager
     def _running_on(self, device: str) -> Iterator[None]:
         """A test's ranks take all the devices, so xdist's workers take turns."""
-        lock = self._folders.getbasetemp().parent / "gcsperf-devices.lock"
         is_shared = device != "cpu" and is_worker(self._item.config)
         try:
-            with FileLock(lock) if is_shared else contextlib.nullcontext():
+            with FileLock(self._device_lock) if is_shared else contextlib.nullcontext():
                 yield
         except WorkloadError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
 
     def _next_trial(self, rows: Sequence[Row]) -> Pass | None:
-        config = self._item.config
-        known = config.stash[CONFIGURATION]
-        benchmark, most = known.benchmark, known.options.trials
+        configuration = self._configuration
+        benchmark = configuration.benchmark
+        most = configuration.options.trials
         if benchmark.disabled:
             return None if rows else Pass.PORTABLE
         # A kept run may be accepted as a timing baseline, which takes more than one trial.
         first = 2 if benchmark.keeps_result else 1
         fewest = most or first
         if benchmark.compare:
-            is_gated = any(known.baselines.reference(row).timed for row in rows)
+            is_gated = any(configuration.baselines.reference(row).timed for row in rows)
             fewest = first if is_gated or benchmark.save else 0
-        aim = effort.Aim(fewest if known.run.timings else 0, bool(benchmark.save), most)
-        return effort.next_trial(judging.conclude_on(config, rows).judgements, aim)
+        fewest_timed = fewest if configuration.run.timings else 0
+        budget = effort.TrialBudget(fewest_timed, bool(benchmark.save), most)
+        return effort.next_trial(judging.conclude_on(self._item.config, rows).judgements, budget)
 
     def _show_progress(self, kind: Pass, so_far: Measured) -> None:
         config = self._item.config
@@ -225,9 +224,13 @@ def measure(
     request: pytest.FixtureRequest, benchmark: Any, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Measure]:
     """Time, count and gate a workload. Depends on `benchmark`, so that skip and only apply."""
-    stock.claim(benchmark, request.node.name)
+    benchmark_plugin.claim(benchmark, request.node.name)
+    if request.config.stash[CONFIGURATION].options.against:
+        # Had collection shown that it uses `measure`, it would have run on the two sides instead.
+        pytest.fail("--perf-against cannot find this benchmark; make `measure` an argument of it")
+    lock = tmp_path_factory.getbasetemp().parent / "gcsperf-devices.lock"
     with contextlib.ExitStack() as cleanups:
-        yield Measure(request.node, benchmark, tmp_path_factory, cleanups)
+        yield Measure(request.node, benchmark, lock, cleanups)
 
 
 @pytest.fixture

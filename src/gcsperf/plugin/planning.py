@@ -11,7 +11,7 @@ from gcsperf.backends.access import check_readable
 from gcsperf.declarations import needs
 from gcsperf.errors import UsageError
 from gcsperf.gate import preflight
-from gcsperf.plugin import hosts, stock
+from gcsperf.plugin import benchmark_plugin
 from gcsperf.plugin import items as tests
 from gcsperf.plugin.configuration import CONFIGURATION, is_dry, is_worker
 from gcsperf.plugin.items import name_of, uses
@@ -47,29 +47,26 @@ def planned_run(config: pytest.Config) -> Run:
 def pytest_collection_modifyitems(
     session: pytest.Session, config: pytest.Config, items: list[pytest.Item]
 ) -> Generator[None, None, None]:
-    resources, collected = config.stash[RESOURCES], list(items)
-    cluster = resources.cluster
+    configuration = config.stash[CONFIGURATION]
+    hosts = config.stash[RESOURCES].hosts
+    collected = list(items)
     try:
-        with cluster.agreeing():
+        with hosts.checking():
             yield  # After -k, so that only what would run is checked.
             inapplicable = _leave_out(config, items)
         selected = [item for item in items if uses(item, "benchmark")]
-        plan = config.stash[PLAN] = _plan(config, collected, selected, inapplicable)
-        with cluster.agreeing():
+        config.stash[PLAN] = _plan(config, collected, selected, inapplicable)
+        with hosts.checking():
             # A collection error is the better explanation.
-            if any(cluster.exchange(session.testsfailed, int)) or is_dry(config):
+            if any(hosts.gather(session.testsfailed, int)) or is_dry(config):
                 return
-            hosts.require_agreement(config, planned_run(config), items)
-            memory, devices = needs.available_memory(), config.stash[CONFIGURATION].devices
-            notes = [*plan.notes, *filter(None, (check_test(i, memory, devices) for i in selected))]
-            config.stash[PLAN] = replace(plan, notes=tuple(dict.fromkeys(notes)))
+            config.hook.pytest_gcsperf_collected(config=config, items=items)
+            _check_tests(config, selected)
             check_comparison(config, selected)
-        is_measuring = not (
-            config.option.benchmark_skip or config.stash[CONFIGURATION].options.against
-        )
+        is_measuring = not (config.option.benchmark_skip or configuration.options.against)
         if is_measuring and any(uses(item, "bucket") for item in selected):
-            resources.open_shared_backend()
-            with cluster.agreeing():
+            config.hook.pytest_gcsperf_opening(config=config)
+            with hosts.checking():
                 _check_store(config, selected)
     except UsageError as error:
         config.stash[PLAN] = Plan(refusal=str(error))
@@ -146,12 +143,22 @@ def _is_covered(config: pytest.Config, file: str, files_with_tests: set[Path]) -
     return any(path.is_relative_to(root) for root in roots)
 
 
+def _check_tests(config: pytest.Config, selected: Sequence[pytest.Item]) -> None:
+    memory = needs.available_memory()
+    devices = config.stash[CONFIGURATION].devices
+    notes = [check_test(item, memory, devices) for item in selected]
+    plan = config.stash[PLAN]
+    config.stash[PLAN] = replace(
+        plan, notes=tuple(dict.fromkeys([*plan.notes, *filter(None, notes)]))
+    )
+
+
 def check_test(item: pytest.Item, memory: int, devices: Accelerators) -> str | None:
     """May return a note for the summary."""
     known = item.config.stash[CONFIGURATION]
     tests.threshold_of(item, name_of(item))
     if uses(item, "measure"):
-        stock.refuse_in_process_options(item, known.benchmark)
+        benchmark_plugin.refuse_in_process_options(item, known.benchmark)
     for workload in tests.workloads_read_by(item):
         if refusal := known.settings[workload.name].refusal:
             raise UsageError(refusal)

@@ -2,29 +2,31 @@
 
 import contextlib
 import functools
-from dataclasses import replace
 
 import pytest
 
 from gcsperf import signals
 from gcsperf.backends import Backend
-from gcsperf.backends.lease import Guest
+from gcsperf.backends.embedded import Embedded
+from gcsperf.backends.lease import SharedRun
 from gcsperf.backends.opening import open_backend
 from gcsperf.errors import WorkloadError
+from gcsperf.options import Options
 from gcsperf.plugin.configuration import Configuration
-from gcsperf.ranks.cluster import Cluster
+from gcsperf.ranks.hosts import Hosts
 from gcsperf.ranks.launcher import Launcher
 
 
 class Resources:
-    def __init__(self, configuration: Configuration, cluster: Cluster) -> None:
-        self.cluster = cluster
+    def __init__(self, configuration: Configuration, hosts: Hosts) -> None:
+        self.hosts = hosts
         self.notes: list[str] = []
         self.errors: list[str] = []
         """These turn the run red."""
         self._options = configuration.options
         self._clients = list(configuration.catalog.clients.values())
-        self._buckets = [f.bucket for own in configuration.settings.values() for f in own.folders]
+        folders = (folder for own in configuration.settings.values() for folder in own.folders)
+        self._buckets = [folder.bucket for folder in folders]
         self._stack = contextlib.ExitStack()
         self._backend: Backend | None = None
 
@@ -34,7 +36,7 @@ class Resources:
 
     def backend(self) -> Backend:
         """The run's backend. One whose store has died is replaced, so that the next test runs."""
-        if self._backend and self.cluster.place.size == 1:
+        if self._backend and self.hosts.place.size == 1:
             try:
                 self._backend.check()
             except WorkloadError:
@@ -43,24 +45,19 @@ class Resources:
             self._backend = open_backend(self._options, self._clients, self._buckets)
         return self._backend
 
-    def open_shared_backend(self) -> None:
-        """The first pytest opens the run, and the others join it."""
-        cluster, options, invitation = self.cluster, self._options, ("", "", 0)
-        with cluster.agreeing():
-            if cluster.is_first:
-                first = self.backend()
-                invitation = (
-                    first.root.prefix.rpartition("/")[2],
-                    first.admin.endpoint,
-                    first.port,
-                )
-        with cluster.agreeing():
-            run_id, endpoint, port = cluster.decided(invitation, tuple[str, str, int])
-            if not cluster.is_first:
-                if options.backend != "gcs" and not options.endpoint:  # One host: its own store.
-                    options = replace(options, backend="embedded", endpoint=endpoint, bucket=None)
-                guest = Guest(run_id, lambda: bool(cluster.lost), port)
-                self._backend = open_backend(options, self._clients, (), guest)
+    def join(self, run: SharedRun, options: Options) -> None:
+        """Take the backend that another host's pytest has opened."""
+        self._backend = open_backend(options, self._clients, (), run)
+
+    def clock_store(self) -> Backend:
+        """For the sleeps of a test that has no bucket, whatever the run's backend is."""
+        is_own_store = self._options.backend == "embedded" and not self._options.endpoint
+        return self.backend() if is_own_store else self._spare_store
+
+    @functools.cached_property
+    def _spare_store(self) -> Backend:
+        options = Options(timeout=self._options.deadline)
+        return self._stack.enter_context(contextlib.closing(Embedded(options)))
 
     def close(self) -> None:
         """Stop the ranks, then remove the run's objects. A second signal would cut that short."""
@@ -69,7 +66,8 @@ class Resources:
             self._close_backend()
 
     def _close_backend(self) -> None:
-        backend, self._backend = self._backend, None
+        backend = self._backend
+        self._backend = None
         try:
             self.notes += backend.close() if backend else []
         except WorkloadError as error:

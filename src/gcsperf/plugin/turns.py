@@ -12,13 +12,12 @@ from msgspec.structs import replace
 from gcsperf.errors import UsageError
 from gcsperf.experiments import messages
 from gcsperf.plugin.configuration import CONFIGURATION, is_dry
-from gcsperf.plugin.hosts import cause_of
-from gcsperf.plugin.items import name_of, uses
+from gcsperf.plugin.items import cause_of, name_of, uses
 from gcsperf.plugin.measuring import CHOOSER
 from gcsperf.plugin.planning import PLAN, Plan, planned_run
 from gcsperf.plugin.resources import RESOURCES
 from gcsperf.results.record import Row
-from gcsperf.runner.measured import Pass
+from gcsperf.runner import Pass
 
 
 def check_options(config: pytest.Config) -> None:
@@ -36,14 +35,18 @@ def check_options(config: pytest.Config) -> None:
 class Turns:
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
-        self._link, self._failure = Connection(descriptor), ""
+        self._link = Connection(descriptor)
+        self._ending = messages.TestEnded()
+        self._other_tests: list[str] = []
 
     def begin(self, config: pytest.Config) -> None:
         check_options(config)
-        config.stash[CHOOSER], config.option.maxfail = self._choose, 0
+        config.stash[CHOOSER] = self._choose
+        config.option.maxfail = 0
         config.pluginmanager.register(self)
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        self._other_tests = [name_of(item) for item in items if not uses(item, "measure")]
         items[:] = [item for item in items if uses(item, "measure")]
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -57,20 +60,21 @@ class Turns:
     def pytest_runtestloop(self, session: pytest.Session) -> None:
         most = session.config.stash[CONFIGURATION].options.trials
         tests = {name_of(item): item for item in session.items}
-        self.send(messages.Planned(planned_run(session.config), list(tests), most))
+        run = planned_run(session.config)
+        self.send(messages.Planned(run, list(tests), self._other_tests, most))
         session.items[:] = [tests[name] for name in self._receive()]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.failed and not self._failure:
-            self._failure = cause_of(report).partition("\n")[0]
+        if report.failed and not self._ending.failure:
+            self._ending = messages.TestEnded(failure=cause_of(report).partition("\n")[0])
         elif report.skipped:
-            self._failure = "it was skipped; leave it out with -k"
+            self._ending = messages.TestEnded(was_skipped=True)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self) -> Generator[None, object, object]:
-        self._failure = ""
+        self._ending = messages.TestEnded()
         result = yield
-        self.send(messages.TestEnded(self._failure))
+        self.send(self._ending)
         return result
 
     def pytest_unconfigure(self, config: pytest.Config) -> None:
@@ -81,7 +85,7 @@ class Turns:
 
     def _choose(self, rows: Sequence[Row], imported: dict[str, str]) -> Pass | None:
         # A test's parameters may be objects that the other end cannot import.
-        self.send(messages.Waiting([replace(row, stock={}) for row in rows], imported))
+        self.send(messages.Waiting([replace(row, benchmark_fields={}) for row in rows], imported))
         kind: Pass | None = self._receive()
         return kind
 

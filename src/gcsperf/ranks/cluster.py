@@ -1,4 +1,4 @@
-"""The pytest processes of one launch, in step. Without a launcher it is a cluster of one.
+"""The pytest processes of one launch, in step.
 
 The first pytest collects a value from each of the others and answers with all of them. A failure
 cuts across that, and the end of each test restores the step.
@@ -6,17 +6,19 @@ cuts across that, and the end of each test restores the step.
 
 import contextlib
 import logging
-import socket
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import msgspec
 import psutil
 
 from gcsperf.errors import UsageError, WorkloadError
+from gcsperf.ranks.group import Rendezvous
+from gcsperf.ranks.hosts import LOOPBACK, Hosts, free_port
 from gcsperf.ranks.mailbox import Kind, Mailbox, Message, address_towards, never_arrived
 from gcsperf.ranks.placement import Placement
 
@@ -27,30 +29,31 @@ IMPORTING = 300  # Beyond a trial's deadline: a host may first be loading the li
 SILENT_BEATS = 30  # One a second. A host that was killed, or lost power, says no goodbye.
 
 
-class Cluster:
-    def __init__(self, place: Placement | None = None, deadline: float = 600) -> None:
-        self.place = place = place or Placement()
+class Cluster(Hosts):
+    why_no_clock = "the virtual clock does not run under a launcher"
+
+    def __init__(self, place: Placement, deadline: float) -> None:
+        self.place = place
         self.is_first = place.index == 0
-        self.first_address = self.own_address = "127.0.0.1"
-        self.lost = ""
-        """Why the cluster has fallen apart, once it has."""
+        self.first_address = self.own_address = LOOPBACK
         self.allow(deadline)
         peers = range(1, place.size) if self.is_first else [0]
         self._inbox: dict[int, deque[Message]] = {peer: deque() for peer in peers}
         self._silence = dict.fromkeys(peers, 0)
         self._closed = threading.Event()
-        if place.size > 1:
-            self._mailbox = Mailbox(place, deadline)
-            try:
-                (self._admit if self.is_first else self._arrive)(deadline)
-            except UsageError:
-                self.close()
-                raise
-            threading.Thread(target=self._beat, daemon=True).start()
-            log.info("%s has met %d others", place.name(place.index), place.size - 1)
+        self._mailbox = Mailbox(place, deadline)
+        try:
+            if self.is_first:
+                self._admit(deadline)
+            else:
+                self._arrive(deadline)
+        except UsageError:
+            self.close()
+            raise
+        threading.Thread(target=self._beat, daemon=True).start()
+        log.info("%s has met %d others", place.name(place.index), place.size - 1)
 
     def allow(self, deadline: float) -> None:
-        """How long a trial may keep another host busy."""
         self._patience = deadline + IMPORTING
 
     def _admit(self, deadline: float) -> None:
@@ -69,7 +72,7 @@ class Cluster:
                         "the hosts' launcher variables disagree; give each a rank of its own, "
                     )
                     refusal += "and all the same number of hosts and of ranks"
-        remote = [hello.text for hello in arrived if hello.text != "127.0.0.1"]
+        remote = [hello.text for hello in arrived if hello.text != LOOPBACK]
         if remote:
             self.first_address = self.own_address = address_towards(remote[0])
         kind: Kind = "lost" if refusal else "hello"
@@ -87,7 +90,7 @@ class Cluster:
         if not answer or answer.kind != "hello":
             raise UsageError(answer.text if answer else never_arrived("host 0", place, deadline))
         self.first_address = answer.text
-        self.own_address = answer.text if own == "127.0.0.1" else own
+        self.own_address = answer.text if own == LOOPBACK else own
 
     def _shape(self) -> bytes:
         return msgspec.msgpack.encode([self.place.size, self.place.per_host])
@@ -99,26 +102,40 @@ class Cluster:
             for peer in list(self._silence):
                 self._silence[peer] = self._silence.get(peer, 0) + 1
 
-    def exchange(self, value: T, kind: Any = None) -> list[T]:
-        """Every pytest's `value`, of type `kind`. A barrier, which raises if another has failed."""
+    def gather(self, value: T, kind: Any = None) -> list[T]:
         return self._all("value", value, kind)
 
-    def decided(self, value: T, kind: Any) -> T:
-        """The first pytest's `value`."""
-        return self.exchange(value, kind)[0]
+    def decide(self, decision: Callable[[], T], kind: Any) -> T:
+        values: list[Any] = self.gather(decision() if self.is_first else None, kind | None)
+        first: T = values[0]
+        return first
+
+    def own_ranks(self, size: int) -> list[int]:
+        """A lone rank is the first pytest's."""
+        return [rank for rank in range(size) if rank * self.place.size // size == self.place.index]
+
+    def rendezvous(self, size: int, scratch: Path) -> Rendezvous:
+        port = self.decide(lambda: free_port(self.own_address), int)
+        hosts = min(self.place.hosts, size)
+        return Rendezvous(hosts, self.first_address, port, self.own_address, None)
+
+    def rank_defaults(self) -> dict[str, str]:
+        for interface, addresses in psutil.net_if_addrs().items():
+            if any(found.address == self.own_address for found in addresses):
+                return {"GLOO_SOCKET_IFNAME": interface}
+        return {}
 
     def rejoin(self, value: T, kind: Any) -> list[T]:
-        """As `exchange`, but it waits for the others to get here, whatever they failed at."""
+        """As `gather`, but it waits for the others to get here, whatever they failed at."""
         return self._all("rejoin", value, kind)
 
     def fail(self, reason: str) -> None:
-        """Stop the others waiting for us, or for our ranks, unless one of them failed first."""
+        # If another has failed first, this is its failure, which says where it was already.
         if not any(message.kind == "failed" for each in self._inbox.values() for message in each):
             reason = f"on {self.place.name(self.place.index)}: {reason}"
         self._send("failed", text=reason)
 
     def check(self) -> None:
-        """Raise if another pytest has failed or gone. Cheap enough to call while waiting."""
         self._listen(patience=0)
         self._raise_any_failure()
 
@@ -129,8 +146,7 @@ class Cluster:
                     self._raise_failure(message)
 
     @contextlib.contextmanager
-    def agreeing(self) -> Iterator[None]:
-        """A block that every pytest runs. If one refuses, all do."""
+    def checking(self) -> Iterator[None]:
         refusal = ""
         try:
             yield
@@ -145,24 +161,12 @@ class Cluster:
                 is_general = len(set(refusals)) == 1
                 raise UsageError(text if is_general else f"on {self.place.name(index)}: {text}")
 
-    def interface(self) -> str | None:
-        """The network interface that reaches the other hosts."""
-        for name, addresses in psutil.net_if_addrs().items():
-            if any(found.address == self.own_address for found in addresses):
-                return name
-        return None
-
-    def free_port(self) -> int:
-        family = socket.AF_INET6 if ":" in self.own_address else socket.AF_INET
-        with socket.create_server((self.own_address, 0), family=family) as listener:
-            return int(listener.getsockname()[1])
-
     def leave(self, why: str) -> None:
         """Without waiting for the others, which then stop too."""
         self._disband(f"{self.place.name(self.place.index)} {why}")
 
     def close(self) -> None:
-        if self.place.size == 1 or self._closed.is_set():
+        if self._closed.is_set():
             return
         self._closed.set()
         self._send("bye")
@@ -175,8 +179,6 @@ class Cluster:
     def _all(self, step: Kind, value: T, kind: Any) -> list[T]:
         if self.lost:
             raise WorkloadError(self.lost)
-        if self.place.size == 1:
-            return [value]
         values: tuple[bytes, ...] = (msgspec.msgpack.encode(value),)
         if self.is_first:
             if step == "rejoin":  # Any that still wait for us in a trial would wait for ever.

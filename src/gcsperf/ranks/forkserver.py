@@ -25,6 +25,7 @@ from typing import NoReturn
 from msgspec import Struct
 
 from gcsperf.errors import ProofError, headline, redact
+from gcsperf.ranks import seeds
 
 PR_SET_CHILD_SUBREAPER = 36
 GRACE = 2
@@ -96,7 +97,8 @@ def _preload(wanted: Preload) -> Raised | None:
             for patch in pickle.loads(wanted.patches):
                 apply_once(patch)
             for module in wanted.modules:
-                importlib.import_module(module)
+                with seeds.watching_import(module):
+                    importlib.import_module(module)
     except Exception as error:
         return Raised.of(error)
     gc.freeze()  # Each rank's collections then skip, and so share, the libraries' objects.

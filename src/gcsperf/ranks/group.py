@@ -46,10 +46,6 @@ class ProcessGroup:
         backend = "gloo" if is_leaving else self.backend
         return replace(self, size=size, backend=backend, device=device or self.device)
 
-    def share(self, index: int, among: int) -> list[int]:
-        """The ranks that one of several pytest processes starts. A lone rank is the first's."""
-        return [rank for rank in range(self.size) if rank * among // self.size == index]
-
     @property
     def environment(self) -> dict[str, str]:
         """JAX reads these on import. Naming the platform makes its absence an error."""
@@ -57,10 +53,10 @@ class ProcessGroup:
             return {"JAX_PLATFORMS": "cpu"}
         return {"JAX_PLATFORMS": "cuda,cpu" if self.device == "gpu" else "tpu,cpu"}
 
-    def join(self, index: int, meeting: Rendezvous) -> Device:
-        host, local = divmod(index, self.size // meeting.hosts)
+    def join(self, index: int, rendezvous: Rendezvous) -> Device:
+        host, local = divmod(index, self.size // rendezvous.hosts)
         if self.backend == JAX:
-            self._join_jax(index, local, meeting)
+            self._join_jax(index, local, rendezvous)
             return JaxDevice()
         device = CudaDevice(local) if self.device == "gpu" else Device()
         if self.backend is None:
@@ -73,32 +69,32 @@ class ProcessGroup:
             LOCAL_RANK=str(local),
             NODE_RANK=str(host),
             WORLD_SIZE=str(self.size),
-            MASTER_ADDR=meeting.address,
-            MASTER_PORT=str(meeting.port),
+            MASTER_ADDR=rendezvous.address,
+            MASTER_PORT=str(rendezvous.port),
         )
-        method = f"tcp://{meeting.endpoint}"
-        if meeting.folder:  # A file needs no port, and no look-up of this host's name.
-            method = (meeting.folder / "rendezvous").as_uri()
+        method = f"tcp://{rendezvous.endpoint}"
+        if rendezvous.folder:  # A file needs no port, and no look-up of this host's name.
+            method = (rendezvous.folder / "rendezvous").as_uri()
         dist.init_process_group(
             self.backend, self.init_method or method, rank=index, world_size=self.size
         )
         return device
 
-    def _join_jax(self, index: int, local: int, meeting: Rendezvous) -> None:
+    def _join_jax(self, index: int, local: int, rendezvous: Rendezvous) -> None:
         import jax
 
         # The hosts' gRPC would go through a proxy, and hang.
-        os.environ["no_grpc_proxy"] = meeting.address  # noqa: SIM112
+        os.environ["no_grpc_proxy"] = rendezvous.address  # noqa: SIM112
         jax.distributed.initialize(
-            meeting.endpoint,
+            rendezvous.endpoint,
             self.size,
             index,
             local_device_ids=[local] if self.device == "gpu" else None,
-            coordinator_bind_address=meeting.endpoint,
+            coordinator_bind_address=rendezvous.endpoint,
             cluster_detection_method="deactivate",
         )
-        if meeting.hosts > 1 and self.device == "cpu":
-            _offer_address(meeting.own_address)
+        if rendezvous.hosts > 1 and self.device == "cpu":
+            _offer_address(rendezvous.own_address)
 
 
 def _offer_address(address: str) -> None:

@@ -35,6 +35,10 @@ class Placement:
     def hosts(self) -> int:
         return self.size // self.per_host
 
+    @property
+    def host(self) -> int:
+        return self.index // self.per_host
+
     def name(self, index: int) -> str:
         host = f"host {index // self.per_host}"
         return host if self.per_host == 1 else f"{host}'s process {index % self.per_host}"

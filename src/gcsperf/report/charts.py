@@ -7,10 +7,9 @@ from gcsperf import figures, units
 from gcsperf.figures import modelled
 from gcsperf.gate import verdicts
 from gcsperf.gate.outcomes import Verdict
-from gcsperf.gate.rules import counted
 from gcsperf.report.trends import Trend
+from gcsperf.request import KINDS
 from gcsperf.results.record import Row
-from gcsperf.store.kinds import KINDS
 
 
 def of_row(trend: Trend, places: dict[Path, int]) -> dict[str, Any]:
@@ -62,7 +61,7 @@ def _requests(counts: dict[str, float]) -> float | None:
 
 
 def _reads(row: Row | None) -> dict[str, Any] | None:
-    typical = counted.typical(row.counts) if row else {}
+    typical = row.typical_counts if row else {}
     if not (typical.get("download") and typical.get("bytes_down")):
         return None
     count = typical["download"]

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from gcsperf.errors import UsageError
 from gcsperf.gate import verdicts
-from gcsperf.gate.rules import counted
 from gcsperf.results import reading
 from gcsperf.results.record import Row, Run
 
@@ -73,19 +72,19 @@ def _read(path: Path) -> Entry | str:
         run = reading.read(path)
     except UsageError as error:
         return str(error)
-    stock = {key: run.stock.get(key) for key in ("datetime", "commit_info")}
+    others = {key: run.benchmark_fields.get(key) for key in ("datetime", "commit_info")}
     points = {row.name: _point(row, run) for row in run.rows}
-    return Entry(path, replace(run, rows=(), stock=stock), points)
+    return Entry(path, replace(run, rows=(), benchmark_fields=others), points)
 
 
 def _point(row: Row, run: Run) -> Point:
     medians = [statistics.median(trial.times) for trial in row.trials]
     if len(medians) < 2:
         medians = [row.stats["q1"], row.stats["q3"]]
-    figures = counted.typical(row.counts)
+    figures = row.typical_counts
     for figure in verdicts.figures_of(run):
-        if figure.name not in figures and (values := row.values(figure)):
-            figures[figure.name] = statistics.median_low(values)
+        if figure.name not in figures and (value := row.typical(figure)) is not None:
+            figures[figure.name] = value
     # Equal texts become one object, which is then sent and held once.
     work = {sys.intern(name): value for name, value in row.work.items()}
     known = Row("", "", {}, work, row.identity)

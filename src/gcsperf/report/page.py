@@ -185,7 +185,10 @@ def _side_by_side(
     """For each parameter that a workload names: the rows that differ in nothing else."""
     groups: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
     for row in sorted((trend.judgement.row for trend in all_trends), key=lambda row: row.name):
-        workload, params = workloads.get(row.identity.workload), row.stock.get("params") or {}
+        workload, params = (
+            workloads.get(row.identity.workload),
+            row.benchmark_fields.get("params") or {},
+        )
         for name in workload.side_by_side if workload else ():
             if name in params:
                 others = "-".join(str(value) for key, value in params.items() if key != name)

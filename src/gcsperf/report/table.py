@@ -7,33 +7,26 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from gcsperf import figures, units
+from gcsperf import units
 from gcsperf.declarations.figure import Figure
 from gcsperf.figures import modelled
 from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.outcomes import Verdict
-from gcsperf.gate.rules import counted
 from gcsperf.gate.verdicts import Judgement
+from gcsperf.request import KINDS
 from gcsperf.results.record import Row, Run
-from gcsperf.store.kinds import KINDS
 
 WIDEST_CELL = 72  # A longer one is folded.
 WASTEFUL = 1.3  # Bytes moved, over useful bytes.
 CHANGE, VERDICT, BASIS = "change (interval)", "verdict", "rests on"
 WORDS = (CHANGE, VERDICT, BASIS)
-_GROUPS = {
-    "time": (figures.TIME, *figures.memory.FIGURES),
-    "model": modelled.FIGURES,
-    "counts": figures.counts.FIGURES,
-    "resources": figures.resources.FIGURES,
-}
 
 
 def cells(judgement: Judgement, run: Run) -> dict[str, str]:
     """By heading. A figure that the row does not have is left empty."""
     row = judgement.row
-    time = row.stats["median"] if row.trials or row.is_plain else None
-    counts = counted.typical(row.counts)
+    time = row.stats.get("median") if row.trials or row.is_plain else None
+    counts = row.typical_counts
     moved = counts.get("bytes_up", 0) + counts.get("bytes_down", 0)
     waste = moved / row.payload if row.payload else 0
     found = {
@@ -64,12 +57,11 @@ def _basis(judgement: Judgement) -> str:
         titles = [outcome.figure.title for outcome in outcomes if outcome.verdict is verdict]
         titles += ["--benchmark-compare-fail" for _ in judgement.failed_checks[:1]]
         return ", ".join(titles[:2]) + (f" +{len(titles) - 2}" if titles[2:] else "")
-    group_of = {figure.name: group for group, members in _GROUPS.items() for figure in members}
-    return ", ".join(dict.fromkeys(group_of.get(f.figure.name, f.figure.title) for f in outcomes))
+    return ", ".join(dict.fromkeys(each.figure.group or each.figure.title for each in outcomes))
 
 
 def requests(row: Row) -> float | None:
-    typical = counted.typical(row.counts)
+    typical = row.typical_counts
     return sum(typical.get(kind, 0) for kind in KINDS) if typical else None
 
 

@@ -1,15 +1,16 @@
 """A conclusion in words: what moved, by how much, how sure, and what changed."""
 
+import math
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from gcsperf import prices, units
+from gcsperf import costs, units
 from gcsperf.figures import modelled
 from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.outcomes import Outcome, Verdict
-from gcsperf.gate.rules import counted
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.report import table, traces
+from gcsperf.request import KINDS
 from gcsperf.results.record import commit_change
 from gcsperf.results.work import differences
 
@@ -25,45 +26,85 @@ def explain(judgement: Judgement) -> list[str]:
 
 
 def reasons(judgement: Judgement) -> list[str]:
-    row, time = judgement.row, judgement.time
-    lines = [judgement.obstacle]
-    if time and time.ratio and time.interval:
-        low, high = map(units.change, time.interval)
-        trials = f", {len(row.trials)} trials" if row.trials else ""
-        lines.append(
-            f"{units.seconds(time.old)} -> {units.seconds(time.new)}   "
-            f"{units.change(time.ratio)} ({low} to {high}{trials})"
-            + (f"; {time.caveat}" if time.caveat else "")
-        )
-    elif time:
-        lines.append(_phrase(time))
+    row = judgement.row
+    lines = [judgement.obstacle, _time(judgement)]
     lines += [f"--benchmark-compare-fail: {why}" for why in judgement.failed_checks]
-    moved = [f for f in judgement.outcomes if f is not time and f.verdict is not Verdict.UNCHANGED]
-    lines.append(", ".join([*map(_phrase, moved), *_mean_read(judgement)]))
-    worse, better = (
-        ", ".join(found.figure.title for found in judgement.outcomes if found.verdict is verdict)
-        for verdict in (Verdict.REGRESSED, Verdict.IMPROVED)
-    )
-    if traded := [outcome for outcome in judgement.outcomes if outcome.is_traded]:
+    lines.append(", ".join([*map(_phrase, _moved(judgement)), *_mean_read(judgement)]))
+    traded = [each for each in judgement.outcomes if each.is_traded]
+    if traded := [each for each in traded if not _is_echo(each, judgement)]:
         lines.append(f"in exchange: {', '.join(map(_phrase, traded))}; {_cost(judgement)}")
-    if worse and any(
-        f and f.verdict is Verdict.IMPROVED for f in (time, judgement.on(modelled.TIME))
-    ):
-        lines.append(f"faster, and no trade that the gate allows. Better: {better}. Worse: {worse}")
-    if row.trace and judgement.verdict is Verdict.REGRESSED:
-        stored = judgement.reference.portable
-        lines += traces.changes(stored.row.trace if stored else None, row.trace)
+    if judgement.no_trade:
+        lines.append(f"no trade that the gate allows: {judgement.no_trade}")
+    elif judgement.verdict is Verdict.REGRESSED and _is_faster(judgement):
+        lines.append(f"its time fell, but {', '.join(_titles_of_worse(judgement))} rose")
+    if judgement.verdict is Verdict.REGRESSED:
+        lines += _where(judgement)
     if row.rank_times and max(row.rank_times) > STRAGGLER * min(row.rank_times):
         lines.append(table.slowest_rank(row))
     return list(filter(None, lines))
 
 
+def _is_faster(judgement: Judgement) -> bool:
+    times = filter(None, [judgement.time, judgement.on(modelled.TIME)])
+    return {time.verdict for time in times} - {Verdict.UNCHANGED} == {Verdict.IMPROVED}
+
+
+def _titles_of_worse(judgement: Judgement) -> list[str]:
+    worse = (each for each in judgement.outcomes if each.verdict is Verdict.REGRESSED)
+    return [outcome.figure.title for outcome in worse] or ["--benchmark-compare-fail"]
+
+
+def _time(judgement: Judgement) -> str:
+    time, trials = judgement.time, judgement.row.trials
+    if not time or time.verdict is Verdict.UNJUDGED:  # The obstacle has said why.
+        return ""
+    if not (time.ratio and time.interval):
+        return _phrase(time)
+    low, high = map(units.change, time.interval)
+    of_trials = f", {len(trials)} trials" if trials else ""
+    caveat = f"; {time.caveat}" if time.caveat else ""
+    return (
+        f"{units.seconds(time.old)} -> {units.seconds(time.new)}   "
+        f"{units.change(time.ratio)} ({low} to {high}{of_trials}){caveat}"
+    )
+
+
+def _moved(judgement: Judgement) -> list[Outcome]:
+    """The figures that changed, but for wall time and for those that only echo another."""
+    moved = [each for each in judgement.outcomes if each.verdict is not Verdict.UNCHANGED]
+    return [each for each in moved if each is not judgement.time and not _is_echo(each, judgement)]
+
+
+def _is_echo(outcome: Outcome, judgement: Judgement) -> bool:
+    """The first round and the time until quiet usually move just as the other rounds do."""
+    if outcome.figure in (modelled.UNTIL_QUIET, modelled.FIRST_ROUND_TIME):
+        usual = [judgement.on(modelled.TIME)]
+    elif outcome.figure is modelled.FIRST_ROUND_REQUESTS:
+        usual = [each for each in judgement.outcomes if each.figure.name in KINDS]
+    else:
+        return False
+    change = sum(each.new - each.old for each in usual if each)
+    return math.isclose(outcome.new - outcome.old, change, rel_tol=0.05)
+
+
+def _where(judgement: Judgement) -> list[str]:
+    """What the traces tell of a regression."""
+    row, baseline = judgement.row, judgement.reference.portable
+    old = baseline.row if baseline else None
+    first_round = judgement.on(modelled.FIRST_ROUND_TIME)
+    if row.first_trace and first_round in _moved(judgement):
+        changes = traces.changes((old.first_trace or old.trace) if old else None, row.first_trace)
+        return ["in the first round:", *changes]
+    return traces.changes(old.trace if old else None, row.trace) if row.trace else []
+
+
 def _cost(judgement: Judgement) -> str:
     assert judgement.reference.portable is not None
-    old, new = (
-        counted.typical(row.counts) for row in (judgement.reference.portable.row, judgement.row)
-    )
-    requests, egress = ((of(new) - of(old)) * 1000 for of in (prices.of_requests, prices.of_egress))
+    old = judgement.reference.portable.row.typical_counts
+    new = judgement.row.typical_counts
+    prices = costs.CostModel()
+    requests = 1000 * (prices.dollars(new) - prices.dollars(old))
+    egress = 1000 * (costs.egress_dollars(new) - costs.egress_dollars(old))
     text = f"1,000 rounds cost {units.dollars(requests)} in requests"
     return f"{text}, and {units.dollars(egress)} if reads leave Google Cloud" if egress else text
 
@@ -79,7 +120,9 @@ def _mean_read(judgement: Judgement) -> list[str]:
     reads, size = found.get("download"), found.get("bytes_down")
     if not (reads and size and reads.old and reads.new) or reads.verdict is Verdict.UNCHANGED:
         return []
-    return [f"mean read {units.size(size.old / reads.old)} -> {units.size(size.new / reads.new)}"]
+    before = units.size(size.old / reads.old)
+    after = units.size(size.new / reads.new)
+    return [f"mean read {before} -> {after}"] if before != after else []
 
 
 def changed_since(conclusion: Conclusion) -> list[str]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from gcsperf import prices, units
-from gcsperf.store.kinds import KINDS
-from gcsperf.store.spans import COMPUTE, MOST_SPANS, Trace
+from gcsperf import costs, units
+from gcsperf.bucket_types import BUCKET_TYPES
+from gcsperf.request import KINDS
+from gcsperf.store.spans import COMPUTE, MOST_SPANS, Caller, Trace
 from gcsperf.tracing.evidence import Finding
 from gcsperf.tracing.shape import Shape, Sizes, Step
 
@@ -14,7 +15,8 @@ NO_SITE = "a client that tells no call site"
 
 def summary(trace: Trace, shape: Shape) -> list[str]:
     counts = trace.counts
-    if not (total := requests(trace)):
+    total = requests(trace)
+    if not (total or trace.seconds):
         return [
             "no request was seen. If there were some, their client went elsewhere: it was given "
             "an endpoint of its own, speaks gRPC, or reads a mounted bucket"
@@ -22,12 +24,13 @@ def summary(trace: Trace, shape: Shape) -> list[str]:
     clock = f"modelled time on {trace.network}" if trace.network else "measured time"
     kinds = ", ".join(count(counts[kind], kind) for kind in KINDS if counts.get(kind))
     read, written = (units.size(counts.get(way, 0)) for way in ("bytes_down", "bytes_up"))
+    prices = costs.CostModel(bucket_type=BUCKET_TYPES[trace.bucket_type])
     lines = [
         f"{clock}: {units.seconds(trace.seconds)}",
         f"requests: {total:,} ({kinds}), at most {shape.in_flight:,} at once",
         f"bytes: {read} read, {written} written",
-        f"cost: ${prices.of_requests(counts):.6f} in requests, "
-        f"and ${prices.of_egress(counts):.4f} if reads leave Google Cloud",
+        f"cost: ${prices.dollars(counts):.6f} in requests, "
+        f"and ${costs.egress_dollars(counts):.4f} if reads leave Google Cloud",
         *filter(None, [trace.caveat]),
     ]
     if len(trace.spans) == MOST_SPANS:
@@ -122,7 +125,8 @@ def _step(step: Step) -> str:
 
 
 def _place(step: Step) -> str:
-    return f"{step.site} {step.call}".strip() or ("a step" if step.kind == COMPUTE else NO_SITE)
+    place = Caller(step.site, step.call, within=step.within).place
+    return place or ("a step" if step.kind == COMPUTE else NO_SITE)
 
 
 def _cost(finding: Finding, shape: Shape) -> str:

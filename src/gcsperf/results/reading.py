@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from gcsperf import parsing
 from gcsperf.errors import UsageError
-from gcsperf.results import migration
+from gcsperf.results import migration, trial_layout
 from gcsperf.results.record import Amount, Positive, Row, Run
 from gcsperf.results.work import FORMAT
 
@@ -100,13 +101,20 @@ def decode_row(entry: Table) -> Row:
         checked = msgspec.convert(entry, _Entry)
         extra_info = dict(checked.extra_info or {})
         ours = _without_nulls(extra_info.pop("gcsperf", None))
-        if "portable" in ours and "trials" not in (portable := _without_nulls(ours["portable"])):
-            ours["portable"] = portable | {"trials": ours.pop("trials", ())}
-        stock = {k: v for k, v in entry.items() if k not in _Entry.__struct_fields__}
+        portable = _without_nulls(ours.get("portable"))
+        timed_trials = ours.pop("trials", ())
+        portable_trials = portable.pop("trials", None)
+        # A row without timed trials has those of its portable pass in their place.
+        if "portable" in ours and portable_trials is None:
+            portable_trials, timed_trials = timed_trials, ()
+        others = {key: entry[key] for key in entry if key not in _Entry.__struct_fields__}
         if extra_info:
-            stock["extra_info"] = extra_info
-        given = {"name": checked.fullname, "stats": entry["stats"], "stock": stock}
-        return msgspec.convert({"test": checked.fullname, **ours, **given}, Row, str_keys=True)
+            others["extra_info"] = extra_info
+        given = {"name": checked.fullname, "stats": entry["stats"], "benchmark_fields": others}
+        fields = {"test": checked.fullname, **ours, **given, "portable": portable}
+        row = msgspec.convert(fields, Row, str_keys=True)
+        whole_pass = replace(row.portable, trials=trial_layout.read(portable_trials or ()))
+        return replace(row, trials=trial_layout.read(timed_trials), portable=whole_pass)
     except msgspec.ValidationError as error:
         raise msgspec.ValidationError(f"in {entry.get('fullname', 'a row')}: {error}") from None
 
@@ -122,9 +130,9 @@ def decode(document: Any, path: Path | None = None) -> Run:
             raise ValueError(f"has {times} rows named {name}")
     if file.gcsperf is None:
         ours = _of_plain_file(file.machine_info or {}, path)
-    stock = {key: value for key, value in document.items() if key not in ("gcsperf", "benchmarks")}
+    others = {key: value for key, value in document.items() if key not in ("gcsperf", "benchmarks")}
     run = msgspec.convert({"red": False, **ours}, Run)
-    run = msgspec.structs.replace(run, rows=rows, stock=stock, path=path)
+    run = replace(run, rows=rows, benchmark_fields=others, path=path)
     return migration.from_format_1(run) if written == 1 else run
 
 

@@ -2,13 +2,16 @@
 
 import re
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
-from gcsperf.declarations.figure import Figure
+from gcsperf import model as models
+from gcsperf.declarations.figure import Counted, Figure, Steady, Timed
+from gcsperf.store import counting
 from gcsperf.tracing.shape import Shape
 
 LARGEST = 1e30  # Far above any time or count, and safe to square.
@@ -17,41 +20,52 @@ Amount = Annotated[int, Meta(ge=0, le=2**62)] | Annotated[float, Meta(ge=0, le=L
 Value = (
     Annotated[int, Meta(ge=-(2**62), le=2**62)] | Annotated[float, Meta(ge=-LARGEST, le=LARGEST)]
 )
+ModelVersion = Annotated[int, Meta(ge=1, le=models.NEWEST.version)]
 
 
 class Trial(Struct, frozen=True, omit_defaults=True):
-    """One set of fresh ranks. Each tuple has a value for each round, or is empty."""
+    """One set of fresh ranks."""
 
-    times: Annotated[tuple[Positive, ...], Meta(min_length=1)]
+    figures: dict[str, tuple[Value, ...]]
+    """By name, a value for each round. One that is of the first round has only that value."""
     probes: tuple[Positive, ...] = ()
-    cpu: tuple[Amount, ...] = ()
-    memory: tuple[Amount, ...] = ()
-    device_memory: tuple[Amount, ...] = ()
-    counts: tuple[dict[str, Amount], ...] = ()
-    figures: dict[str, tuple[Value, ...]] = {}
-    """Those that have no field of their own."""
+    """For each round: the probe's time beside it."""
     others: Amount | None = None
     """The share of the usable cores that other processes took meanwhile."""
     ranks: tuple[Amount, ...] = ()
-    """Unlike the others, a value for each rank: its own time in the median round."""
+    """For each rank: its own time in the median round."""
 
     def values(self, figure: str) -> tuple[float, ...]:
-        own = {"time": self.times, "memory": self.memory, "device_memory": self.device_memory}
-        counted = tuple(counts[figure] for counts in self.counts if figure in counts)
-        return own.get(figure) or counted or self.figures.get(figure, ())
+        return self.figures.get(figure, ())
+
+    @property
+    def times(self) -> tuple[float, ...]:
+        return self.values("time")
+
+    @property
+    def counts(self) -> list[dict[str, float]]:
+        """For each round: its requests and bytes."""
+        names = [name for name in counting.NAMES if name in self.figures]
+        rounds = zip(*(self.figures[name] for name in names), strict=False)
+        return [dict(zip(names, values, strict=True)) for values in rounds]
+
+    def first_rounds(self, rounds: int) -> "Trial":
+        cut = {name: values[:rounds] for name, values in self.figures.items()}
+        return replace(self, figures=cut)
 
 
 def computing_share(portable: Sequence[Trial], timed: Sequence[Trial]) -> float:
-    """How much of the measured time the model leaves out: a rank's CPU time, as a share.
-
-    It is 1 where that is not known.
-    """
-    seconds = [cpu / (len(trial.ranks) or 1) for trial in portable for cpu in trial.cpu]
-    seconds = seconds or [cpu for trial in timed for cpu in trial.cpu]  # With the store's.
+    """How much of the measured time is a rank's CPU time. It is 1 where that is not known."""
+    seconds = _of_one_rank("rank_cpu", timed) or _of_one_rank("cpu", portable)
+    seconds = seconds or [cpu for trial in timed for cpu in trial.values("cpu")]  # And the store's.
     if not (seconds and timed):
         return 1
     times = [time for trial in timed for time in trial.times]
     return min(statistics.median_low(seconds) / statistics.median(times), 1)
+
+
+def _of_one_rank(figure: str, trials: Sequence[Trial]) -> list[float]:
+    return [value / (len(trial.ranks) or 1) for trial in trials for value in trial.values(figure)]
 
 
 class Identity(Struct, frozen=True, omit_defaults=True):
@@ -76,6 +90,8 @@ class Portable(Struct, frozen=True, omit_defaults=True):
     """For modelled time, if the user set one."""
     races: Amount = 0
     """The least tolerance for each figure, as a share."""
+    model: ModelVersion = 1
+    """The version of the model that took these trials."""
 
     @property
     def is_clocked(self) -> bool:
@@ -103,10 +119,14 @@ class Row(Struct, frozen=True, omit_defaults=True):
     """For a plain row: how much of its time was computing, from 0 to 1."""
     trials: tuple[Trial, ...] = ()
     """The timed ones."""
+    model: ModelVersion = 1
+    """The version of the model that took those."""
     portable: Portable = Portable()
     trace: Shape | None = None
-    """Of the whole timed block, which a part's row does not repeat."""
-    stock: dict[str, Any] = {}
+    """Of the timed block's slowest round. A part's row does not repeat it."""
+    first_trace: Shape | None = None
+    """Of the first round, if that took longer."""
+    benchmark_fields: dict[str, Any] = {}
     """The rest of pytest-benchmark's entry, kept whole: group, params, options, extra_info."""
 
     @property
@@ -125,25 +145,64 @@ class Row(Struct, frozen=True, omit_defaults=True):
     def computing(self) -> float:
         return computing_share(self.portable.trials, self.trials)
 
+    @property
+    def portable_model(self) -> models.Model:
+        return models.VERSIONS[self.portable.model]
+
     def trials_of(self, figure: Figure) -> tuple[Trial, ...]:
-        return (self.portable.trials or self.trials) if figure.portable else self.trials
+        """Format 1 has no portable pass, and kept its counts in the timed trials."""
+        if not figure.portable:
+            return self.trials
+        is_of_the_pass = isinstance(figure.rule, Steady) and not isinstance(figure.rule, Counted)
+        return self.portable.trials or (() if is_of_the_pass else self.trials)
+
+    def has(self, figure: Figure) -> bool:
+        return bool(self.values(figure)) or (self.is_plain and isinstance(figure.rule, Timed))
+
+    def values(self, figure: Figure) -> list[float]:
+        """Of every round of every trial."""
+        return [value for trial in self.trials_of(figure) for value in trial.values(figure.name)]
+
+    def of_each_trial(self, figure: Figure, rounds: int | None = None) -> list[float]:
+        """One value for each trial, from all its rounds or from the first so many."""
+        found = []
+        for trial in self.trials_of(figure):
+            if not (values := trial.values(figure.name)):
+                continue
+            if not (self.portable_model.counts_every_round and isinstance(figure.rule, Steady)):
+                found.append(statistics.median_low(values))
+            elif figure.rule.is_peak:
+                found.append(max(values[:rounds]))
+            else:  # A round may free what an earlier one kept, but less than none is no leak.
+                found.append(max(statistics.mean(values[:rounds]), 0))
+        return found
+
+    def typical(self, figure: Figure) -> float | None:
+        values = self.of_each_trial(figure)
+        return statistics.median_low(values) if values else None
 
     @property
-    def counts(self) -> list[Mapping[str, float]]:
+    def counts(self) -> list[dict[str, float]]:
+        """Of every round of every trial."""
         return [counts for trial in self.portable.trials or self.trials for counts in trial.counts]
+
+    @property
+    def typical_counts(self) -> dict[str, float]:
+        """Of the rounds without retries, if there are any."""
+        rounds = self.counts
+        rounds = [counts for counts in rounds if not counts.get("retries")] or rounds
+        is_mean = self.portable_model.counts_every_round
+        found = {}
+        for name in rounds[0] if rounds else ():
+            values = [counts[name] for counts in rounds if name in counts]
+            found[name] = statistics.mean(values) if is_mean else statistics.median_low(values)
+        return found
 
     @property
     def rank_times(self) -> list[float]:
         trials = self.trials or self.portable.trials
         by_rank = zip(*(trial.ranks for trial in trials if trial.ranks), strict=False)
         return [statistics.median(times) for times in by_rank]
-
-    def values(self, figure: Figure) -> list[float]:
-        """Of every round of every trial."""
-        return [value for trial in self.trials_of(figure) for value in trial.values(figure.name)]
-
-    def typical(self, figure: Figure) -> float | None:
-        return statistics.median_low(values) if (values := self.values(figure)) else None
 
 
 class Run(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -158,6 +217,10 @@ class Run(Struct, frozen=True, omit_defaults=True, kw_only=True):
     timings: bool
     """False if its times are only shown, and never a reference."""
     red: bool
+    broken: tuple[str, ...] = ()
+    """The tests that failed for another reason than their verdict, and so have no row."""
+    is_cut_short: bool = False
+    """It was interrupted, or a file of tests did not load."""
     plain: bool = False
     """Written by pytest-benchmark alone."""
     probe: int = 1
@@ -172,7 +235,7 @@ class Run(Struct, frozen=True, omit_defaults=True, kw_only=True):
     figures: tuple[Figure, ...] = ()
     """Other packages' declarations, so that a reader needs none of them installed."""
     rows: tuple[Row, ...] = ()
-    stock: dict[str, Any] = {}
+    benchmark_fields: dict[str, Any] = {}
     """The rest of pytest-benchmark's file: machine_info, commit_info, datetime, version."""
     path: Path | None = None
 
@@ -181,13 +244,18 @@ class Run(Struct, frozen=True, omit_defaults=True, kw_only=True):
         return self.kind == "baseline"
 
     @property
+    def python(self) -> str:
+        """Such as 3.11."""
+        return ".".join(str(self.versions.get("python", "")).split(".")[:2])
+
+    @property
     def date(self) -> str:
-        return str(self.stock.get("datetime") or "")
+        return str(self.benchmark_fields.get("datetime") or "")
 
     @property
     def commit(self) -> str:
         """Empty outside a repository, where pytest-benchmark stores a word such as unversioned."""
-        stored = str((self.stock.get("commit_info") or {}).get("id"))
+        stored = str((self.benchmark_fields.get("commit_info") or {}).get("id"))
         return stored[:8] if re.fullmatch("[0-9a-f]+", stored) else ""
 
     @property

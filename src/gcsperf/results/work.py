@@ -14,7 +14,7 @@ from gcsperf.options import Options
 from gcsperf.parsing import Location
 from gcsperf.results.record import Identity, Row, Run
 
-FORMAT = 2
+FORMAT = 3
 RUN_FIELDS = ("ranks", "device", "backend", "network")
 ARGUMENT = "argument "  # Before an argument's name, where that is one of the run's own fields.
 PLACES = (PurePath, Location)  # Where the work is done is no part of it.

@@ -13,6 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from gcsperf.figures import modelled
+from gcsperf.results import trial_layout
 from gcsperf.results.record import Row, Run
 
 WIDTH = 180
@@ -20,7 +21,8 @@ WIDTH = 180
 
 def summarize(times: Sequence[float]) -> dict[str, Any]:
     """The statistics that pytest-benchmark keeps, computed as it does."""
-    mean, size = statistics.fmean(times), len(times)
+    mean = statistics.fmean(times)
+    size = len(times)
     stddev = statistics.stdev(times) if size > 1 else 0
     q1, q3 = map(float, np.quantile(times, [0.25, 0.75], method="hazen"))
     low, high = q1 - 1.5 * (q3 - q1), q3 + 1.5 * (q3 - q1)
@@ -49,22 +51,33 @@ def summarize(times: Sequence[float]) -> dict[str, Any]:
 
 
 def encode_row(row: Row) -> dict[str, Any]:
-    ours = msgspec.to_builtins(replace(row, stats={}, stock={}))
+    without_trials = replace(row, trials=(), portable=replace(row.portable, trials=()))
+    ours = msgspec.to_builtins(replace(without_trials, stats={}, benchmark_fields={}))
     del ours["name"], ours["stats"]
+    ours.pop("portable", None)
     if times := row.rank_times:
         ours["slowest_rank"] = times.index(max(times))
     if (seconds := row.typical(modelled.TIME)) is not None:
         serial = row.typical(modelled.SERIAL_REQUESTS)
         ours["modelled"] = {"seconds": seconds, "serial_requests": serial}
-    if row.portable.trials and not row.trials:  # Where release 1's scripts look for counts.
-        ours["trials"] = ours["portable"].pop("trials")
-    extra_info = {**row.stock.get("extra_info", {}), "gcsperf": ours}
-    return {"fullname": row.name, **row.stock, "stats": row.stats, "extra_info": extra_info}
+    if row.portable.trials:
+        ours["portable"] = msgspec.to_builtins(without_trials.portable)
+    if row.portable.trials and row.trials:
+        ours["portable"]["trials"] = trial_layout.write(row.portable.trials)
+    if not row.is_plain:  # Release 1's scripts look for the counts here.
+        ours["trials"] = trial_layout.write(row.trials or row.portable.trials)
+    extra_info = {**row.benchmark_fields.get("extra_info", {}), "gcsperf": ours}
+    return {
+        "fullname": row.name,
+        **row.benchmark_fields,
+        "stats": row.stats,
+        "extra_info": extra_info,
+    }
 
 
 def encode(run: Run) -> dict[str, Any]:
-    ours = msgspec.to_builtins(replace(run, rows=(), stock={}, path=None))
-    return {"gcsperf": ours, **run.stock, "benchmarks": list(map(encode_row, run.rows))}
+    ours = msgspec.to_builtins(replace(run, rows=(), benchmark_fields={}, path=None))
+    return {"gcsperf": ours, **run.benchmark_fields, "benchmarks": list(map(encode_row, run.rows))}
 
 
 def jsonable(value: Any) -> Any:

@@ -15,17 +15,18 @@ def usable_cores() -> list[int]:
 
 
 class CpuReading(NamedTuple):
-    at: float
-    ours: float
+    at: float = 0
+    ours: float = 0
     """CPU seconds of this process and all below it: ranks, their workers, and the store."""
-    everyone: float
+    everyone: float = 0
     """Busy seconds of the cores that we may use, with what the hypervisor took."""
-    cores: int
+    cores: int = 1
 
     @classmethod
     def now(cls) -> "CpuReading":
         ours = 0.0
-        for process in (me := psutil.Process(), *me.children(recursive=True)):
+        this = psutil.Process()
+        for process in (this, *this.children(recursive=True)):
             with contextlib.suppress(psutil.Error):
                 used = process.cpu_times()
                 ours += used.user + used.system + used.children_user + used.children_system

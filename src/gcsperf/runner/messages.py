@@ -26,7 +26,7 @@ class Reading(Struct):
         return self.own_work or self.ended - self.began
 
 
-class Quiet(Struct, tag=True):
+class Probing(Struct, tag=True):
     """A barrier, so that no rank's probe runs beside another's work."""
 
 
@@ -52,4 +52,4 @@ class Finished(Struct, tag=True):
     """The file behind each module that was imported, if that was asked for."""
 
 
-Message = Quiet | Starting | Stopped | Gathering | RoundEnded | Finished
+Message = Probing | Starting | Stopped | Gathering | RoundEnded | Finished

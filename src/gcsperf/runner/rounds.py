@@ -1,82 +1,149 @@
-"""The pytest process's part in a trial's rounds."""
+"""The pytest process's part in a trial. It acts wherever the ranks meet, while they wait."""
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
 
 from gcsperf.backends import Backend
 from gcsperf.errors import WorkloadError
 from gcsperf.parsing import Location
-from gcsperf.ranks.cluster import Cluster
+from gcsperf.ranks.hosts import Hosts
 from gcsperf.ranks.ranks import Ranks
 from gcsperf.ranks.workers import WorkerMemory
 from gcsperf.runner import messages
 from gcsperf.runner.load import CpuReading
-from gcsperf.runner.measured import Measured, Share
-from gcsperf.runner.stopwatch import WARM_UP, Site, round_name
+from gcsperf.runner.task import WARM_UP, TrialSetup, round_name
 from gcsperf.store.control import Start, Tally
 from gcsperf.store.spans import Trace
 
 log = logging.getLogger(__name__)
 
 
-def conduct(
-    backend: Backend | None,
-    remove: Callable[[Location], None],
-    ranks: Ranks,
-    cluster: Cluster,
-    site: Site,
-    start: Start,
-    measured: Measured,
-) -> list[list[Share]]:
-    """Do our part at each point where the ranks meet, while they wait."""
-    rounds: list[list[Share]] = []
-    tally, workers, workers_peak = Tally(), None, 0
-    before = after = CpuReading(0, 0, 0, 1)
-    while True:
-        own = ranks.meet(workers.sample if workers else None)
-        arrived = [each for host in cluster.exchange(own, list[messages.Message]) for each in host]
-        if len(set(points := [type(each).__name__ for each in arrived])) > 1:
+@dataclass
+class HostRound:
+    """What one pytest saw of one round."""
+
+    host: int
+    readings: list[messages.Reading] = field(default_factory=list)
+    """Of its own ranks."""
+    tally: Tally = Tally()
+    cpu_before: CpuReading = CpuReading()
+    cpu_after: CpuReading = CpuReading()
+    workers_memory: int = 0
+
+
+Round = Sequence[HostRound]
+
+
+@dataclass
+class TrialResult:
+    rounds: list[Round] = field(default_factory=list)
+    """The warm-up, and then those that are recorded."""
+    unclocked: str = ""
+    imported: dict[str, str] = field(default_factory=dict)
+    first_trace: Trace | None = None
+    """Of the warm-up."""
+    trace: Trace | None = None
+    """Of the recorded round that took longest on the virtual clock."""
+
+
+class Conductor:
+    def __init__(
+        self,
+        ranks: Ranks,
+        hosts: Hosts,
+        setup: TrialSetup,
+        store: Backend | None,
+        start: Start,
+        remove: Callable[[Location], None],
+    ) -> None:
+        self._ranks = ranks
+        self._hosts = hosts
+        self._setup = setup
+        self._store = store
+        self._start = start
+        self._remove = remove
+        self._result = TrialResult()
+        self._round = HostRound(hosts.place.host)
+        self._workers: WorkerMemory | None = None
+        self._longest_round = -1.0
+
+    def run(self) -> TrialResult:
+        while True:
+            own = self._ranks.meet(self._workers.sample if self._workers else None)
+            arrived = self._of_all_hosts(own)
+            answer = None
+            match arrived[0]:
+                case messages.Finished(imported):
+                    self._result.imported = imported
+                    return self._result
+                case messages.Gathering():
+                    answer = [message.pickled for message in arrived]
+                case messages.Starting():
+                    self._begin_block()
+                case messages.Stopped():
+                    self._end_block(own)
+                case messages.RoundEnded():
+                    self._end_round(own)
+            self._ranks.release(answer)
+
+    def _of_all_hosts(self, own: list[messages.Message]) -> list[Any]:
+        gathered = self._hosts.gather(own, list[messages.Message])
+        arrived = [message for of_host in gathered for message in of_host]
+        points = [type(message).__name__ for message in arrived]
+        if len(set(points)) > 1:
             raise WorkloadError(f"the ranks are at {points}; each must time the same rounds")
-        is_recorded, answer = len(rounds) != WARM_UP, None
-        # Pools grow to what the clock lets run at once, which must happen in the warm-up.
-        counting = backend if is_recorded or start.clocking else None
-        match arrived[0]:
-            case messages.Finished(imported):
-                measured.imported |= imported
-                return rounds
-            case messages.Gathering():
-                answer = [each.pickled for each in arrived]
-            case messages.Starting():
-                if counting:
-                    counting.start_counting(start)
-                if not site.is_portable:
-                    before = CpuReading.now()
-                elif is_recorded:
-                    workers = WorkerMemory(ranks.pids)
-                cluster.exchange(None)  # No host's ranks start until every host is counting.
-            case messages.Stopped():
-                after = after if site.is_portable else CpuReading.now()
-                workers, workers_peak = None, workers.peak if workers else 0
-                tally = counting.stop_counting() if counting else Tally()
-                if tally.unclocked:
-                    start, measured.unclocked = Start("none", is_traced=True), tally.unclocked
-                if backend and is_recorded and start.is_traced and not measured.trace:
-                    measured.trace = _trace(backend, own, tally)
-            case messages.RoundEnded():
-                log.info("%s has ended: %s", round_name(len(rounds)), tally)
-                host = cluster.place.index // cluster.place.per_host
-                readings = [each.reading for each in own]
-                shares = cluster.exchange(
-                    Share(host, readings, tally, before, after, workers_peak), Share
-                )
-                if site.folder:
-                    remove(site.folder / round_name(len(rounds)))
-                rounds.append(shares)
-        ranks.release(answer)
+        return arrived
 
+    @property
+    def _is_warm_up(self) -> bool:
+        return len(self._result.rounds) == WARM_UP
 
-def _trace(backend: Backend, stopped: Sequence[messages.Stopped], tally: Tally) -> Trace:
-    trace, ends = backend.trace(), [each.modelled for each in stopped if each.modelled]
-    if ends and not tally.unclocked:  # Prefetches may have gone on after the block.
-        trace.seconds = max(ends)
-    return trace
+    @property
+    def _counting_store(self) -> Backend | None:
+        """A timed trial's warm-up need not wait for the network."""
+        return None if self._is_warm_up and not self._start.clocking else self._store
+
+    def _begin_block(self) -> None:
+        if store := self._counting_store:
+            store.start_counting(self._start)
+        if not self._setup.is_portable:
+            self._round.cpu_before = CpuReading.now()
+        elif not self._is_warm_up:
+            self._workers = WorkerMemory(self._ranks.pids)
+        self._hosts.gather(None)  # No host's ranks start until every host is counting.
+
+    def _end_block(self, stopped: Sequence[messages.Stopped]) -> None:
+        if not self._setup.is_portable:
+            self._round.cpu_after = CpuReading.now()
+        if self._workers:
+            self._round.workers_memory = self._workers.peak
+            self._workers = None
+        if not (store := self._counting_store):
+            return
+        tally = self._round.tally = store.stop_counting()
+        if tally.unclocked:
+            self._result.unclocked = tally.unclocked
+            self._start = replace(self._start, network="none", clocking=None)
+        if self._start.is_traced:
+            ended = max((message.modelled or 0 for message in stopped), default=0)
+            self._keep_trace(store, max(ended, tally.quiet_at))
+
+    def _keep_trace(self, store: Backend, seconds: float) -> None:
+        if self._is_warm_up:
+            self._result.first_trace = store.trace()
+        elif seconds > self._longest_round:
+            self._result.trace = store.trace()
+            self._longest_round = seconds
+
+    def _end_round(self, ended: Sequence[messages.RoundEnded]) -> None:
+        name = round_name(len(self._result.rounds))
+        log.info("%s has ended: %s", name, self._round.tally)
+        self._round.readings = [message.reading for message in ended]
+        self._result.rounds.append(self._hosts.gather(self._round, HostRound))
+        self._round = HostRound(self._round.host)
+        if self._setup.folder:
+            self._remove(self._setup.folder / name)

@@ -1,89 +1,46 @@
 """What a workload sees on its rank: the rank, its rounds, and the stopwatch."""
 
 import contextlib
-import inspect
-import os
+import gc
 import pickle
-import pkgutil
-import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any, TypeVar
 
 from gcsperf import clock
-from gcsperf.backends import credentials, ledger
-from gcsperf.declarations.figure import Figure
+from gcsperf.backends import credentials
 from gcsperf.parsing import Location
-from gcsperf.ranks import startup, workers
 from gcsperf.ranks.device import Device
-from gcsperf.ranks.forkserver import apply_once
-from gcsperf.ranks.group import ProcessGroup, Rendezvous
-from gcsperf.runner import WATCHED, messages
+from gcsperf.runner import messages
 from gcsperf.runner.probe import probe
-from gcsperf.store import CONTROL
+from gcsperf.runner.task import WARM_UP, Task, TrialSetup, round_name
 
 T = TypeVar("T")
-
-WARM_UP = 0
-
-
-@dataclass(frozen=True)
-class Task:
-    """What every rank is to do."""
-
-    workload: Callable[..., None] | str
-    """A function, or its `module:name`, which pytest itself then need not import."""
-    arguments: Mapping[str, Any]
-    group: ProcessGroup
-    rounds: int
-    gauged: Sequence[Figure]
-    patches: Sequence[Callable[[], None]] = ()
-    reset: Callable[[], None] | None = None
-    has_workers: bool = False
-
-    @property
-    def module(self) -> str:
-        workload = self.workload
-        return workload.partition(":")[0] if isinstance(workload, str) else workload.__module__
-
-
-@dataclass(frozen=True)
-class Site:
-    """Where one trial's ranks do it."""
-
-    folder: Location | None
-    scratch: Path
-    meeting: Rendezvous
-    store_url: str | None
-    is_portable: bool
-    is_clocked: bool
-
-
-def round_name(index: int) -> str:
-    return f"round{index:04}"  # Of one length, since checkpoints hold their own path.
 
 
 class Rank:
     """The first argument of a workload."""
 
     def __init__(
-        self, link: Connection, index: int, task: Task, site: Site, device: Device
+        self, link: Connection, index: int, task: Task, setup: TrialSetup, device: Device
     ) -> None:
-        self._link, self._task, self._folder, self._device = link, task, site.folder, device
-        self._is_probing = not site.is_portable
+        self._link = link
+        self._task = task
+        self._folder = setup.folder
+        self._device = device
+        self._is_probing = not setup.is_portable
         self.index = index
         self.size = task.group.size
-        self.hosts = site.meeting.hosts
+        self.hosts = setup.rendezvous.hosts
         self.device = device.name
-        self.scratch = site.scratch
-        self.store_url = site.store_url
+        self.scratch = setup.scratch
+        self.store_url = setup.store_url
         self._gauges = {
             figure.name: figure.gauge(self)
             for figure in task.gauged
-            if site.is_portable or not figure.portable
+            if (setup.is_portable or not figure.portable)
+            and figure.first_model <= setup.model.version
         }
 
     @property
@@ -103,10 +60,15 @@ class Rank:
             yield current
             if not current._reading.ended:
                 raise RuntimeError("a round ended without `with round.timed():`")
-            for name, gauge in self._gauges.items():
-                if hasattr(gauge, "after_round"):
-                    current._reading.gauged[name] = gauge.after_round()
+            current._reading.gauged |= self._left_behind()
             self._meet(messages.RoundEnded(current._reading))
+
+    def _left_behind(self) -> dict[str, float]:
+        gauges = {name: each for name, each in self._gauges.items() if hasattr(each, "after_round")}
+        if gauges:
+            gc.collect()  # Garbage is no leak.
+        values = {name: gauge.after_round() for name, gauge in gauges.items()}
+        return {name: value for name, value in values.items() if value is not None}
 
     def gather(self, value: T) -> list[T]:
         """Every rank's `value`, in rank order. Also a barrier. Needs no process group."""
@@ -133,7 +95,9 @@ class Round:
     @contextlib.contextmanager
     def timed(self, row: str = "") -> Iterator[None]:
         """Time and count the block, from a barrier until the slowest rank is done."""
-        rank, reading, device = self._rank, self._reading, self._rank._device
+        rank = self._rank
+        reading = self._reading
+        device = rank._device
         if reading.began:
             raise RuntimeError("a round has one timed block; record its parts with round.record()")
         reading.row = row
@@ -141,15 +105,16 @@ class Round:
         for gauge in rank._gauges.values():
             gauge.start()
         if rank._is_probing:
-            rank._meet(messages.Quiet())
+            rank._meet(messages.Probing())
             reading.probes.append(probe())
         rank._meet(messages.Starting())
-        cpu, reading.began = time.process_time(), time.monotonic()
+        cpu_before = time.process_time()
+        reading.began = clock.real_time()
         yield
         device.synchronize()
-        reading.ended = time.monotonic()
-        reading.cpu = time.process_time() - cpu
-        modelled, reading.serial_requests = clock.ask(0)
+        reading.ended = clock.real_time()
+        reading.cpu = time.process_time() - cpu_before
+        modelled, reading.serial_requests = clock.read_virtual_clock()
         if modelled is not None:
             reading.modelled[row] = modelled
         reading.device = device.used()
@@ -159,14 +124,14 @@ class Round:
         rank._meet(messages.Stopped(modelled))
         if rank._is_probing:
             reading.probes.append(probe())
-            rank._meet(messages.Quiet())
+            rank._meet(messages.Probing())
 
     @contextlib.contextmanager
     def own_work(self) -> Iterator[None]:
         """Mark work that waits for no other rank. Ranks that end together differ only in this."""
-        began = time.perf_counter()
+        began = clock.real_time()
         yield
-        self._reading.own_work += time.perf_counter() - began
+        self._reading.own_work += clock.real_time() - began
 
     def record(self, row: str, seconds: clock.Seconds | float) -> None:
         """Gate a part of the timed block as a row of its own. The slowest rank's time counts."""
@@ -183,27 +148,3 @@ class Round:
     def report(self, **figures: float) -> None:
         """Store figures. Those that some package declares are gated."""
         self._reading.reported.update({name: float(value) for name, value in figures.items()})
-
-
-def run_task(link: Connection, index: int, task: Task, site: Site) -> messages.Finished:
-    os.environ[startup.RANK] = f"{index} {task.group.size}"
-    ledger.install()
-    credentials.sign_in()
-    for patch in task.patches:
-        apply_once(patch)
-    workload = task.workload
-    function = pkgutil.resolve_name(workload) if isinstance(workload, str) else workload
-    if site.is_clocked:
-        os.environ[clock.VARIABLE] = f"{site.store_url}{CONTROL}/clock"
-    if site.is_portable and task.has_workers and sys.platform == "linux":
-        workers.fork_the_forkserver()
-    device = task.group.join(index, site.meeting)
-    function(Rank(link, index, task, site, device), **task.arguments)
-    return messages.Finished(_imported() if site.is_portable and WATCHED in os.environ else {})
-
-
-def _imported() -> dict[str, str]:
-    # Statically, since a lazy module would be imported by the question.
-    modules = sys.modules.copy().items()
-    files = {name: inspect.getattr_static(module, "__file__", None) for name, module in modules}
-    return {name: file for name, file in files.items() if isinstance(file, str)}

@@ -1,34 +1,38 @@
-"""The loop that measures: fresh ranks for each trial, until it is told "enough"."""
+"""The loop that measures: fresh ranks for each trial, until it is told that there are enough."""
 
 import contextlib
-import functools
 import itertools
 import logging
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
+from gcsperf import model as models
+from gcsperf import startup
 from gcsperf.backends import Backend
 from gcsperf.declarations.figure import Figure
 from gcsperf.errors import WorkloadError
+from gcsperf.model import Model
 from gcsperf.options import Options
 from gcsperf.parsing import Location
-from gcsperf.ranks import startup
-from gcsperf.ranks.cluster import Cluster
-from gcsperf.ranks.group import Rendezvous
+from gcsperf.ranks import seeds
+from gcsperf.ranks.hosts import Hosts
 from gcsperf.ranks.launcher import Launcher
 from gcsperf.ranks.ranks import Ranks
-from gcsperf.runner.measured import Measured, Pass
-from gcsperf.runner.rounds import conduct
-from gcsperf.runner.stopwatch import WARM_UP, Site, Task, run_task
-from gcsperf.store.control import Clocking, Start, Tally
+from gcsperf.runner import Pass, combining
+from gcsperf.runner.measured import Measured
+from gcsperf.runner.rank_main import run_task
+from gcsperf.runner.rounds import Conductor, TrialResult
+from gcsperf.runner.task import Task, TrialSetup
+from gcsperf.startup.gcsperf_hooks.timer_table import TimerTable
+from gcsperf.store.control import STAYED_AWAKE, Clocking, Start
 
 log = logging.getLogger(__name__)
-_numbers = itertools.count(1)
-
-TIMED_OUT = "a client timed out by the real clock"
+_folder_numbers = itertools.count(1)
 
 
 @dataclass(frozen=True)
@@ -44,138 +48,210 @@ class Job:
     extra_time: float = 0
     renew_above: float = 1
     """A test with a larger share of computing gets a new interpreter for each timed trial."""
+    portable_model: Model = models.NEWEST
+    timed_model: Model = models.NEWEST
+    clock_store: Backend | None = None
+    """For a test without a bucket: a store whose virtual clock its sleeps run on."""
+
+    @property
+    def deadline(self) -> float:
+        return self.options.deadline + self.extra_time
+
+    @property
+    def has_counts(self) -> bool:
+        return self.backend is not None and self.counted
+
+    def model(self, kind: Pass) -> Model:
+        return self.portable_model if kind is Pass.PORTABLE else self.timed_model
+
+    def store(self, kind: Pass) -> Backend | None:
+        return self.backend or (self.clock_store if kind is Pass.PORTABLE else None)
 
 
-def measure(
-    job: Job, launcher: Launcher, cluster: Cluster, choose: Callable[[Measured], Pass | None]
-) -> Measured:
-    """Before each trial, the first pytest is asked to `choose` its kind, or none."""
-    place, measured = cluster.place, Measured(job.figures)
-    if job.backend and job.counted:
-        measured.unclocked = job.backend.why_no_clock
-        if place.size > 1:
-            measured.unclocked = "the virtual clock does not run under a launcher"
-        measured.network = "" if measured.unclocked else job.options.modelled_network
-    loaded = None
-    while kind := cluster.decided(choose(measured) if cluster.is_first else None, Pass | None):
-        if kind is Pass.TIMED and measured.trials and measured.computing > job.renew_above:
-            # Ranks inherit their forkserver's memory layout, and with it a speed of its own.
-            launcher.retire()
-            loaded = None
-        if kind != loaded:
-            _load(job, launcher, cluster, loaded := kind)
+class _BrokenByTheClock(Exception):
+    """The trial may have failed only because it ran on the virtual clock."""
+
+
+class Trials:
+    def __init__(self, job: Job, launcher: Launcher, hosts: Hosts) -> None:
+        self._job = job
+        self._launcher = launcher
+        self._hosts = hosts
+        self._measured = Measured(job.figures)
+        self._patience = max(job.options.deadline / 60, 1)
+        self._has_more_patience = False
+
+    def measure(self, choose: Callable[[Measured], Pass | None]) -> Measured:
+        """Before each trial, `choose` says of which kind it is to be, or that there is none."""
+        job, measured = self._job, self._measured
+        if job.backend and job.counted:
+            measured.unclocked = self._hosts.why_no_clock or job.backend.why_no_clock
+            measured.network = "" if measured.unclocked else job.options.modelled_network
+        elif job.clock_store:
+            measured.network = "none"
+        loaded = None
+        while kind := self._hosts.decide(lambda: choose(measured), Pass | None):
+            if kind is Pass.TIMED and measured.trials and measured.computing > job.renew_above:
+                # Ranks inherit their forkserver's memory layout, and with it a speed of its own.
+                self._launcher.retire()
+                loaded = None
+            if kind != loaded:
+                self._load(kind)
+                loaded = kind
+            self._take_trial(kind)
+        return measured
+
+    def prepare(self, folder: Location) -> None:
+        """Run the job's function once, unmeasured, on ranks whose folder outlasts them."""
+        self._load(Pass.PORTABLE)
+        with (
+            self._setup(Pass.PORTABLE, folder) as setup,
+            self._ranks(self._job.task, setup) as ranks,
+        ):
+            Conductor(ranks, self._hosts, setup, None, Start("none"), lambda folder: None).run()
+
+    def _load(self, kind: Pass) -> None:
+        """Have a forkserver ready, with the right variables and the libraries imported."""
+        job, task = self._job, self._job.task
+        self._hosts.allow(job.deadline)
+        self._launcher.defaults |= self._hosts.rank_defaults()
+        environment = dict(task.group.environment)
+        if job.backend:
+            environment |= job.backend.environment(job.model(kind), kind is Pass.PORTABLE)
+        if kind is Pass.PORTABLE:
+            environment |= startup.environment() | startup.FIXED_CPUS
+            environment |= startup.HOOK_WAITS if sys.platform == "linux" else {}
+            environment |= seeds.environment() if job.portable_model.is_seeded else {}
+            # glibc would size this by the machine's cores.
+            environment["MALLOC_ARENA_MAX"] = os.environ.get("MALLOC_ARENA_MAX", "16")
+        if self._hosts.own_ranks(task.group.size):
+            modules = [run_task.__module__, *job.preload, task.module]
+            self._launcher.prepare(environment, task.patches, modules)
+
+    def _take_trial(self, kind: Pass) -> None:
+        job = self._job
+        log.info("%s trial of %d rank(s) begins", kind, job.task.group.size)
+        requests_before = job.backend.requests_seen() if job.backend else None
         try:
-            _run_trial(job, kind, launcher, cluster, measured)
-        except _TimedOutError:
-            measured.unclocked = TIMED_OUT
-            _run_trial(job, kind, launcher, cluster, measured)
-    return measured
+            result = self._run(kind)
+        except _BrokenByTheClock as error:
+            self._measured.unclocked = str(error)
+            result = self._run(kind)
+        if result.unclocked.startswith(STAYED_AWAKE) and not self._has_more_patience:
+            # Off the clock the round did end. So a thread that was computing, and not spinning
+            # until an answer came, needs no more than the whole round's CPU time.
+            self._has_more_patience = True
+            self._patience += 2 * max(map(combining.cpu_time, result.rounds))
+            result = self._run(kind)
+        if job.backend and job.counted and requests_before is not None:
+            self._measured.is_silent = job.backend.requests_seen() == requests_before
+        self._measured.add_trial(kind, result, job.model(kind), job.has_counts)
 
+    def _run(self, kind: Pass) -> TrialResult:
+        job = self._job
+        task = replace(job.task, rounds=job.portable_rounds) if kind is Pass.PORTABLE else job.task
+        is_clocked = bool(self._measured.network) and not self._measured.unclocked
+        folder = new_folder(job.backend, self._hosts, "trial") if job.backend else None
+        try:
+            with self._setup(kind, folder, is_clocked and kind is Pass.PORTABLE) as setup:
+                result = self._conduct(kind, task, setup)
+        finally:
+            # An error here would hide the trial's own. The end of the run tries again, and reports.
+            with contextlib.suppress(WorkloadError):
+                self._remove(folder)
+        if len(result.rounds) != task.rounds + 1:
+            raise WorkloadError(
+                f"the workload timed {max(len(result.rounds) - 1, 0)} of {task.rounds} rounds; "
+                "it must loop over rank.rounds() to the end"
+            )
+        return result
 
-class _TimedOutError(Exception):
-    """The trial may have failed only because the clock held an answer."""
+    @contextlib.contextmanager
+    def _setup(
+        self, kind: Pass, folder: Location | None, is_clocked: bool = False
+    ) -> Iterator[TrialSetup]:
+        job = self._job
+        store = job.store(kind)
+        with tempfile.TemporaryDirectory(dir=self._launcher.scratch) as name:
+            scratch = Path(name, "ranks")
+            scratch.mkdir()
+            has_timers = is_clocked and job.portable_model.has_timers and sys.platform == "linux"
+            yield TrialSetup(
+                folder=folder,
+                scratch=scratch,
+                rendezvous=self._hosts.rendezvous(job.task.group.size, scratch),
+                store_url=job.backend.url if job.backend else None,
+                is_portable=kind is Pass.PORTABLE,
+                model=job.model(kind),
+                clock_address=urlsplit(store.url).netloc if store and is_clocked else "",
+                timer_table=TimerTable.create(f"{name}/timers").path if has_timers else "",
+            )
 
-
-def prepare(job: Job, launcher: Launcher, cluster: Cluster, folder: Location) -> None:
-    """Run a function once, unmeasured, on ranks whose folder outlasts them."""
-    _load(job, launcher, cluster, Pass.PORTABLE)
-    with _ranks(job, job.task, launcher, cluster, folder, is_portable=True) as (ranks, site):
-        conduct(None, lambda folder: None, ranks, cluster, site, Start("none"), Measured())
-
-
-def new_folder(backend: Backend, cluster: Cluster, kind: str) -> Location:
-    return backend.root / f"{kind}{cluster.decided(next(_numbers), int):05}"
-
-
-def _load(job: Job, launcher: Launcher, cluster: Cluster, kind: Pass) -> None:
-    task, place = job.task, cluster.place
-    cluster.allow(job.options.deadline + job.extra_time)
-    if place.size > 1 and (interface := cluster.interface()):
-        launcher.defaults["GLOO_SOCKET_IFNAME"] = interface
-    environment = {**(job.backend.environment if job.backend else {}), **task.group.environment}
-    if kind is Pass.PORTABLE:
-        environment |= startup.environment() | startup.FIXED_CPUS
-        environment |= job.backend.tracing if job.backend else {}
-        environment["MALLOC_ARENA_MAX"] = os.environ.get("MALLOC_ARENA_MAX", "16")  # Else by cores.
-    if task.group.share(place.index, place.size):
-        modules = [run_task.__module__, *job.preload, task.module]
-        launcher.prepare(environment, task.patches, modules)
-
-
-@contextlib.contextmanager
-def _ranks(
-    job: Job,
-    task: Task,
-    launcher: Launcher,
-    cluster: Cluster,
-    folder: Location | None,
-    is_portable: bool,
-    is_clocked: bool = False,
-) -> Iterator[tuple[Ranks, Site]]:
-    backend, place, port = job.backend, cluster.place, cluster.decided(cluster.free_port(), int)
-
-    def watch() -> None:
-        cluster.check()
-        if backend:
-            backend.check()
-
-    with tempfile.TemporaryDirectory(dir=launcher.scratch) as name:
-        hosts, shared = min(place.hosts, task.group.size), Path(name) if place.size == 1 else None
-        meeting = Rendezvous(hosts, cluster.first_address, port, cluster.own_address, shared)
-        url = backend.url if backend else None
-        site = Site(folder, Path(name), meeting, url, is_portable, is_clocked)
-        own = {index: (index, task, site) for index in task.group.share(place.index, place.size)}
-        with launcher.start(run_task, own, job.options.deadline + job.extra_time, watch) as ranks:
+    def _conduct(self, kind: Pass, task: Task, setup: TrialSetup) -> TrialResult:
+        store = self._job.store(kind)
+        with self._ranks(task, setup) as ranks:
+            conductor = Conductor(
+                ranks, self._hosts, setup, store, self._start(setup), self._remove
+            )
             try:
-                yield ranks, site
-            except WorkloadError as error:
-                cluster.fail(str(error))  # Now, or their ranks would blame the end of ours.
-                if backend and is_clocked:
-                    with contextlib.suppress(WorkloadError):
-                        backend.check()
-                        if backend.stop_counting().was_abandoned:
-                            raise _TimedOutError from None
+                return conductor.run()
+            except WorkloadError:
+                if store and setup.clock_address:
+                    _blame_the_clock(store)
                 raise
 
+    def _start(self, setup: TrialSetup) -> Start:
+        """What the store is to do in each timed block."""
+        options = self._job.options
+        version = setup.model.version
+        if not setup.is_portable:
+            return Start(options.network or "lan", model=version)
+        is_traced = self._measured.trace is None
+        if not setup.clock_address:
+            return Start("none", is_traced=is_traced, model=version)
+        clocking = Clocking(os.getpid(), self._patience, setup.timer_table, options.limit_scale)
+        return Start(self._measured.network, clocking, is_traced, version)
 
-def _run_trial(
-    job: Job, kind: Pass, launcher: Launcher, cluster: Cluster, measured: Measured
-) -> None:
-    backend, task, options = job.backend, job.task, job.options
-    folder = new_folder(backend, cluster, "trial") if backend else None
-    log.info("%s trial of %d rank(s) begins", kind, task.group.size)
-    start, is_portable = Start(options.shaped_network.figures()), kind is Pass.PORTABLE
-    if is_portable:
-        start, task = Start("none", is_traced=True), replace(task, rounds=job.portable_rounds)
-        if measured.network and not measured.unclocked:
-            clocking = Clocking(os.getpid(), max(options.deadline / 60, 1))
-            start = Start(measured.network, clocking, is_traced=True)
-    seen = backend.requests_seen() if backend else None
-    removing = functools.partial(remove, backend, options, cluster)
-    try:
-        starting = _ranks(job, task, launcher, cluster, folder, is_portable, bool(start.clocking))
-        with starting as (ranks, site):
-            rounds = conduct(backend, removing, ranks, cluster, site, start, measured)
-    finally:
-        # An error here would hide the trial's own. The end of the run tries again, and reports.
-        with contextlib.suppress(WorkloadError):
-            removing(folder)
-    del rounds[WARM_UP : WARM_UP + 1]
-    if len(rounds) != task.rounds:
-        raise WorkloadError(
-            f"the workload timed {len(rounds)} of {task.rounds} rounds; "
-            "it must loop over rank.rounds() to the end"
-        )
-    if not job.counted:
-        rounds = [[replace(share, tally=Tally()) for share in each] for each in rounds]
-    elif backend and seen is not None:
-        measured.is_silent = backend.requests_seen() == seen
-    measured.add_trial(kind, rounds)
+    @contextlib.contextmanager
+    def _ranks(self, task: Task, setup: TrialSetup) -> Iterator[Ranks]:
+        store = self._job.backend or self._job.clock_store
+        timers = TimerTable(setup.timer_table) if setup.timer_table else None
+
+        def watch() -> None:
+            self._hosts.check()
+            if store:
+                store.check()
+            if timers and timers.failure:
+                raise WorkloadError(timers.failure)
+
+        arguments = {rank: (rank, task, setup) for rank in self._hosts.own_ranks(task.group.size)}
+        with self._launcher.start(run_task, arguments, self._job.deadline, watch) as ranks:
+            try:
+                yield ranks
+                if timers and timers.failure:
+                    raise WorkloadError(timers.failure)
+            except WorkloadError as error:
+                self._hosts.fail(str(error))  # Now, or their ranks would blame the end of ours.
+                raise
+
+    def _remove(self, folder: Location | None) -> None:
+        if self._job.backend and folder:
+            remove(self._job.backend, self._job.options, self._hosts, folder)
 
 
-def remove(
-    backend: Backend | None, options: Options, cluster: Cluster, folder: Location | None
-) -> None:
-    if backend and folder and cluster.is_first and not options.keep:
+def _blame_the_clock(store: Backend) -> None:
+    """After a failure: stops the clock, and raises if it may have been the cause."""
+    with contextlib.suppress(WorkloadError):
+        store.check()
+        if reason := store.stop_counting(is_aborted=True).may_have_broken_it:
+            raise _BrokenByTheClock(reason) from None
+
+
+def new_folder(backend: Backend, hosts: Hosts, kind: str) -> Location:
+    return backend.root / f"{kind}{hosts.decide(lambda: next(_folder_numbers), int):05}"
+
+
+def remove(backend: Backend, options: Options, hosts: Hosts, folder: Location) -> None:
+    if hosts.is_first and not options.keep:
         backend.check()
         backend.admin.remove(folder)

@@ -2,5 +2,6 @@
 
 CONTROL = "/_gcsperf"  # No bucket's name can start with an underscore.
 ADMIN_HEADER = "X-Gcsperf-Admin"  # Marks our own housekeeping, which is not counted.
+CALLER_HEADER = "X-Gcsperf-Caller"  # Our hooks in a client tell who made the request.
 # Set by `gcsperf ab`: the variables from before a side's own, which must not reach its store.
 OWN_ENVIRONMENT = "_GCSPERF_STORE_ENVIRONMENT"

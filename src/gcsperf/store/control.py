@@ -2,6 +2,10 @@
 
 from msgspec import Struct
 
+from gcsperf import model as models
+
+STAYED_AWAKE = "a thread did not sleep"  # How the reason begins when the clock loses patience.
+
 
 class Clocking(Struct, frozen=True):
     """Asks for the virtual clock, in place of real delays."""
@@ -10,12 +14,18 @@ class Clocking(Struct, frozen=True):
     """The process that the clients run under."""
     patience: float
     """The CPU seconds that they may use without all being asleep once."""
+    timer_table: str = ""
+    """The file that they share with the clock. Without one, their timers stay real."""
+    limit_scale: float = 1
+    """Multiplies the limits on timers, as a longer --perf-timeout does."""
 
 
 class Start(Struct, frozen=True):
     network: str
     clocking: Clocking | None = None
     is_traced: bool = False
+    model: int = models.NEWEST.version
+    bucket_type: str = "flat"
 
 
 class Tally(Struct, frozen=True):
@@ -23,5 +33,9 @@ class Tally(Struct, frozen=True):
     connections: int | None = None
     unclocked: str = ""
     """Why the virtual clock was given up, if it was."""
-    was_abandoned: bool = False
-    """A client gave up on a request while the clock stood still."""
+    may_have_broken_it: str = ""
+    """How the clock may have made the program fail, if the program did fail."""
+    quiet_at: float = 0
+    """The modelled time of the last answer that a client waited for."""
+    outside_seconds: float = 0
+    """The real time for which the program slept on something that the clock does not know."""

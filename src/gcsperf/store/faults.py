@@ -3,12 +3,16 @@
 import random
 from dataclasses import dataclass
 
+from gcsperf.request import Fault
+
 KINDS = ("429", "503", "reset", "stall")
 STALL_SECONDS = 1
 
 
 @dataclass
-class Faults:
+class RandomFaults:
+    """Those of `gcsperf serve --faults`, which strike a share of the requests as they arrive."""
+
     rate: float = 0
     seed: int = 0
     kinds: tuple[str, ...] = KINDS
@@ -17,5 +21,10 @@ class Faults:
     def __post_init__(self) -> None:
         self._random = random.Random(self.seed)
 
-    def draw(self) -> str | None:
-        return self._random.choice(self.kinds) if self._random.random() < self.rate else None
+    def draw(self) -> Fault:
+        if self._random.random() >= self.rate:
+            return Fault()
+        kind = self._random.choice(self.kinds)
+        if kind == "stall":
+            return Fault(stall=STALL_SECONDS)
+        return Fault(is_reset=True) if kind == "reset" else Fault(status=int(kind))

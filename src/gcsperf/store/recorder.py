@@ -1,56 +1,61 @@
-"""Keeps the store's requests as spans."""
+"""Keeps the store's requests and the program's waits as spans."""
 
 import sys
 import time
-from collections import Counter
 
-import msgspec
-from aiohttp import web
-
-from gcsperf.store import spans
+from gcsperf.errors import redact
+from gcsperf.request import Request
 from gcsperf.store.spans import MOST_SPANS, Caller, Span, Trace
 
-CALLER_HEADER = "X-Gcsperf-Caller"
+NO_ROOM = -1
 
 
 class Recorder:
-    def __init__(self) -> None:
+    def __init__(self, most: int = MOST_SPANS) -> None:
+        self._most = most
         self._spans: list[Span] = []
         self._callers = {"[]": 0}
-        self._counts: Counter[str] = Counter()
         self._began = time.monotonic()
 
-    def add(self, span: Span, request: web.Request) -> int:
-        """Its index, or -1 if there is no room for it."""
+    def add(self, span: Span, caller: str) -> int:
+        """Returns the span's index, or NO_ROOM."""
+        if len(self._spans) >= self._most:
+            return NO_ROOM
         span.real_start = span.real_end = time.monotonic() - self._began
-        if len(self._spans) == MOST_SPANS:
-            return -1
-        told = request.headers.get(CALLER_HEADER, "[]")
-        span.caller = self._callers.setdefault(told, len(self._callers))
         self._spans.append(span)
+        self.name_caller(len(self._spans) - 1, caller)
         return len(self._spans) - 1
 
-    def begin(self, request: web.Request, connection: int) -> tuple[Span, int]:
-        span = Span(request["kind"], connection=connection)
-        span.name = sys.intern(spans.name_of(request.rel_url.raw_path, request.query))
-        self._counts[span.kind] += 1
-        return span, self.add(span, request)
+    def name_caller(self, index: int, caller: str) -> None:
+        if index != NO_ROOM:
+            self._spans[index].caller = self._callers.setdefault(caller, len(self._callers))
 
-    def end(self, span: Span, request: web.Request, answer: web.StreamResponse) -> None:
-        span.real_end = time.monotonic() - self._began
-        span.size = request["received"] or request.get("sent", 0)
-        self._counts["bytes_up" if span.kind == "upload" else "bytes_down"] += span.size
-        if name := request.get("object"):  # Some uploads name it only in their body.
-            span.name = sys.intern(spans.name_of(request.rel_url.raw_path, {"name": name}))
-        status = 0 if request.get("is_abandoned") else answer.status
-        spans.describe(span, request.query, status, answer.headers.get("Content-Range", ""))
+    def begin(self, request: Request) -> None:
+        request.span = self.add(Span(request.kind), request.caller)
+
+    def end(self, request: Request) -> None:
+        if request.span != NO_ROOM:
+            span = self._spans[request.span]
+            span.real_end = time.monotonic() - self._began
+            describe(request, span)
 
     def trace(self) -> Trace:
-        return Trace(self._spans, list(map(_caller, self._callers)), dict(self._counts))
+        return Trace(self._spans, [Caller.parse(text) for text in self._callers])
 
 
-def _caller(told: str) -> Caller:
-    try:
-        return msgspec.json.decode(told, type=Caller)
-    except (msgspec.DecodeError, UnicodeError):  # Anyone may send that header to `gcsperf serve`.
-        return Caller()
+def describe(request: Request, span: Span) -> None:
+    """Fill in the span of a request that has ended."""
+    span.kind = request.kind
+    span.name = sys.intern(redact(request.path.encode(errors="replace").decode()))
+    span.start = request.start
+    span.end = request.end
+    span.after = request.after
+    span.size = request.size
+    span.offset = request.offset
+    span.object_size = request.object_size
+    span.status = 0 if request.is_abandoned else request.status
+    span.connection = request.connection.number
+    span.is_commit = request.is_commit and request.status < 300
+    span.is_continuation = request.is_continuation
+    span.attempt = request.attempt
+    span.is_failed = request.fault.is_failure

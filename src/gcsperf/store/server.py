@@ -5,133 +5,118 @@ import contextlib
 import resource
 import socket
 import sys
+from collections.abc import AsyncIterator
 
-import msgspec
 from aiohttp import web
 
 from gcsperf import processes
-from gcsperf.generated import pieces
-from gcsperf.network import Network
-from gcsperf.store import CONTROL, api
-from gcsperf.store.control import Start
-from gcsperf.store.faults import Faults
-from gcsperf.store.loop import Loop
-from gcsperf.store.multipart import MultipartApi
-from gcsperf.store.objects import Buckets, Content, InMemory
-from gcsperf.store.proxy import Proxy
+from gcsperf.costs import CostModel
+from gcsperf.store import CONTROL
+from gcsperf.store.buckets import Buckets
+from gcsperf.store.clocks.loop import Loop
+from gcsperf.store.clocks.real import RealClock
+from gcsperf.store.faults import RandomFaults
+from gcsperf.store.http import json_api, xml
+from gcsperf.store.http.batch import BatchApi
+from gcsperf.store.http.connections import HttpProtocol
+from gcsperf.store.http.control_api import ControlApi
+from gcsperf.store.http.front import Front, Route
+from gcsperf.store.http.multipart import MultipartApi
+from gcsperf.store.http.proxy import Proxy
+from gcsperf.store.http.uploads import UploadApi
 from gcsperf.store.recorder import Recorder
-from gcsperf.store.uploads import UploadApi
-from gcsperf.store.wire import Wire
+from gcsperf.store.service import Block, Service
+
+BACKLOG = 8192
 
 
-def make_app(
-    upstream: str | None = None,
-    buckets: Buckets | None = None,
-    network: Network | None = None,
-    faults: Faults | None = None,
-    recorder: Recorder | None = None,
-) -> web.Application:
-    """With `upstream`, objects live in that fake-gcs-server, and this is only its front."""
-    # It keeps a descriptor for each connection, and for each thread that the clock watches.
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    with contextlib.suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    wire = Wire(network or Network(), faults or Faults(), recorder)
-    buckets = buckets or Buckets()
-    in_use = asyncio.Lock()
+class Server:
+    """One port of the store. Ports share the buckets, and each counts and delays for itself."""
 
-    async def fill(request: web.Request) -> web.Response:
-        bucket, prefix = request.query["bucket"], request.query["prefix"]
-        for name, size in msgspec.json.decode(await request.read(), type=list[tuple[str, int]]):
-            buckets.put(bucket, prefix + name, Content(pieces(name, size)), {}, {})
-        return web.Response()
+    def __init__(
+        self,
+        buckets: Buckets,
+        upstream: str | None = None,
+        costs: CostModel = CostModel(),
+        faults: RandomFaults | None = None,
+        recorder: Recorder | None = None,
+    ) -> None:
+        """With `upstream`, objects live in that fake-gcs-server, and this is only its front.
 
-    async def empty(request: web.Request) -> web.Response:
-        buckets.empty(request.query["bucket"], request.query["prefix"])
-        return web.Response()
+        `costs` and `recorder` are for the requests outside a run's timed blocks.
+        """
+        self._buckets = buckets
+        self._upstream = upstream
+        self._costs = costs
+        self._faults = faults or RandomFaults()
+        self._is_lent = False
+        between_blocks = Block(RealClock(costs), recorder or Recorder(most=0))
+        self.service = Service(between_blocks, self._faults)
+        self.app = web.Application(client_max_size=2**24)
+        self.app.add_routes(ControlApi(self.service, buckets).routes())
+        self.app.add_routes([web.post(f"{CONTROL}/port", self._lend_port)])
+        self.app.add_routes(Front(self.service).routes(self._routes()))
 
-    async def open_buckets(request: web.Request) -> web.Response:
-        buckets.is_open = True
-        return web.Response()
+    def _routes(self) -> list[Route]:
+        routes = [
+            Route("GET", json_api.BUCKET + "/iam/testPermissions", json_api.test_permissions),
+            Route("GET", json_api.BUCKET + "/storageLayout", json_api.storage_layout),
+        ]
+        if self._upstream:
+            proxy = Proxy(self._upstream, self.service)
+            self.app.cleanup_ctx.append(proxy.session)
+            return [*routes, *proxy.routes(), *MultipartApi(proxy).routes()]
+        objects = json_api.JsonApi(self._buckets)
+        return [
+            *routes,
+            *UploadApi(self._buckets).routes(),
+            *BatchApi(self._buckets).routes(),
+            *objects.routes(),
+            Route("GET", xml.OBJECT, objects.download),
+            *MultipartApi(xml.OwnObjects(self._buckets)).routes(),
+        ]
 
-    async def trace(request: web.Request) -> web.Response:
-        return web.Response(body=msgspec.msgpack.encode(wire.trace))
+    @contextlib.asynccontextmanager
+    async def listening(self, listener: socket.socket) -> AsyncIterator[None]:
+        # It keeps a descriptor for each connection, and for each thread that the clock watches.
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        with contextlib.suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        runner = web.AppRunner(self.app, shutdown_timeout=0.1)
+        await runner.setup()
+        accepting = await asyncio.get_running_loop().create_server(
+            lambda: HttpProtocol(runner.server), sock=listener, backlog=BACKLOG
+        )
+        try:
+            yield
+        finally:
+            accepting.close()
+            await runner.cleanup()
 
-    async def seen(request: web.Request) -> web.Response:
-        return web.Response(text=str(wire.requests_seen))
-
-    async def start(request: web.Request) -> web.Response:
-        await wire.start(msgspec.json.decode(await request.read(), type=Start))
-        return web.Response()
-
-    async def stop(request: web.Request) -> web.Response:
-        return web.Response(body=msgspec.json.encode(await wire.stop()))
-
-    async def read_clock(request: web.Request) -> web.Response:
-        """Outside a clocked round it says nothing, and nobody is kept waiting."""
-        clock = wire.clock
-        await wire.compute(float(request.query["sleep"]), request)
-        if not clock or clock.unclocked:
-            return web.Response()
-        return web.Response(text=f"{clock.timeline.now} {clock.timeline.serial_requests}")
-
-    async def lend_port(request: web.Request) -> web.StreamResponse:
-        """This port, or a new one if a run has it, for as long as the caller stays connected."""
+    async def _lend_port(self, http: web.Request) -> web.StreamResponse:
+        """Gives a run this port, or a new one if another run has it, until the run hangs up."""
         async with contextlib.AsyncExitStack() as stack:
             port = 0
-            if in_use.locked():
-                runner = web.AppRunner(
-                    make_app(upstream, buckets, network, faults), access_log=None
-                )
-                await runner.setup()
-                stack.push_async_callback(runner.cleanup)
-                await web.TCPSite(runner, request.get_extra_info("sockname")[0], 0).start()
-                port = runner.addresses[0][1]
+            if self._is_lent:
+                listener = socket.create_server((http.get_extra_info("sockname")[0], 0))
+                port = listener.getsockname()[1]
+                another = Server(self._buckets, self._upstream, self._costs, self._faults)
+                await stack.enter_async_context(another.listening(listener))
             else:
-                await stack.enter_async_context(in_use)
+                self._is_lent = True
+                stack.callback(setattr, self, "_is_lent", False)
             headers = {"X-Port": str(port), "X-Namespace": processes.namespace()}
-            await (answer := web.StreamResponse(headers=headers)).prepare(request)
-            while request.transport and not request.transport.is_closing():
+            answer = web.StreamResponse(headers=headers)
+            await answer.prepare(http)
+            while http.transport and not http.transport.is_closing():
                 await asyncio.sleep(0.05)
         return answer
 
-    app = web.Application(
-        middlewares=[wire.middleware], handler_args={"read_bufsize": 2**20}, client_max_size=2**24
-    )
-    app.add_routes(
-        [
-            web.post(f"{CONTROL}/start", start),
-            web.post(f"{CONTROL}/stop", stop),
-            web.post(f"{CONTROL}/clock", read_clock),
-            web.post(f"{CONTROL}/seen", seen),
-            web.post(f"{CONTROL}/trace", trace),
-            web.post(f"{CONTROL}/open", open_buckets),
-            web.post(f"{CONTROL}/fill", fill),
-            web.post(f"{CONTROL}/empty", empty),
-            web.post(f"{CONTROL}/port", lend_port),
-            web.post(f"{CONTROL}/token", api.token),
-            web.get(api.BUCKET + "/iam/testPermissions", api.test_permissions),
-            web.get(api.BUCKET + "/storageLayout", api.storage_layout),
-        ]
-    )
-    if upstream:
-        proxy = Proxy(upstream, wire)
-        app.cleanup_ctx.append(proxy.session)
-        app.add_routes([*proxy.routes(), *MultipartApi(wire, proxy).routes()])
-    else:
-        for part in (UploadApi(buckets, wire), api.ObjectApi(buckets, wire)):
-            app.add_routes(part.routes())
-        app.add_routes(MultipartApi(wire, InMemory(buckets)).routes())
-    return app
-
 
 async def _serve(listener: socket.socket, upstream: str | None = None) -> None:
-    runner = web.AppRunner(make_app(upstream), access_log=None, shutdown_timeout=0.1)
-    await runner.setup()
-    await web.SockSite(runner, listener, backlog=1024).start()
-    # The parent holds the other end, so this returns however the parent ends.
-    await asyncio.to_thread(sys.stdin.read)
-    await runner.cleanup()
+    async with Server(Buckets(), upstream).listening(listener):
+        # The parent holds the other end, so this returns however the parent ends.
+        await asyncio.to_thread(sys.stdin.read)
 
 
 if __name__ == "__main__":

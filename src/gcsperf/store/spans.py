@@ -1,17 +1,11 @@
-"""A trace: one span for each request."""
+"""A trace: one span for each request, sleep and stretch of declared computing."""
 
-import re
-from collections.abc import Mapping
-from urllib.parse import unquote
-
+import msgspec
 from msgspec import Struct
-
-from gcsperf.errors import redact
 
 MOST_SPANS = 200_000
 COMPUTE = "compute"  # The kind of a span of declared computing.
-
-_JSON_PATH = re.compile(r"(?:/upload|/download)?/storage/v1/b/([^/]+)(?:/o/([^/]+))?.*")
+SLEEP = "sleep"  # The kind of a wait that its timer ended.
 
 
 class Caller(Struct, frozen=True, array_like=True):
@@ -26,10 +20,20 @@ class Caller(Struct, frozen=True, array_like=True):
     process: int = 0
     client: int = 0
     """A number for each HTTP session of a process."""
+    within: str = ""
+    """A `file:line` inside that library call."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Caller":
+        try:
+            return msgspec.json.decode(text, type=cls)
+        except (msgspec.DecodeError, UnicodeError):  # Anyone may send one to `gcsperf serve`.
+            return cls()
 
     @property
     def place(self) -> str:
-        return f"{self.site} {self.call}".strip()
+        call = f"{self.call} ({self.within})" if self.within else self.call
+        return " ".join(f"{self.site} {call}".split())
 
 
 class Span(Struct, array_like=True, gc=False):
@@ -41,57 +45,46 @@ class Span(Struct, array_like=True, gc=False):
     start: float = 0
     end: float = 0
     after: int = -1
-    """The span whose answer it waited for."""
+    """The span whose end it waited for."""
     size: int = 0
     offset: int = 0
-    """Of a read. A listing's later pages have 1."""
+    """Of a read."""
     object_size: int = 0
     status: int = 0
     """0 if the client did not wait for the answer."""
     connection: int = 0
     is_commit: bool = False
-    """It is the request of an upload that makes the object."""
+    """It is the request that makes the object."""
     real_start: float = 0
     real_end: float = 0
+    is_continuation: bool = False
+    """A chunk of a resumable upload, or a listing's later page."""
+    attempt: int = 1
+    is_failed: bool = False
+    """The service failed it, through no fault of the client's."""
 
     @property
     def seconds(self) -> float:
         return self.end - self.start
 
+    @property
+    def is_request(self) -> bool:
+        return self.kind not in (COMPUTE, SLEEP)
+
 
 class Trace(Struct):
     spans: list[Span] = []
-    """In the order that they were sent."""
+    """Each comes after the one that it waited for."""
     callers: list[Caller] = []
     counts: dict[str, int] = {}
     """Of all the requests, also those past MOST_SPANS."""
     seconds: float = 0
     network: str = ""
-    """The one that its times are modelled on. None for measured times."""
+    """The one that its times are modelled on. It is empty for measured times."""
     caveat: str = ""
+    last_span: int | None = None
+    """The one whose end let the program finish, where that is known."""
+    bucket_type: str = "flat"
 
     def caller(self, span: Span) -> Caller:
         return self.callers[span.caller]
-
-
-def name_of(raw_path: str, query: Mapping[str, str]) -> str:
-    """No part of the query is kept but a name or a prefix: the rest may be a signature."""
-    if match := _JSON_PATH.fullmatch(raw_path):
-        bucket, name = match[1], match[2] or ""
-    else:
-        bucket, _, name = raw_path.lstrip("/").partition("/")
-    name = unquote(name) or query.get("name") or query.get("prefix") or ""
-    return redact(f"{bucket}/{name}".encode(errors="replace").decode())
-
-
-def describe(span: Span, query: Mapping[str, str], status: int, content_range: str) -> None:
-    """Add what its answer tells."""
-    span.status = status
-    if span.kind == "list" and ("pageToken" in query or "continuation-token" in query):
-        span.offset = 1
-    if span.kind == "download":
-        match = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", content_range)
-        span.offset, span.object_size = map(int, match.groups()) if match else (0, span.size)
-    is_opening = query.get("uploadType") == "resumable" and "upload_id" not in query
-    is_step = is_opening or "uploads" in query or "partNumber" in query
-    span.is_commit = span.kind == "upload" and status in (200, 201) and not is_step

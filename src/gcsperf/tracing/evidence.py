@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from gcsperf.network import modelled
+from gcsperf.bucket_types import BUCKET_TYPES
+from gcsperf.costs import CostModel
 from gcsperf.store.spans import Span, Trace
 from gcsperf.tracing import order
 
@@ -28,8 +29,9 @@ class Finding(Struct, frozen=True):
 class Evidence:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
-        self.network = modelled(trace.network or "gcs")
-        self.on_path = set(indexes := order.critical_path(trace))
+        self.costs = CostModel.modelled(trace.network or "gcs", BUCKET_TYPES[trace.bucket_type])
+        indexes = order.critical_path(trace)
+        self.on_path = set(indexes)
         self.path = [trace.spans[index] for index in indexes]
         self.ranks = max((caller.ranks for caller in trace.callers), default=1)
         self._places = [caller.place for caller in trace.callers]
@@ -54,15 +56,6 @@ class Evidence:
             for s in spans
         )
         return statistics.median_low(beside) <= 1
-
-    def price(self, kind: str, size: float = 0, streams: int = 1) -> float:
-        """Of that many requests side by side, which move `size` bytes between them."""
-        network = self.network
-        rates = (network.read_rate * streams, network.host_read)
-        if kind == "upload":
-            rates = (network.write_rate * streams, network.host_write)
-        rate = min(filter(None, rates), default=0)
-        return network.delay(kind, False) + (size / rate if rate else 0)
 
 
 def seconds(spans: Iterable[Span]) -> float:

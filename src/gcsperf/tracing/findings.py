@@ -1,6 +1,6 @@
 """Every pattern, ranked by what it costs."""
 
-from gcsperf.tracing import lookups, reads, writes
+from gcsperf.tracing import lookups, reads, sleeps, writes
 from gcsperf.tracing.evidence import Evidence, Finding
 
 LEAST_SHARE = 0.05
@@ -11,6 +11,7 @@ PATTERNS = (
     lookups.a_request_for_each_object,
     lookups.repeated_stats,
     lookups.a_client_for_each_call,
+    sleeps.sleeps_on_the_critical_path,
     writes.an_upload_on_one_stream,
     writes.one_rank_does_the_work,
     writes.writes_to_one_name,

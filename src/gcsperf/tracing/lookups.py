@@ -12,7 +12,7 @@ REPEATS = 4  # Libraries look an object up two or three times on their own.
 
 
 def _is_lookup(span: Span) -> bool:
-    return span.kind in ("stat", "list") and not span.offset
+    return span.kind in ("stat", "list") and not span.is_continuation
 
 
 def a_request_for_each_object(evidence: Evidence) -> Iterator[Finding]:
@@ -20,7 +20,7 @@ def a_request_for_each_object(evidence: Evidence) -> Iterator[Finding]:
     for place, spans in evidence.by_place(filter(_is_lookup, evidence.path)):
         if len({span.name.rstrip("/") for span in spans}) >= MANY:
             names = {span.name.rstrip("/") for span in asked[place]}
-            listing = math.ceil(len(names) / PAGE) * evidence.price("list")
+            listing = math.ceil(len(names) / PAGE) * evidence.costs.seconds("list")
             what = f"{len(names):,} names looked up one by one, such as {spans[-1].name}"
             fix = "list their folder once, with details, and look them up in that"
             yield Finding("a request for each object", what, place, seconds(spans) - listing, fix)
@@ -45,8 +45,9 @@ def repeated_stats(evidence: Evidence) -> Iterator[Finding]:
 
 
 def a_client_for_each_call(evidence: Evidence) -> Iterator[Finding]:
-    trace, network = evidence.trace, evidence.network
-    for place, spans in evidence.by_place(evidence.path):
+    trace = evidence.trace
+    network = evidence.costs.network
+    for place, spans in evidence.by_place(span for span in evidence.path if span.is_request):
         callers = {trace.caller(span) for span in spans}
         extra = len(callers) - len({caller.process for caller in callers})
         if extra < REPEATS:

@@ -29,7 +29,7 @@ def small_reads_in_series(evidence: Evidence) -> Iterator[Finding]:
         lookups = (span for span in evidence.path if span.kind == "stat" and span.name in sizes)
         spent = seconds(reads) + seconds({span.name: span for span in lookups}.values())
         together = spent * (1 - math.ceil(len(reads) / AT_ONCE) / len(reads))
-        whole = spent - sum(evidence.price("download", size) for size in sizes.values())
+        whole = spent - sum(evidence.costs.seconds("download", size) for size in sizes.values())
         if whole > together / 2 and len(reads) >= 2 * len(sizes):
             fix = "fetch it in one request and parse it in memory, as in BytesIO(fs.cat_file(path))"
             yield Finding("small reads in series", what, place, whole, fix)
@@ -107,4 +107,4 @@ def bytes_read_by_every_rank(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _transfer(evidence: Evidence, span: Span) -> float:
-    return max(span.seconds - evidence.price(span.kind), 0)
+    return max(span.seconds - evidence.costs.seconds(span.kind), 0)

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from gcsperf.store.spans import COMPUTE, Trace
+from gcsperf.store.spans import SLEEP, Trace
 from gcsperf.tracing import findings, order
 from gcsperf.tracing.evidence import Evidence, Finding, seconds
 
@@ -31,6 +31,7 @@ class Step(Struct, frozen=True, array_like=True):
     call: str
     count: Count
     seconds: Seconds
+    within: str = ""
 
 
 class Bar(Struct, frozen=True, array_like=True):
@@ -79,17 +80,21 @@ def _bytes(shape: Shape) -> int:
 
 
 def _without_bars(evidence: Evidence) -> Shape:
-    trace, groups = evidence.trace, defaultdict(list)
+    trace = evidence.trace
+    groups = defaultdict(list)
     for span in evidence.path:
         caller = trace.caller(span)
-        groups[span.kind, caller.site, caller.call].append(span)
-    steps = (Step(*key, len(spans), _short(seconds(spans))) for key, spans in groups.items())
+        groups[span.kind, caller.site, caller.call, caller.within].append(span)
+    steps = (
+        Step(kind, site, call, len(spans), _short(seconds(spans)), within)
+        for (kind, site, call, within), spans in groups.items()
+    )
     return Shape(
         seconds=_short(trace.seconds),
         is_modelled=bool(trace.network),
         reads=_sizes(trace, "download"),
         writes=_sizes(trace, "upload"),
-        in_flight=order.InFlight(span for span in trace.spans if span.kind != COMPUTE).most(),
+        in_flight=order.InFlight(span for span in trace.spans if span.is_request).most(),
         path=tuple(sorted(steps, key=lambda step: -step.seconds)),
         findings=tuple(findings.find(evidence)),
     )
@@ -102,14 +107,18 @@ def _sizes(trace: Trace, kind: str) -> Sizes:
 
 
 def _bars(evidence: Evidence, most: int, has_labels: bool = False) -> tuple[Bar, ...]:
-    trace, groups = evidence.trace, defaultdict(list)
+    trace = evidence.trace
+    groups = defaultdict(list)
     ranks = [trace.caller(span).rank for span in evidence.path]
     shown = list(dict.fromkeys([*ranks, *sorted(c.rank for c in trace.callers)]))[:MOST_RANKS]
     for index, span in enumerate(trace.spans):
-        if (rank := trace.caller(span).rank) in shown and span.start <= trace.seconds:
+        rank = trace.caller(span).rank
+        is_idle_timer = span.kind == SLEEP and index not in evidence.on_path
+        if rank in shown and span.start <= trace.seconds and not is_idle_timer:
             groups[rank, span.kind, index in evidence.on_path].append(span)
     each = max(math.ceil(sum(map(len, groups.values())) / most), 1)
-    bars, scale = [], TICKS / (trace.seconds or 1)
+    bars = []
+    scale = TICKS / (trace.seconds or 1)
     for (rank, kind, is_critical), spans in groups.items():
         for first in range(0, len(spans), each):
             part = spans[first : first + each]

@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from gcsperf import units
+from gcsperf.costs import WRITE_INTERVAL
 from gcsperf.tracing.evidence import MANY, Evidence, Finding, seconds
+from gcsperf.tracing.order import Busy
 
 LARGE = 32 * 2**20
 STREAMS = 8  # What the fix for a large upload is priced at.
 NEARLY_ALL = 0.9
-WRITE_INTERVAL = 1.0  # Cloud Storage takes one write a second to a name.
 
 
 def an_upload_on_one_stream(evidence: Evidence) -> Iterator[Finding]:
@@ -23,8 +24,10 @@ def an_upload_on_one_stream(evidence: Evidence) -> Iterator[Finding]:
         own = [span for span in spans if span.name in large]
         if own and evidence.are_in_series(span for span in own if span.size):
             # An upload in parts also takes a request to begin and one to finish.
-            around = 2 * evidence.price("upload")
-            parts = sum(around + evidence.price("upload", n, STREAMS) for n in large.values())
+            around = 2 * evidence.costs.seconds("upload")
+            parts = sum(
+                around + evidence.costs.seconds("upload", n, STREAMS) for n in large.values()
+            )
             what = f"{units.size(sum(large.values()))} sent on one stream, as to {own[0].name}"
             fix = f"send {STREAMS} parts at once, as a multipart upload or as separate objects"
             yield Finding("an upload on one stream", what, place, seconds(own) - parts, fix)
@@ -42,7 +45,7 @@ def one_rank_does_the_work(evidence: Evidence) -> Iterator[Finding]:
     moving = (span for span in evidence.path if span.size and trace.caller(span).rank == rank)
     for place, spans in evidence.by_place(moving):
         # A few requests would each be made by every rank, for a share of the bytes.
-        kept = 0 if len(spans) >= MANY else sum(evidence.price(span.kind) for span in spans)
+        kept = 0 if len(spans) >= MANY else sum(evidence.costs.seconds(span.kind) for span in spans)
         what = f"rank {rank} of {ranks} does {share:.0%} of the transfers while the rest wait"
         fix = "give each rank its share, as a sharded checkpoint does"
         cost = (seconds(spans) - kept) * (1 - 1 / ranks)
@@ -55,13 +58,16 @@ def writes_to_one_name(evidence: Evidence) -> Iterator[Finding]:
         if span.is_commit and not span.name.endswith("/"):  # Else its name was not seen.
             commits[span.name].append(span)
     for name, spans in commits.items():
-        gaps = [new.real_end - old.real_end for old, new in itertools.pairwise(spans)]
-        if evidence.trace.network:  # The model leaves out the computing and sleeps between.
-            waits = (new.end - old.end for old, new in itertools.pairwise(spans))
-            gaps = [gap + wait for gap, wait in zip(gaps, waits, strict=True)]
-        early = [WRITE_INTERVAL - gap for gap in gaps if gap < WRITE_INTERVAL]
-        if len(early) > 1:
-            what = f"{len(spans):,} writes to {name}, where the service takes one a second"
-            fix = "write less often, or give each write a name of its own"
-            place = evidence.place(spans[-1])
-            yield Finding("writes to one name", what, place, sum(early), fix, is_priced=False)
+        if len(spans) < 3:
+            continue
+        what = f"{len(spans):,} writes to {name}, where the service takes one a second"
+        fix = "write less often, or give each write a name of its own"
+        place = evidence.place(spans[-1])
+        gaps = [later.end - earlier.end for earlier, later in itertools.pairwise(spans)]
+        too_soon = sum(WRITE_INTERVAL - gap for gap in gaps if gap < 0.9 * WRITE_INTERVAL)
+        if too_soon:  # Nothing has held them back, as the service would in time.
+            yield Finding("writes to one name", what, place, too_soon, fix, is_priced=False)
+        elif evidence.trace.network:
+            unhindered = sum(evidence.costs.seconds(span.kind, span.size) for span in spans)
+            waited = Busy(spans).between(0, evidence.trace.seconds) - unhindered
+            yield Finding("writes to one name", what, place, waited, fix)

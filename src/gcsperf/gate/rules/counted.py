@@ -1,43 +1,58 @@
-"""Requests and bytes where a side counted them off the virtual clock, and so with races in them."""
+"""Requests and bytes. They are exact under the virtual clock, and off it they hold races."""
 
-import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from gcsperf.declarations.figure import Counted, Figure, Tolerance
+from gcsperf.declarations.figure import Counted
+from gcsperf.gate.comparison import Comparison
 from gcsperf.gate.outcomes import Outcome, Verdict, beyond
-from gcsperf.results.record import Row
+from gcsperf.gate.rules import steady
 
-RANGED = Tolerance(0.02, 2)  # A prefetcher decides how many, by the clock.
 MOST_RETRIED_ROUNDS = 6
 NEAR = 4  # Times the tolerance.
 FEWEST_ROUNDS_WHEN_NEAR = 3
 
 
-def typical(rounds: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """The median round, of those without retries if there are any."""
-    rounds = [counts for counts in rounds if not counts.get("retries")] or rounds
-    kinds = dict.fromkeys(kind for counts in rounds for kind in counts)
-    return {kind: statistics.median_low(c[kind] for c in rounds if kind in c) for kind in kinds}
+def judge(comparison: Comparison) -> Outcome:
+    old, new = comparison.old.portable, comparison.new.portable
+    is_one_clock = (old.network, old.model) == (new.network, new.model)
+    if old.is_clocked and new.is_clocked and is_one_clock and not comparison.has_retries:
+        return steady.judge(comparison)
+    return _off_the_clock(comparison)
 
 
-def judge(figure: Figure, rule: Counted, old_row: Row, new_row: Row) -> Outcome:
-    kind, old, new = figure.name, typical(old_row.counts), typical(new_row.counts)
-    before, after, rounds = old.get(kind, 0), new.get(kind, 0), len(new_row.counts)
-    growth, slack = after - before, rule.around(before)
-    if kind in ("stat", "list"):  # Every race can lose its loser, however many there are.
-        slack = max(slack, min(old.get("stat", 0), old.get("list", 0)))
-    # Ranged reads may wander a little. A whole object is never read once more by chance.
-    if kind == "download" and (old.get("ranged") or new.get("ranged")):
-        whole_growth = growth - (new.get("ranged", 0) - old.get("ranged", 0))
-        slack = 0 if growth * whole_growth > 0 else RANGED.around(before)
-    verdict, caveat = beyond(growth, slack), ""
+def _off_the_clock(comparison: Comparison) -> Outcome:
+    figure = comparison.figure
+    assert isinstance(figure.rule, Counted)
+    old, new = comparison.old.typical_counts, comparison.new.typical_counts
+    before, after = old.get(figure.name, 0), new.get(figure.name, 0)
+    growth = after - before
+    slack = _slack(figure.name, figure.rule, old, new)
+    verdict = beyond(growth, slack)
+    rounds = len(comparison.new.counts)
     # A retry resumes or repeats its request, which would be counted against the client.
     if verdict is not Verdict.UNCHANGED and (retries := new.get("retries")):
         size = max(before, 1) if figure.unit == "B" else 1
         if abs(growth) <= slack + retries * size:
-            verdict, caveat = Verdict.INCONCLUSIVE, "every round had requests retried"
-    wants_more = bool(caveat) and rounds < MOST_RETRIED_ROUNDS
+            return Outcome(
+                figure,
+                Verdict.INCONCLUSIVE,
+                before,
+                after,
+                caveat="every round had requests retried",
+                wants_more=rounds < MOST_RETRIED_ROUNDS,
+            )
     # A count that wanders is looked at again before it fails by a little.
-    if verdict is Verdict.REGRESSED and growth <= NEAR * slack:
-        wants_more = rounds < FEWEST_ROUNDS_WHEN_NEAR
-    return Outcome(figure, verdict, before, after, caveat=caveat, wants_more=wants_more)
+    is_near = verdict is Verdict.REGRESSED and growth <= NEAR * slack
+    wants_more = is_near and rounds < FEWEST_ROUNDS_WHEN_NEAR
+    return Outcome(figure, verdict, before, after, wants_more=wants_more)
+
+
+def _slack(name: str, rule: Counted, old: Mapping[str, float], new: Mapping[str, float]) -> float:
+    before = old.get(name, 0)
+    if rule.if_ranged and (old.get("ranged") or new.get("ranged")):
+        growth = new.get(name, 0) - before
+        growth_of_whole_reads = growth - (new.get("ranged", 0) - old.get("ranged", 0))
+        # A whole object is never read once more by chance.
+        return 0 if growth * growth_of_whole_reads > 0 else rule.if_ranged.around(before)
+    races = min(before, old.get(rule.raced_with, 0))  # Each may lose its loser.
+    return max(rule.off_the_clock.around(before), races)

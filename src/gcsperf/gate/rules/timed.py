@@ -5,10 +5,15 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
+from gcsperf import units
 from gcsperf.figures import TIME
 from gcsperf.gate import constants, estimates
+from gcsperf.gate.comparison import Comparison
 from gcsperf.gate.estimates import SHOWN, Estimate
 from gcsperf.gate.outcomes import Outcome, Verdict
+from gcsperf.gate.rules import plain
 from gcsperf.results.record import Row, Trial
 
 
@@ -18,16 +23,39 @@ def undisturbed(trials: Sequence[Trial], usual: float = 0) -> list[Trial]:
 
 def usual_load(old: Row) -> float:
     """A machine that is always shared is judged against that."""
-    return statistics.median_low(trial.others or 0 for trial in old.trials)
+    return statistics.median_low([trial.others or 0 for trial in old.trials] or [0])
+
+
+def judge(comparison: Comparison) -> Outcome:
+    old, new = comparison.old, comparison.new
+    threshold = new.threshold or constants.DEFAULT_THRESHOLD
+    if not (old.trials and new.trials):
+        return plain.judge(old, new, threshold)
+    if comparison.reference.took_turns:
+        return judge_pairs(old, new, threshold)
+    if comparison.baseline.run.probe != comparison.new_run.probe:
+        # The baseline's probe did another amount of work, so its seconds tell nothing.
+        old = replace(old, trials=tuple(replace(trial, probes=()) for trial in old.trials))
+    return judge_stored(old, new, threshold, comparison.reference.history)
 
 
 def judge_pairs(old: Row, new: Row, threshold: float) -> Outcome:
     """Sides that took turns met the same machine, however busy it was."""
     estimate = estimates.paired(old.trials, new.trials, new.computing)
-    return _outcome(old.trials, new.trials, estimate, threshold)
+    outcome = _outcome(old.trials, new.trials, estimate, threshold)
+    ratio = outcome.new / outcome.old
+    is_gross = ratio > constants.CORE_SPEEDS * (1 + threshold)
+    is_too_few = len(new.trials) < constants.CONFIRMING
+    if is_gross and is_too_few and outcome.verdict is Verdict.INCONCLUSIVE:
+        caveat = (
+            f"it measured {units.change(ratio)}, and {len(new.trials)} pair(s) are too few to "
+            f"tell that from noise; raise --perf-trials to {constants.CONFIRMING}"
+        )
+        return dataclasses.replace(outcome, verdict=Verdict.UNJUDGED, caveat=caveat)
+    return outcome
 
 
-def judge(old: Row, new: Row, threshold: float, history: Sequence[Row] = ()) -> Outcome:
+def judge_stored(old: Row, new: Row, threshold: float, history: Sequence[Row] = ()) -> Outcome:
     """Against a stored run. `history` tells how far runs drift."""
     usual = usual_load(old)
     reference, calm = undisturbed(old.trials, usual), undisturbed(new.trials, usual)

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from torch.utils.data import IterableDataset, get_worker_info
 
-from gcsperf.backends import credentials, ledger
+from gcsperf.backends import credentials
 from gcsperf.parsing import Location
 from gcsperf.workloads.common import SEED
 from gcsperf.workloads.common.objects import project
@@ -22,7 +22,6 @@ Row = dict[str, Any]
 Parse = Callable[[bytes], list[Row]]
 
 # For the loader workers, which are not forked from their rank.
-ledger.install()
 credentials.sign_in()
 
 

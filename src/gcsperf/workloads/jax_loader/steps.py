@@ -15,7 +15,7 @@ from jax.experimental import multihost_utils
 from torch.utils.data import DataLoader
 
 from gcsperf import clock, require
-from gcsperf.backends import ledger
+from gcsperf.backends import credentials
 from gcsperf.parsing import Location
 from gcsperf.runner.stopwatch import Rank, Round
 from gcsperf.workloads.common import objects
@@ -56,9 +56,7 @@ def _use_forkserver(workers: int) -> None:
     """Forking beside JAX's threads can deadlock, and Dataflux's listing starts a process too."""
     multiprocessing.set_start_method("forkserver", force=True)
     preload = [parquet.__name__, "dataflux_pytorch.dataflux_iterable_dataset"]
-    is_real = (
-        ledger.FILE_VARIABLE in os.environ
-    )  # Then the listing's process must count its requests.
+    is_real = credentials.VARIABLE in os.environ  # Then the listing's process must sign in.
     multiprocessing.set_forkserver_preload(preload if workers or is_real else ["dataflux_core"])
 
 

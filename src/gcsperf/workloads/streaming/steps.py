@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from torch.utils.data import DataLoader, Dataset
 
 from gcsperf import clock, generated, require
-from gcsperf.backends import credentials, ledger
+from gcsperf.backends import credentials
 from gcsperf.parsing import Location
 from gcsperf.runner.stopwatch import Rank
 from gcsperf.workloads.common import objects
@@ -31,7 +31,6 @@ with contextlib.suppress(ImportError):
     webdataset.gopen_schemes["gs"] = lambda url, *_, **__: fsspec.open(url).open()
 
 # For the loader workers, which are not forked from their rank.
-ledger.install()
 credentials.sign_in()
 
 

@@ -1,0 +1,46 @@
+"""The versions of the model: how a row is measured and judged.
+
+A truer model moves the figures of unchanged code. So each stored row names the version that took
+it, and is compared in the ways of that version. This is the one place that lists those ways.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Model:
+    version: int
+    has_timers: bool = True
+    """Python's sleeps, timeouts and clocks run on the virtual clock."""
+    is_seeded: bool = True
+    counts_every_round: bool = True
+    """If not, a trial's value is that of its median round."""
+    bounds_trades: bool = True
+    """If not, any gain in modelled time pays for any number of requests."""
+    doubts_wavering_rows: bool = True
+    """If not, whatever lies within a wavering baseline's limit is unchanged."""
+    gates_cpu_time: bool = True
+    """If not, CPU time that has tripled leaves a row inconclusive."""
+    knows_the_service: bool = True
+    """Its limits, the time of a copy, when a write takes effect, and abandoned reads."""
+
+
+FIRST = Model(
+    1,
+    has_timers=False,
+    is_seeded=False,
+    counts_every_round=False,
+    bounds_trades=False,
+    doubts_wavering_rows=False,
+    gates_cpu_time=False,
+    knows_the_service=False,
+)
+"""Of releases 1 and 2."""
+
+NEWEST = Model(2)
+NEWEST_ADDS = (
+    "sleeps and timeouts, the first round, every round, work that outlives the block, more leaks "
+    "and the service's limits"
+)
+
+VERSIONS = {model.version: model for model in (FIRST, NEWEST)}

@@ -1,0 +1,49 @@
+"""What pytest's own exit status means, once the gate's verdicts are taken out of it."""
+
+from collections.abc import Sequence
+
+import pytest
+
+from gcsperf.errors import FAILED, PASSED
+from gcsperf.experiments.provenance import SAME_CODE
+from gcsperf.gate.outcomes import Verdict
+from gcsperf.report import terminal
+
+PROPERTY = "gcsperf"
+"""In JUnit, of a test that failed. Its value says why."""
+BROKEN = "broken"
+FAILING_VERDICTS = {Verdict.REGRESSED: "regression", Verdict.UNJUDGED: "unjudged"}
+
+_RED = ("REGRESSED", "UNJUDGED", "CANNOT JUDGE", SAME_CODE, terminal.IN_DOUBT)
+_YELLOW = ("inconclusive", "missing")
+
+
+class Status:
+    """A verdict fails its test, so that it reaches JUnit, but the conclusion sets the exit code."""
+
+    def __init__(self) -> None:
+        self._has_failed_verdict = False
+        self._has_other_failure = False
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed:
+            cause = dict(report.user_properties).get(PROPERTY)
+            is_verdict = report.when == "call" and cause in FAILING_VERDICTS.values()
+            self._has_failed_verdict |= is_verdict
+            self._has_other_failure |= not is_verdict
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._has_other_failure |= report.failed
+
+    def apart_from_verdicts(self, session: pytest.Session) -> int:
+        is_explained = self._has_failed_verdict and not self._has_other_failure
+        return PASSED if session.exitstatus == FAILED and is_explained else int(session.exitstatus)
+
+
+def write_section(reporter: pytest.TerminalReporter, lines: Sequence[str]) -> None:
+    if any(lines):
+        reporter.section("gcsperf")
+        for line in lines:
+            is_red = line.startswith(_RED) or line.endswith(_RED)
+            is_yellow = line.startswith(_YELLOW) or line.endswith(_YELLOW)
+            reporter.write_line(line, red=is_red, yellow=is_yellow)

@@ -1,0 +1,48 @@
+"""How every comparison ends, whether pytest, `--perf-against` or a command made it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gcsperf.errors import COULD_NOT_JUDGE, FAILED, PASSED, UsageError
+from gcsperf.gate.conclusion import Conclusion
+from gcsperf.report import markdown, table, terminal
+
+
+@dataclass(frozen=True)
+class Ending:
+    lines: Sequence[str]
+    """For the terminal."""
+    summary: str
+    """The same in Markdown."""
+    exit_code: int
+
+    @classmethod
+    def of(
+        cls,
+        conclusion: Conclusion,
+        changes: Sequence[str] | None = None,
+        advice: Sequence[str] = (),
+    ) -> "Ending":
+        """`changes` stand in for what has changed since the baselines."""
+        evidence = [*terminal.evidence(conclusion, changes), *advice, *terminal.doubts(conclusion)]
+        # pytest-benchmark has its own table of plain benchmarks.
+        has_table = conclusion.is_compared or any(not row.is_plain for row in conclusion.run.rows)
+        lines = [*table.lines(conclusion), "", *evidence] if has_table else evidence
+        return cls(lines, markdown.summary(conclusion, evidence), conclusion.exit_code)
+
+    @classmethod
+    def of_error(cls, error: Exception) -> "Ending":
+        """For a comparison that came to no conclusion."""
+        code = COULD_NOT_JUDGE if isinstance(error, UsageError) else FAILED
+        return cls([f"ERROR: {error}"], markdown.refusal(error), code)
+
+    def published(self, path: Path | None) -> "Ending":
+        """Writes the summary. A run that could not do so has not passed."""
+        try:
+            markdown.publish(self.summary, path)
+        except OSError as error:
+            lines = [*self.lines, f"ERROR: the summary was not written: {error}"]
+            code = COULD_NOT_JUDGE if self.exit_code == PASSED else self.exit_code
+            return Ending(lines, self.summary, code)
+        return self

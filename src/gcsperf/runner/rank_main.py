@@ -1,0 +1,53 @@
+"""What a fresh rank does, from being forked to the end of its workload."""
+
+import inspect
+import os
+import pkgutil
+import sys
+from multiprocessing.connection import Connection
+
+from gcsperf import clock, startup
+from gcsperf.backends import credentials
+from gcsperf.ranks import seeds, workers
+from gcsperf.ranks.forkserver import apply_once
+from gcsperf.runner import WATCHED, messages
+from gcsperf.runner.stopwatch import Rank
+from gcsperf.runner.task import Task, TrialSetup
+
+
+def run_task(link: Connection, index: int, task: Task, setup: TrialSetup) -> messages.Finished:
+    os.environ[startup.RANK] = f"{index} {task.group.size}"
+    credentials.sign_in()
+    for patch in task.patches:
+        apply_once(patch)
+    workload = task.workload
+    function = pkgutil.resolve_name(workload) if isinstance(workload, str) else workload
+    if setup.is_portable:
+        _enter_the_portable_pass(index, task, setup)
+    device = task.group.join(index, setup.rendezvous)
+    function(Rank(link, index, task, setup, device), **task.arguments)
+    return messages.Finished(_imported() if setup.is_portable and WATCHED in os.environ else {})
+
+
+def _enter_the_portable_pass(index: int, task: Task, setup: TrialSetup) -> None:
+    """The variables are for the rank's children too."""
+    if setup.model.is_seeded:
+        seeds.seed_rank(index, task.module)
+    if setup.clock_address:
+        os.environ[clock.VARIABLE] = setup.clock_address
+    if setup.timer_table:
+        os.environ[startup.TIMER_TABLE] = setup.timer_table
+        startup.running("timers").attach(setup.timer_table)
+    if task.has_workers and sys.platform == "linux":
+        workers.fork_the_forkserver()
+
+
+def _imported() -> dict[str, str]:
+    """The file behind each module."""
+    files = {}
+    for name, module in sys.modules.copy().items():
+        # Statically, since a lazy module would be imported by the question.
+        file = inspect.getattr_static(module, "__file__", None)
+        if isinstance(file, str):
+            files[name] = file
+    return files

@@ -1,0 +1,248 @@
+"""Which line of the user's caused a request or a sleep, on whatever thread that happens."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from types import FrameType
+from typing import Any, NamedTuple, TypeVar
+
+from .patching import after_import
+
+_ROOT = Path.cwd()
+_STANDARD_LIBRARY = Path(os.__file__).parent
+_LONGEST_TEXT = 200
+_IS_WANTED = "_GCSPERF_NO_CALL_SITES" not in os.environ  # Finding them would slow a timed trial.
+
+F = TypeVar("F", bound=Any)
+
+
+class CallSite(NamedTuple):
+    line: str = ""
+    """The user's innermost `file:line`."""
+    call: str = ""
+    """The library call that it made."""
+    within: str = ""
+    """A `file:line` inside that call."""
+
+
+# Where the work of this thread or task was started. It is a list of one call site, because a
+# prefetcher's task outlives the call that began it: sharing the list with that call's thread,
+# it sees the line that the thread has come to since.
+_origin: contextvars.ContextVar[list[CallSite]] = contextvars.ContextVar("origin")
+
+
+def own_work(function: F) -> F:
+    return function
+
+
+@own_work
+def caller_of_request(client: int = 0) -> str:
+    return _caller(of_request(), client) if _IS_WANTED else "[]"
+
+
+@own_work
+def caller_of_sleep() -> str:
+    return _caller(of_sleep(), 0)
+
+
+def _caller(site: CallSite, client: int) -> str:
+    """The fields of gcsperf.store.spans.Caller in their order, as JSON."""
+    line, call, within = (text.encode(errors="replace").decode()[-_LONGEST_TEXT:] for text in site)
+    rank, ranks = _rank()
+    return json.dumps([line, call, rank, ranks, os.getpid(), client, within])
+
+
+def _rank() -> tuple[int, int]:
+    """This process's rank, and how many there are."""
+    launched = f"{os.environ.get('RANK', 0)} {os.environ.get('WORLD_SIZE', 1)}"
+    rank, _, ranks = os.environ.get("_GCSPERF_RANK", launched).partition(" ")
+    return (int(rank), int(ranks)) if rank.isdecimal() and ranks.isdecimal() else (0, 1)
+
+
+def of_request() -> CallSite:
+    return _find(_stack()) or _origin.get([CallSite()])[0]
+
+
+def of_sleep() -> CallSite:
+    """If the line that sleeps is a library's, it is given as `within`."""
+    frames, origin = list(_stack()), _origin.get([CallSite()])
+    sleeper = _sleeping_task()
+    if sleeper:
+        frames, origin = sleeper[0], sleeper[1].get(_origin, origin)
+    site = _find(frames) or origin[0]
+    if not site.line:
+        site = of_request()
+    for frame in frames:
+        if _users_file(frame):
+            break
+        if not _is_standard_or_ours(frame):
+            return site._replace(within=f"{module_path(frame)}:{frame.f_lineno}")
+    return site._replace(within="")
+
+
+def _sleeping_task() -> tuple[list[FrameType], contextvars.Context] | None:
+    """An event loop sleeps for one of its tasks. Returns that task's frames and its context."""
+    events = sys.modules.get("asyncio.events")
+    timers = getattr(events and events._get_running_loop(), "_scheduled", None)
+    if not timers or not timers[0]._args:
+        return None
+    # The timer is to resolve a future, whose callback wakes the task.
+    for callback, context in getattr(timers[0]._args[0], "_callbacks", None) or ():
+        task = getattr(callback, "__self__", None)
+        if task is not None and hasattr(task, "get_coro"):
+            frames = []
+            awaited = task.get_coro()
+            while getattr(awaited, "cr_frame", None):
+                frames.append(awaited.cr_frame)
+                awaited = awaited.cr_await
+            return frames[::-1], context
+    return None
+
+
+def _stack() -> Iterator[FrameType]:
+    """From the innermost frame outwards.
+
+    This module's own are left out. One that held a list with itself in it would be a cycle, and
+    would keep the program's locals alive until the next collection.
+    """
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        if frame.f_globals is not globals():
+            yield frame
+        frame = frame.f_back
+
+
+def _find(frames: Iterable[FrameType]) -> CallSite | None:
+    inner: list[FrameType] = []
+    for frame in frames:
+        if file := _users_file(frame):
+            return CallSite(f"{file}:{frame.f_lineno}", _library_call(inner))
+        inner.append(frame)
+    return None
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def module_path(frame: FrameType) -> str:
+    """The frame's file from its top package on, which holds no home folder."""
+    return _module_path(frame.f_code.co_filename, _module(frame))
+
+
+def _module_path(file: str, module: str) -> str:
+    depth = module.count(".") + (2 if file.endswith("__init__.py") else 1)
+    return "/".join(file.split("/")[-depth:])
+
+
+def _is_standard_or_ours(frame: FrameType) -> bool:
+    file = frame.f_code.co_filename
+    is_standard = file.startswith((f"{_STANDARD_LIBRARY}/", "<")) and "-packages/" not in file
+    return is_standard or _module(frame).startswith(("gcsperf_hooks", "gcsperf."))
+
+
+def _users_file(frame: FrameType) -> str:
+    """Its name without any home folder, or nothing for a library's file."""
+    return _classify(frame.f_code.co_filename, _module(frame))
+
+
+@functools.lru_cache(maxsize=None)
+def _classify(file: str, module: str) -> str:
+    if file.startswith("<"):  # `python -c`, which also starts the processes of a pool.
+        command = str(getattr(sys, "orig_argv", ""))
+        is_helper = "--multiprocessing-fork" in sys.argv or "server import" in command
+        return file if module == "__main__" and not is_helper else ""
+    path = Path(file).absolute()
+    if module.startswith(("gcsperf.workloads.", "gcsperf.perf.")):
+        return _module_path(str(path), module)
+    if module.startswith(("gcsperf.", "gcsperf_hooks")) or _is_installed(path, module):
+        return ""
+    if _ROOT in path.parents and _ROOT not in Path.home().parents:
+        return str(path.relative_to(_ROOT))
+    return _module_path(str(path), module)
+
+
+def _is_installed(path: Path, module: str) -> bool:
+    if _STANDARD_LIBRARY in path.parents or {"site-packages", "dist-packages"} & set(path.parts):
+        return True
+    folders = (folder for folder in path.parents if str(folder) in sys.path)
+    return module != "__main__" and any(any(folder.glob("*.dist-info")) for folder in folders)
+
+
+def _library_call(inner: list[FrameType]) -> str:
+    """The outermost of the library's frames, seen through decorators."""
+    for frame in reversed(inner):
+        module = frame.f_globals.get("__name__")
+        name = getattr(frame.f_code, "co_qualname", frame.f_code.co_name)
+        if "<locals>" in name:
+            wrapped = frame.f_locals.get("func")
+            module = getattr(wrapped, "__module__", "")
+            name = getattr(wrapped, "__name__", "").lstrip("_")
+        if module and name and not module.startswith(("gcsperf_", "contextlib")):
+            return f"{module.partition('.')[0]}.{name}"
+    return ""
+
+
+def _carrying(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives this thread's call site to a function that another thread is to run."""
+    site = of_request()
+
+    def carried(*args: Any, **kwargs: Any) -> Any:
+        _origin.set([site])
+        return function(*args, **kwargs)
+
+    return carried
+
+
+def _hook_asyncio(module: Any) -> None:
+    run = module.run_coroutine_threadsafe
+
+    def run_coroutine_threadsafe(coro: Any, loop: Any) -> Any:
+        # The event loop copies this thread's context, and the call site with it.
+        origin = _origin.get([CallSite()])
+        origin[0] = of_request()
+        _origin.set(origin)
+        return run(coro, loop)
+
+    module.run_coroutine_threadsafe = run_coroutine_threadsafe
+
+
+def _hook_pools(module: Any) -> None:
+    real_submit = module.ThreadPoolExecutor.submit
+
+    def submit(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return real_submit(pool, _carrying(function), *args, **kwargs)
+
+    module.ThreadPoolExecutor.submit = submit
+
+
+def _hook_threads(module: Any) -> None:
+    real_start = module.Thread.start
+
+    def start(thread: Any) -> None:
+        run = _carrying(thread.run)
+
+        def run_once() -> None:
+            del thread.run  # It refers to the thread, which would then never be freed.
+            run()
+
+        if "run" not in vars(thread):
+            thread.run = run_once
+        real_start(thread)
+
+    module.Thread.start = start
+
+
+@functools.lru_cache(maxsize=None)
+def install() -> None:
+    if not _IS_WANTED:
+        return
+    after_import("asyncio", _hook_asyncio)
+    after_import("concurrent.futures.thread", _hook_pools)
+    after_import("threading", _hook_threads)

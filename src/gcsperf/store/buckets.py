@@ -1,0 +1,193 @@
+"""Buckets and their objects. Nothing here knows a protocol."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from sortedcontainers import SortedDict
+
+from gcsperf.store.content import Content
+from gcsperf.store.errors import ApiError, not_implemented
+from gcsperf.store.listing import LAST, Listing, Page, page_of
+
+MOST_COMPOSE_SOURCES = 32
+
+Resource = dict[str, Any]
+"""An object's description, under the names that the JSON API gives its fields."""
+
+# What a client may set on an object.
+ATTRIBUTES = (
+    "contentType",
+    "contentEncoding",
+    "contentDisposition",
+    "contentLanguage",
+    "cacheControl",
+    "customTime",
+    "storageClass",
+    "metadata",
+)
+_REFUSED_ATTRIBUTES = ("kmsKeyName", "temporaryHold", "eventBasedHold", "retention", "contexts")
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What must hold of an object for a call to go ahead. Generation 0 is one that is absent."""
+
+    generation: int | None = None
+    """The one that is meant, if not the latest."""
+    generation_match: int | None = None
+    generation_not_match: int | None = None
+    metageneration_match: int | None = None
+    metageneration_not_match: int | None = None
+
+    def check(self, found: "Object | None") -> None:
+        generation = int(found.resource["generation"]) if found else 0
+        metageneration = int(found.resource["metageneration"]) if found else 0
+        is_wanted_generation = self.generation_match in (None, generation)
+        if not (is_wanted_generation and self.metageneration_match in (None, metageneration)):
+            raise ApiError(412, "At least one of the pre-conditions you specified did not hold.")
+        if self.generation_not_match == generation:
+            raise ApiError(304, "Not Modified")
+        if self.metageneration_not_match == metageneration:
+            raise ApiError(304, "Not Modified")
+
+
+@dataclass
+class Object:
+    content: Content
+    resource: Resource
+
+
+@dataclass
+class Bucket:
+    settings: dict[str, Any] = field(default_factory=dict)
+    """What it was made with. Only its storage class has any effect."""
+    objects: Any = field(default_factory=SortedDict)
+
+
+class Buckets:
+    def __init__(self) -> None:
+        self.by_name: dict[str, Bucket] = {}
+        self.makes_any_bucket = False
+        """Whether a bucket exists as soon as it is asked for."""
+        self._generations = itertools.count(1)
+
+    def create(self, name: str, settings: Mapping[str, Any] | None = None) -> None:
+        if name in self.by_name:
+            raise ApiError(409, "The requested bucket name is not available.")
+        self.by_name[name] = Bucket(dict(settings or {}))
+
+    def bucket(self, name: str) -> Bucket:
+        if name not in self.by_name:
+            if not self.makes_any_bucket:
+                raise ApiError(404, "The specified bucket does not exist.", "NoSuchBucket")
+            self.create(name)
+        return self.by_name[name]
+
+    def get(self, bucket: str, name: str, conditions: Conditions = Conditions()) -> Object:
+        found: Object | None = self.bucket(bucket).objects.get(name)
+        # gcsfuse asks for generation 0 when it means the latest.
+        if not found or conditions.generation not in (None, 0, int(found.resource["generation"])):
+            raise ApiError(404, f"No such object: {bucket}/{name}")
+        conditions.check(found)
+        return found
+
+    def put(
+        self,
+        bucket: str,
+        name: str,
+        content: Content,
+        given: Resource,
+        conditions: Conditions = Conditions(),
+    ) -> Object:
+        """`given` is what the client says of the new object: its attributes and checksums."""
+        if not name:
+            raise ApiError(400, "Required: an object name")
+        home = self.bucket(bucket)
+        conditions.check(home.objects.get(name))
+        content.verify({"crc32c": given.get("crc32c"), "md5": given.get("md5Hash")})
+        generation = str(next(self._generations))
+        now = timestamp()
+        resource = {
+            "kind": "storage#object",
+            "id": f"{bucket}/{name}/{generation}",
+            "bucket": bucket,
+            "name": name,
+            "size": str(content.size),
+            "generation": generation,
+            "metageneration": "1",
+            "etag": generation,
+            "storageClass": home.settings.get("storageClass", "STANDARD"),
+            "contentType": "application/octet-stream",
+            "timeCreated": now,
+            "updated": now,
+            "crc32c": content.hashes()["crc32c"],
+        }
+        if md5 := content.hashes().get("md5"):
+            resource["md5Hash"] = md5
+        resource |= {key: value for key, value in _attributes(given).items() if value}
+        home.objects[name] = stored = Object(content, resource)
+        return stored
+
+    def patch(self, bucket: str, name: str, changes: Resource, conditions: Conditions) -> Object:
+        """A value of None removes an attribute, or a key of the metadata."""
+        found = self.get(bucket, name, conditions)
+        changed = found.resource | _attributes(changes)
+        if isinstance(changes.get("metadata"), dict):
+            merged = found.resource.get("metadata", {}) | changes["metadata"]
+            changed["metadata"] = _without_nones(merged)
+        changed["metageneration"] = str(int(changed["metageneration"]) + 1)
+        changed["updated"] = timestamp()
+        found.resource = _without_nones(changed)
+        return found
+
+    def copy(
+        self, source: Object, bucket: str, name: str, given: Resource, conditions: Conditions
+    ) -> Object:
+        """The source's attributes are kept only if the client gives none."""
+        is_changed = any(_attributes(given).values())
+        return self.put(
+            bucket, name, source.content, given if is_changed else source.resource, conditions
+        )
+
+    def compose(
+        self,
+        sources: Sequence[Object],
+        bucket: str,
+        name: str,
+        given: Resource,
+        conditions: Conditions,
+    ) -> Object:
+        if not 1 <= len(sources) <= MOST_COMPOSE_SOURCES:
+            raise ApiError(400, f"A compose takes 1 to {MOST_COMPOSE_SOURCES} source objects.")
+        content = Content.joined(source.content for source in sources)
+        return self.put(bucket, name, content, given, conditions)
+
+    def delete(self, bucket: str, name: str, conditions: Conditions = Conditions()) -> None:
+        self.get(bucket, name, conditions)
+        del self.bucket(bucket).objects[name]
+
+    def empty(self, bucket: str, prefix: str) -> None:
+        objects = self.bucket(bucket).objects
+        for name in list(objects.irange(prefix, prefix + LAST)):
+            del objects[name]
+
+    def page(self, bucket: str, listing: Listing) -> Page:
+        return page_of(self.bucket(bucket).objects, listing)
+
+
+def _attributes(given: Resource) -> Resource:
+    for key in _REFUSED_ATTRIBUTES:
+        if given.get(key):
+            raise not_implemented(f"the attribute {key}")
+    return {key: given[key] for key in ATTRIBUTES if key in given}
+
+
+def _without_nones(values: Resource) -> Resource:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,28 @@
+"""The patterns of a listing's `matchGlob`."""
+
+import re
+
+from gcsperf.store.errors import ApiError
+
+_TOKEN = re.compile(r"\\.|\*\*/?|\[[!^]?[^]]+\]|.", re.DOTALL)
+_REGEX_OF = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]", "{": "(?:", "}": ")"}
+
+
+def compile_glob(pattern: str) -> re.Pattern[str]:
+    """`*` and `?` stop at a slash, `**` does not, and `**/` may be nothing."""
+    parts = []
+    open_braces = 0
+    for token in _TOKEN.findall(pattern):
+        open_braces += {"{": 1, "}": -1}.get(token, 0)
+        if token in _REGEX_OF:
+            parts.append(_REGEX_OF[token])
+        elif token == "," and open_braces:
+            parts.append("|")
+        elif token.startswith("[") and token.endswith("]"):
+            parts.append(token.replace("[!", "[^", 1))
+        else:
+            parts.append(re.escape(token[-1]))
+    try:
+        return re.compile("".join(parts), re.DOTALL)
+    except re.error:
+        raise ApiError(400, f"Invalid matchGlob: {pattern}") from None

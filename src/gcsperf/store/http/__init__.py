@@ -1,0 +1,1 @@
+"""The HTTP front: Cloud Storage's JSON and XML APIs."""

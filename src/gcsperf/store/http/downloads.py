@@ -1,0 +1,125 @@
+"""Downloads, which the JSON and XML APIs answer alike."""
+
+import dataclasses
+import gzip
+import re
+import zlib
+from datetime import datetime
+from email.utils import format_datetime
+
+from aiohttp import web
+
+from gcsperf.store.buckets import Conditions, Object, Resource
+from gcsperf.store.content import Content
+from gcsperf.store.errors import ApiError
+from gcsperf.store.http import query
+from gcsperf.store.http.front import Call
+
+HEADER_OF_ATTRIBUTE = {
+    "contentType": "Content-Type",
+    "contentEncoding": "Content-Encoding",
+    "contentDisposition": "Content-Disposition",
+    "contentLanguage": "Content-Language",
+    "cacheControl": "Cache-Control",
+}
+
+
+def conditions(call: Call) -> Conditions:
+    """The XML API gives some in headers."""
+    found = query.conditions(call.query)
+    for field in ("generation", "metageneration"):
+        wanted = query.number(call.headers, f"x-goog-if-{field}-match")
+        if wanted is not None:
+            found = dataclasses.replace(found, **{f"{field}_match": wanted})
+    return found
+
+
+def etag(resource: Resource) -> str:
+    return f'"{resource["generation"]}-{resource.get("crc32c", "").rstrip("=")}"'
+
+
+def version_headers(resource: Resource) -> dict[str, str]:
+    updated = datetime.fromisoformat(resource["updated"])
+    return {
+        "ETag": etag(resource),
+        "Last-Modified": format_datetime(updated, usegmt=True),
+        "X-Goog-Generation": str(resource["generation"]),
+        "X-Goog-Metageneration": str(resource.get("metageneration", 1)),
+    }
+
+
+def check_http_conditions(http: web.Request, resource: Resource) -> None:
+    matching = ("*", etag(resource))
+    updated = datetime.fromisoformat(resource["updated"]).replace(microsecond=0)
+    is_too_new = updated > (http.if_unmodified_since or updated)
+    if is_too_new or http.headers.get("If-Match", "*") not in matching:
+        raise ApiError(412, "At least one of the pre-conditions you specified did not hold.")
+    is_known = http.if_modified_since and updated <= http.if_modified_since
+    if is_known or http.headers.get("If-None-Match") in matching:
+        raise ApiError(304, "Not Modified")
+
+
+async def send(call: Call, stored: Object) -> web.StreamResponse:
+    check_http_conditions(call.http, stored.resource)
+    headers = _headers(call, stored)
+    content = stored.content
+    wanted = call.headers.get("Range", "")
+    if _is_to_be_decompressed(call, stored.resource):
+        content = await _decompressed(content)
+        wanted = ""  # The service ignores a range of such an object.
+        del headers["Content-Encoding"]
+        headers["X-GUploader-Response-Body-Transformations"] = "gunzipped"
+    status, start, stop = 200, 0, content.size
+    if part := _byte_range(wanted, content.size):
+        status = 206
+        start, stop = part
+        headers["Content-Range"] = f"bytes {start}-{stop - 1}/{content.size}"
+    return await call.send(status, headers, stop - start, content.read(start, stop))
+
+
+def _headers(call: Call, stored: Object) -> dict[str, str]:
+    resource = stored.resource
+    headers = version_headers(resource)
+    for attribute, header in HEADER_OF_ATTRIBUTE.items():
+        # A signed URL may override some.
+        if value := call.query.get(f"response-{header.lower()}") or resource.get(attribute):
+            headers[header] = str(value)
+    for key, value in resource.get("metadata", {}).items():
+        headers[f"X-Goog-Meta-{key}"] = str(value)
+    headers["X-Goog-Hash"] = stored.content.hash_header()
+    headers["X-Goog-Stored-Content-Length"] = str(stored.content.size)
+    headers["X-Goog-Stored-Content-Encoding"] = resource.get("contentEncoding", "identity")
+    return headers
+
+
+def _is_to_be_decompressed(call: Call, resource: Resource) -> bool:
+    """An object that is stored as gzip is sent plain to a client that does not accept gzip."""
+    is_accepted = "gzip" in call.headers.get("Accept-Encoding", "")
+    is_forbidden = "no-transform" in resource.get("cacheControl", "")
+    is_gzip = resource.get("contentEncoding") == "gzip" and call.http.method != "HEAD"
+    return is_gzip and not (is_accepted or is_forbidden)
+
+
+async def _decompressed(content: Content) -> Content:
+    packed = b"".join([piece async for piece in content.read(0, content.size)])
+    try:
+        return Content([gzip.decompress(packed)])
+    except (OSError, EOFError, zlib.error):
+        raise ApiError(
+            400, "The object's contentEncoding is gzip, and its bytes are not."
+        ) from None
+
+
+def _byte_range(header: str, size: int) -> tuple[int, int] | None:
+    """Its start and stop. None for a missing or malformed header, which HTTP says to ignore."""
+    match = re.fullmatch(r"bytes=(\d*)-(\d*)", header)
+    if not match or not any(match.groups()) or size == 0:
+        return None
+    first, last = match.groups()
+    if not first:
+        return max(size - int(last), 0), size
+    if int(first) >= size:
+        raise ApiError(416, "The requested range cannot be satisfied.")
+    if last and int(last) < int(first):
+        return None
+    return int(first), min(int(last) + 1, size) if last else size

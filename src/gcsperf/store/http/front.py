@@ -1,0 +1,195 @@
+"""Turns each HTTP request into a Request, and takes it through the service to its handler."""
+
+import json
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
+from typing import Any, NamedTuple, NoReturn
+from xml.sax.saxutils import escape
+
+from aiohttp import ClientError, web
+
+from gcsperf.request import Request
+from gcsperf.store import ADMIN_HEADER, CALLER_HEADER, errors
+from gcsperf.store.content import Content
+from gcsperf.store.errors import ApiError, parsing
+from gcsperf.store.http import paths, query
+from gcsperf.store.http.connections import HttpProtocol
+from gcsperf.store.service import Block, Service
+
+PIECE = 2**18
+_XML_CODES = {
+    404: "NoSuchKey",
+    412: "PreconditionFailed",
+    416: "InvalidRange",
+    500: "InternalError",
+    501: "NotImplemented",
+}
+
+
+class Call:
+    """What a handler is given: the HTTP request, and the ways to move a body."""
+
+    def __init__(self, http: web.Request, request: Request, block: Block) -> None:
+        self.http = http
+        self.request = request
+        self.clock = block.clock
+        self.query = http.query
+        self.headers = http.headers
+        self.path_parts = http.match_info
+        self._is_held = False
+
+    async def hold(self) -> None:
+        """Wait until the answer is due. Only the first call does."""
+        if not self._is_held:
+            self._is_held = True
+            await self.clock.hold(self.request)
+
+    async def commit(self, bucket: str, name: str, copied: int = 0) -> None:
+        """Call this just before making an object, which nobody may see until its answer is due."""
+        self.request.is_commit = True
+        self.request.bucket = bucket
+        self.request.name = name
+        self.request.copied = copied
+        if self.clock.costs.model.knows_the_service:
+            await self.hold()
+
+    async def receive(self) -> AsyncIterator[bytes]:
+        with self.clock.transfer(self.request) as pace:
+            async for piece in self.http.content.iter_any():
+                if self.request.kind == "upload":
+                    self.request.size += len(piece)
+                await pace(len(piece))
+                yield piece
+
+    async def receive_content(self) -> Content:
+        return Content([piece async for piece in self.receive()])
+
+    async def receive_bytes(self) -> bytes:
+        return b"".join([piece async for piece in self.receive()])
+
+    async def receive_json(self) -> dict[str, Any]:
+        """An empty body reads as an empty object."""
+        body = await self.receive_bytes()
+        with parsing("JSON in the body"):
+            return dict(json.loads(body or "{}") or {})
+
+    async def send(
+        self,
+        status: int,
+        headers: Mapping[str, str],
+        size: int,
+        pieces: AsyncIterable[bytes | memoryview],
+    ) -> web.StreamResponse:
+        """Answer a download."""
+        response = web.StreamResponse(status=status, headers=headers)
+        response.content_length = size
+        if self.http.method == "HEAD":
+            return response
+        request = self.request
+        request.status = status
+        request.size = size
+        paths.note_range(request, headers.get("Content-Range", ""))
+        await self.hold()
+        await response.prepare(self.http)
+        left_until_reset = size // 2 if request.fault.is_reset else size + 1
+        with self.clock.transfer(request) as pace:
+            async for piece in pieces:
+                for start in range(0, len(piece), PIECE):
+                    part = piece[start : start + PIECE]
+                    await pace(len(part))
+                    await response.write(part[:left_until_reset])
+                    left_until_reset -= len(part)
+                    if left_until_reset <= 0:
+                        self.reset()
+        return response
+
+    def reset(self) -> NoReturn:
+        if self.http.transport:
+            self.http.transport.abort()
+        raise ConnectionResetError
+
+
+Handler = Callable[[Call], Awaitable[web.StreamResponse]]
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    handler: Handler
+
+
+class Front:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    def routes(self, routes: list[Route]) -> list[web.RouteDef]:
+        """Whatever none of them takes is answered with 501."""
+        every = [*routes, Route("*", "/{anything:.*}", _not_implemented)]
+        return [web.route(method, path, self._wrap(handler)) for method, path, handler in every]
+
+    def _wrap(self, handler: Handler) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+        async def handle(http: web.Request) -> web.StreamResponse:
+            protocol = http.protocol
+            assert isinstance(protocol, HttpProtocol)
+            request = protocol.current = _describe(http, protocol)
+            block = self._service.admit(request, is_ours=ADMIN_HEADER in http.headers)
+            try:
+                call = Call(http, request, block)
+                answer = await _answer(call, handler)
+                request.status = request.status or answer.status
+                await call.hold()
+                return answer
+            finally:
+                self._service.dismiss(request, block)
+
+        return handle
+
+
+def _describe(http: web.Request, protocol: HttpProtocol) -> Request:
+    byte_range = http.headers.get("Range", "")
+    request = paths.parse(http.method, http.rel_url.raw_path, http.query, byte_range)
+    target = http.raw_path.partition("&tensorstore=")[0]  # What follows that is random.
+    request.identity = f"{http.method} {target} {byte_range}"
+    request.connection = protocol.connection
+    request.caller = http.headers.get(CALLER_HEADER, "[]")
+    return request
+
+
+async def _answer(call: Call, handler: Handler) -> web.StreamResponse:
+    fault = call.request.fault
+    try:
+        await call.clock.arrive(call.request)
+        if fault.status:
+            await call.http.release()
+            raise ApiError(fault.status, "A fault that the store was asked to inject.")
+        if fault.is_reset and call.request.kind != "download":
+            await call.http.content.readany()
+            call.reset()
+        query.check(call.query)
+        if call.headers.get("Content-Encoding") == "gzip" and paths.is_json_api(call.http.path):
+            raise errors.not_implemented("compressed request bodies")
+        return await handler(call)
+    except ApiError as error:
+        return _refusal(call, error)
+    except (ConnectionError, ClientError):  # The client has gone, or the store behind this one.
+        return web.Response(status=502)
+    except Exception as error:
+        return _refusal(call, errors.internal(error))
+
+
+async def _not_implemented(call: Call) -> web.StreamResponse:
+    raise errors.not_implemented(f"{call.http.method} {call.http.rel_url.raw_path}")
+
+
+def _refusal(call: Call, error: ApiError) -> web.Response:
+    if error.status == 304:
+        return web.Response(status=304)
+    if paths.is_json_api(call.http.path):
+        return web.json_response(error_as_json(error), status=error.status)
+    code = error.code or _XML_CODES.get(error.status, "InvalidArgument")
+    text = f"<Error><Code>{code}</Code><Message>{escape(str(error))}</Message></Error>"
+    return web.Response(status=error.status, text=text, content_type="application/xml")
+
+
+def error_as_json(error: ApiError) -> dict[str, Any]:
+    message = {"message": str(error)}
+    return {"error": {"code": error.status, **message, "errors": [message]}}

@@ -1,0 +1,136 @@
+"""The JSON API's calls on buckets, and those that describe, list, copy and delete objects."""
+
+from typing import Any
+
+from aiohttp import web
+
+from gcsperf.store.buckets import Buckets, Conditions, Object
+from gcsperf.store.errors import ApiError, parsing
+from gcsperf.store.http import downloads, query
+from gcsperf.store.http.front import Call, Route
+
+BUCKET = "/storage/v1/b/{bucket}"
+OBJECT = BUCKET + "/o/{name:[^/]+}"
+_DESTINATION = "/b/{to_bucket}/o/{to_name:[^/]+}"
+
+
+class JsonApi:
+    def __init__(self, buckets: Buckets) -> None:
+        self._buckets = buckets
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("POST", "/storage/v1/b", self.create_bucket),
+            Route("GET", "/storage/v1/b", self.list_buckets),
+            Route("GET", BUCKET, self.get_bucket),
+            Route("GET", BUCKET + "/o", self.list_objects),
+            Route("GET", BUCKET + "/o/", self.list_objects),
+            Route("GET", OBJECT, self.get_object),
+            Route("GET", "/download" + OBJECT, self.download),
+            Route("PATCH", OBJECT, self.patch),
+            Route("DELETE", OBJECT, self.delete),
+            Route("POST", OBJECT + "/compose", self.compose),
+            Route("POST", OBJECT + "/copyTo" + _DESTINATION, self.copy),
+            Route("POST", OBJECT + "/rewriteTo" + _DESTINATION, self.rewrite),
+            Route("POST", OBJECT + "/moveTo/o/{to_name:[^/]+}", self.move),
+        ]
+
+    async def create_bucket(self, call: Call) -> web.Response:
+        settings = await call.receive_json()
+        with parsing("name of the bucket"):
+            name = str(settings["name"])
+        self._buckets.create(name, settings)
+        return web.json_response(self._describe_bucket(name))
+
+    async def list_buckets(self, call: Call) -> web.Response:
+        items = [self._describe_bucket(name) for name in sorted(self._buckets.by_name)]
+        return web.json_response({"kind": "storage#buckets", "items": items})
+
+    async def get_bucket(self, call: Call) -> web.Response:
+        return web.json_response(self._describe_bucket(call.path_parts["bucket"]))
+
+    def _describe_bucket(self, name: str) -> dict[str, Any]:
+        usual = {"kind": "storage#bucket", "id": name, "name": name, "storageClass": "STANDARD"}
+        return usual | self._buckets.bucket(name).settings
+
+    async def list_objects(self, call: Call) -> web.Response:
+        page = self._buckets.page(call.path_parts["bucket"], query.listing(call.query))
+        parts = {"items": page.objects, "prefixes": page.folders, "nextPageToken": page.next_token}
+        present = {key: value for key, value in parts.items() if value}
+        return web.json_response({"kind": "storage#objects", **present})
+
+    def _object(self, call: Call, conditions: Conditions) -> Object:
+        return self._buckets.get(call.path_parts["bucket"], call.path_parts["name"], conditions)
+
+    async def get_object(self, call: Call) -> web.StreamResponse:
+        if call.query.get("alt") == "media":
+            return await self.download(call)
+        return web.json_response(self._object(call, query.conditions(call.query)).resource)
+
+    async def download(self, call: Call) -> web.StreamResponse:
+        return await downloads.send(call, self._object(call, downloads.conditions(call)))
+
+    async def patch(self, call: Call) -> web.Response:
+        bucket, name = call.path_parts["bucket"], call.path_parts["name"]
+        changes = await call.receive_json()
+        patched = self._buckets.patch(bucket, name, changes, query.conditions(call.query))
+        return web.json_response(patched.resource)
+
+    async def delete(self, call: Call) -> web.Response:
+        bucket, name = call.path_parts["bucket"], call.path_parts["name"]
+        self._buckets.delete(bucket, name, query.conditions(call.query))
+        return web.Response(status=204)
+
+    async def compose(self, call: Call) -> web.Response:
+        bucket, name = call.path_parts["bucket"], call.path_parts["name"]
+        body = await call.receive_json()
+        with parsing("sourceObjects"):
+            wanted = [(each["name"], _of_source(each)) for each in body["sourceObjects"]]
+        sources = [self._buckets.get(bucket, *each) for each in wanted]
+        await call.commit(bucket, name, copied=sum(source.content.size for source in sources))
+        given = body.get("destination") or {}
+        made = self._buckets.compose(sources, bucket, name, given, query.conditions(call.query))
+        if body.get("deleteSourceObjects"):
+            for source in {source_name for source_name, _ in wanted} - {name}:
+                self._buckets.delete(bucket, source)
+        return web.json_response(made.resource)
+
+    async def _copy(self, call: Call) -> Object:
+        bucket, name = call.path_parts["to_bucket"], call.path_parts["to_name"]
+        given = await call.receive_json()
+        source = self._object(call, query.conditions(call.query, of_source=True))
+        await call.commit(bucket, name, copied=source.content.size)
+        return self._buckets.copy(source, bucket, name, given, query.conditions(call.query))
+
+    async def copy(self, call: Call) -> web.Response:
+        return web.json_response((await self._copy(call)).resource)
+
+    async def rewrite(self, call: Call) -> web.Response:
+        resource = (await self._copy(call)).resource
+        sizes = {"totalBytesRewritten": resource["size"], "objectSize": resource["size"]}
+        return web.json_response({"done": True, "resource": resource, **sizes})
+
+    async def move(self, call: Call) -> web.Response:
+        bucket = call.path_parts["bucket"]
+        old_name, new_name = call.path_parts["name"], call.path_parts["to_name"]
+        if new_name == old_name:
+            raise ApiError(400, "Source and destination object names must be different.")
+        await call.commit(bucket, new_name)
+        source = self._object(call, query.conditions(call.query, of_source=True))
+        moved = self._buckets.copy(source, bucket, new_name, {}, query.conditions(call.query))
+        self._buckets.delete(bucket, old_name)
+        return web.json_response(moved.resource)
+
+
+def _of_source(source: dict[str, Any]) -> Conditions:
+    """Of one source of a compose."""
+    return query.conditions(source | (source.get("objectPreconditions") or {}))
+
+
+async def test_permissions(call: Call) -> web.Response:
+    return web.json_response({"permissions": call.query.getall("permissions", [])})
+
+
+async def storage_layout(call: Call) -> web.Response:
+    layout = {"bucket": call.path_parts["bucket"], "location": "US", "locationType": "region"}
+    return web.json_response({"kind": "storage#storageLayout", **layout})

@@ -1,0 +1,72 @@
+"""From an HTTP request's method, path and query to a Request.
+
+The store's front uses this, and so does the reader of what clients log about a real bucket.
+"""
+
+import re
+from collections.abc import Mapping
+from urllib.parse import unquote
+
+from gcsperf.request import Request
+
+_JSON_PREFIXES = ("/storage/", "/upload/", "/download/", "/batch/")
+_JSON_PATH = re.compile(
+    r"(?:/upload|/download)?/storage/v1/b/(?P<bucket>[^/]+)(?P<rest>/o/(?P<name>[^/]+).*|.*)"
+)
+_PAGE_TOKENS = ("pageToken", "continuation-token", "marker")
+
+
+def is_json_api(raw_path: str) -> bool:
+    return raw_path.startswith(_JSON_PREFIXES)
+
+
+def parse(method: str, raw_path: str, query: Mapping[str, str], byte_range: str = "") -> Request:
+    """`raw_path` is as it was sent, with an object's own slashes still escaped."""
+    if match := _JSON_PATH.fullmatch(raw_path):
+        bucket, name = match["bucket"], match["name"] or ""
+    else:
+        bucket, _, name = raw_path.lstrip("/").partition("/")
+    request = Request(kind_of(method, raw_path, query), bucket)
+    # Nothing else of the query is kept, since it may be a signature.
+    request.name = unquote(name) or query.get("name") or query.get("prefix") or ""
+    request.is_ranged = request.kind == "download" and bool(byte_range)
+    request.is_continuation = "upload_id" in query or any(key in query for key in _PAGE_TOKENS)
+    return request
+
+
+def kind_of(method: str, raw_path: str, query: Mapping[str, str]) -> str:
+    if method == "DELETE" or raw_path.startswith("/batch/"):
+        return "delete"  # Only the store sees what a batch holds, which is nearly always deletes.
+    if raw_path.startswith("/upload/"):
+        return "upload"
+    if raw_path.startswith("/download/") or query.get("alt") == "media":
+        return "download"
+    if raw_path.startswith("/storage/"):
+        match = _JSON_PATH.fullmatch(raw_path)
+        if method != "GET" or not match:
+            return "other"
+        rest = match["rest"].rstrip("/")
+        if rest == "/o":
+            return "list"
+        return "stat" if rest in ("", "/storageLayout") or rest.startswith("/o/") else "other"
+    if method in ("PUT", "POST"):
+        return "upload"
+    if method == "HEAD":
+        return "stat"
+    return "download" if "/" in raw_path.strip("/") else "list"
+
+
+def may_commit(request: Request, query: Mapping[str, str]) -> bool:
+    """Whether an upload's request makes the object if it succeeds, and is no step towards that."""
+    is_opening = query.get("uploadType") == "resumable" and "upload_id" not in query
+    is_step = is_opening or "uploads" in query or "partNumber" in query
+    return request.kind == "upload" and not is_step
+
+
+def note_range(request: Request, content_range: str) -> None:
+    """Of a download's answer."""
+    if match := re.fullmatch(r"bytes (\d+)-\d+/(\d+)", content_range):
+        request.offset = int(match[1])
+        request.object_size = int(match[2])
+    else:
+        request.object_size = request.size

@@ -1,0 +1,144 @@
+"""The JSON API's uploads: media, multipart/related and resumable."""
+
+import json
+import re
+import uuid
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+from gcsperf.store.buckets import Buckets, Conditions, Resource
+from gcsperf.store.content import Content
+from gcsperf.store.errors import ApiError, parsing
+from gcsperf.store.http import query
+from gcsperf.store.http.front import Call, Route
+from gcsperf.store.http.json_api import BUCKET
+
+CHUNK_MULTIPLE = 256 * 1024
+
+
+@dataclass
+class Resumable:
+    name: str
+    given: Resource
+    conditions: Conditions
+    content: Content = field(default_factory=Content)
+    finished: Resource | None = None
+    """Kept so that a client that lost the last answer can ask again."""
+
+
+class UploadApi:
+    def __init__(self, buckets: Buckets) -> None:
+        self._buckets = buckets
+        self._sessions: dict[str, Resumable] = {}
+
+    def routes(self) -> list[Route]:
+        path = f"/upload{BUCKET}/o"
+        return [
+            Route("POST", path, self.upload),
+            Route("PUT", path, self.upload),
+            Route("DELETE", path, self.cancel),
+        ]
+
+    async def upload(self, call: Call) -> web.Response:
+        bucket = call.path_parts["bucket"]
+        if "upload_id" in call.query:
+            return await self._resume(call, bucket)
+        self._buckets.bucket(bucket)
+        if call.query.get("uploadType") == "resumable":
+            return await self._open(call)
+        if call.query.get("uploadType") == "multipart":
+            body = await call.receive_bytes()
+            with parsing("multipart body"):
+                given, content = _split_related(body, call.headers["Content-Type"])
+        else:
+            given = {"contentType": call.headers.get("Content-Type")}
+            content = await call.receive_content()
+        name = _name(call, given)
+        await call.commit(bucket, name)
+        stored = self._buckets.put(bucket, name, content, given, query.conditions(call.query))
+        return web.json_response(stored.resource)
+
+    async def _open(self, call: Call) -> web.Response:
+        given = await call.receive_json()
+        given.setdefault("contentType", call.headers.get("X-Upload-Content-Type"))
+        upload_id = uuid.uuid4().hex
+        call.request.name = _name(call, given)
+        self._sessions[upload_id] = Resumable(
+            call.request.name, given, query.conditions(call.query)
+        )
+        url = call.http.url.with_query(uploadType="resumable", upload_id=upload_id)
+        return web.Response(headers={"Location": str(url)})
+
+    async def cancel(self, call: Call) -> web.Response:
+        self._sessions.pop(call.query.get("upload_id", ""), None)
+        return web.Response(status=499)
+
+    async def _resume(self, call: Call, bucket: str) -> web.Response:
+        chunk = await call.receive_content()
+        session = self._sessions.get(call.query["upload_id"])
+        if session is None:
+            raise ApiError(404, "No such upload.")
+        call.request.name = session.name
+        if session.finished:
+            return web.json_response(session.finished)
+        content = session.content
+        start, total = _place_of(chunk, call.headers.get("Content-Range"), content.size)
+        call.request.offset = start
+        kept = chunk.size
+        if total != start + chunk.size:  # Of a chunk that is not the last, whole multiples count.
+            if 0 < chunk.size < CHUNK_MULTIPLE:
+                raise ApiError(400, "A chunk that is not the last must have 256 KiB or more.")
+            kept -= kept % CHUNK_MULTIPLE
+        # A chunk that is sent again overlaps what has arrived.
+        content.extend(chunk, content.size - start, kept)
+        if total != content.size:
+            return _incomplete(call, content.size)
+        content.verify(claimed_hashes(call))
+        await call.commit(bucket, session.name)
+        stored = self._buckets.put(bucket, session.name, content, session.given, session.conditions)
+        session.finished = stored.resource
+        session.content = Content()
+        return web.json_response(stored.resource)
+
+
+def claimed_hashes(call: Call) -> dict[str, str]:
+    return dict(re.findall(r"(\w+)=([^,\s]+)", call.headers.get("X-Goog-Hash", "")))
+
+
+def _name(call: Call, given: Resource) -> str:
+    """Also moves the one attribute that the query may hold into `given`."""
+    if "contentEncoding" in call.query:
+        given["contentEncoding"] = call.query["contentEncoding"]
+    return str(call.query.get("name") or given.get("name") or "")
+
+
+def _place_of(chunk: Content, header: str | None, arrived: int) -> tuple[int, int | None]:
+    """Where the chunk starts, and the whole object's size if the client knows it by now."""
+    if header is None:
+        return 0, chunk.size
+    match = re.fullmatch(r"bytes (?:(?P<start>\d+)--?\d+|\*)/(?:(?P<total>\d+)|\*)", header)
+    if not match or int(match["start"] or 0) > arrived:
+        raise ApiError(400, f"Invalid Content-Range: {header}")
+    return int(match["start"] or arrived), int(match["total"]) if match["total"] else None
+
+
+def _incomplete(call: Call, size: int) -> web.Response:
+    headers = {"Range": f"bytes=0-{size - 1}"} if size else {}
+    # Go's HTTP client, in gcsfuse, would follow a 308 as a redirect.
+    if call.headers.get("X-GUploader-No-308") == "yes":
+        return web.Response(headers=headers | {"X-Http-Status-Code-Override": "308"})
+    return web.Response(status=308, headers=headers)
+
+
+def _split_related(body: bytes, content_type: str) -> tuple[Resource, Content]:
+    """By hand, because gcsfs ends its lines with a bare LF, which MIME parsers refuse."""
+    boundary = b"--" + content_type.partition("boundary=")[2].strip("\"'").encode()
+    first = body.index(boundary) + len(boundary)
+    newline = b"\r\n" if body[first : first + 1] == b"\r" else b"\n"
+    second = body.index(newline + boundary, first)
+    given = json.loads(body[body.index(newline * 2, first) : second])
+    start = body.index(newline * 2, second + len(newline)) + 2 * len(newline)
+    if declared := re.search(rb"(?i)content-type: *([^\r\n]+)", body[second:start]):
+        given.setdefault("contentType", declared[1].decode())
+    return given, Content([body[start : body.rindex(newline + boundary + b"--")]])

@@ -1,0 +1,150 @@
+"""The XML API's plain calls: write, copy, delete and list."""
+
+from collections.abc import Mapping
+from typing import Protocol
+from urllib.parse import quote, unquote
+from xml.sax.saxutils import escape
+
+from aiohttp import web
+
+from gcsperf.store.buckets import Buckets, Conditions, Resource
+from gcsperf.store.content import Content
+from gcsperf.store.errors import ApiError
+from gcsperf.store.http import downloads, query
+from gcsperf.store.http.front import Call
+from gcsperf.store.listing import LAST, Listing, Page
+
+NAMESPACE = "http://doc.s3.amazonaws.com/2006-03-01"
+BUCKET = "/{bucket:(?!(?:storage|upload|download|batch)(?:/|$))[^/]+}"
+OBJECT = BUCKET + "/{name:.+}"
+_METADATA = "x-goog-meta-"
+
+
+class Objects(Protocol):
+    """Where the XML API keeps its objects: in this store, or in fake-gcs-server behind it."""
+
+    async def put(
+        self, bucket: str, name: str, content: Content, given: Resource, conditions: Conditions
+    ) -> Resource: ...
+
+    async def read(self, bucket: str, name: str) -> Content: ...
+
+    async def delete(self, bucket: str, name: str, conditions: Conditions) -> None: ...
+
+    async def page(self, bucket: str, listing: Listing) -> Page: ...
+
+
+class OwnObjects:
+    def __init__(self, buckets: Buckets) -> None:
+        self._buckets = buckets
+
+    async def put(
+        self, bucket: str, name: str, content: Content, given: Resource, conditions: Conditions
+    ) -> Resource:
+        return self._buckets.put(bucket, name, content, given, conditions).resource
+
+    async def read(self, bucket: str, name: str) -> Content:
+        return self._buckets.get(bucket, name).content
+
+    async def delete(self, bucket: str, name: str, conditions: Conditions) -> None:
+        self._buckets.delete(bucket, name, conditions)
+
+    async def page(self, bucket: str, listing: Listing) -> Page:
+        return self._buckets.page(bucket, listing)
+
+
+def document(
+    root: str, body: str, headers: Mapping[str, str] | None = None, namespace: str = NAMESPACE
+) -> web.Response:
+    text = f"<?xml version='1.0' encoding='UTF-8'?><{root} xmlns='{namespace}'>{body}</{root}>"
+    return web.Response(text=text, content_type="application/xml", headers=headers)
+
+
+def elements(**values: object) -> str:
+    present = {tag: value for tag, value in values.items() if value is not None}
+    return "".join(f"<{tag}>{escape(str(value))}</{tag}>" for tag, value in present.items())
+
+
+def attributes(call: Call) -> Resource:
+    """Of a new object, which this API gives in headers."""
+    given: Resource = {
+        attribute: call.headers.get(header)
+        for attribute, header in downloads.HEADER_OF_ATTRIBUTE.items()
+    }
+    given["metadata"] = {
+        header[len(_METADATA) :]: value
+        for header, value in call.headers.items()
+        if header.lower().startswith(_METADATA)
+    }
+    return given
+
+
+class XmlApi:
+    def __init__(self, objects: Objects) -> None:
+        self._objects = objects
+
+    async def put(self, call: Call) -> web.Response:
+        bucket, name = call.path_parts["bucket"], call.path_parts["name"]
+        content = await call.receive_content()
+        source = call.headers.get("x-goog-copy-source")
+        if source:
+            source_bucket, _, source_name = unquote(source).lstrip("/").partition("/")
+            content = await self._objects.read(source_bucket, source_name)
+        given = attributes(call) | {"md5Hash": call.headers.get("Content-MD5")}
+        await call.commit(bucket, name, copied=content.size if source else 0)
+        stored = await self._objects.put(bucket, name, content, given, downloads.conditions(call))
+        headers = downloads.version_headers(stored) | {"X-Goog-Hash": content.hash_header()}
+        if source:
+            copied = elements(LastModified=stored["updated"], ETag=downloads.etag(stored))
+            return document("CopyObjectResult", copied, headers)
+        return web.Response(headers=headers)
+
+    async def delete(self, call: Call) -> web.Response:
+        bucket, name = call.path_parts["bucket"], call.path_parts["name"]
+        await self._objects.delete(bucket, name, downloads.conditions(call))
+        return web.Response(status=204)
+
+    async def list_objects(self, call: Call) -> web.Response:
+        bucket = call.path_parts["bucket"]
+        if call.query.get("encoding-type", "url") != "url":
+            raise ApiError(400, "InvalidArgument: encoding-type must be url")
+        spell = quote if "encoding-type" in call.query else str
+        listing = _listing(call.query)
+        page = await self._objects.page(bucket, listing)
+        parts = [
+            elements(Name=bucket, Prefix=spell(listing.prefix)),
+            elements(IsTruncated="true" if page.next_token else "false"),
+        ]
+        names = [*page.folders, *(item["name"] for item in page.objects)]
+        if call.query.get("list-type") == "2":
+            token = page.next_token or None
+            parts.append(elements(KeyCount=len(names), NextContinuationToken=token))
+        elif page.next_token:
+            parts.append(elements(NextMarker=spell(max(names))))
+        for item in page.objects:
+            fields = elements(
+                Key=spell(item["name"]),
+                Generation=item["generation"],
+                LastModified=item["updated"],
+                ETag=downloads.etag(item),
+                Size=item.get("size", 0),
+            )
+            parts.append(f"<Contents>{fields}</Contents>")
+        for folder in page.folders:
+            parts.append(f"<CommonPrefixes>{elements(Prefix=spell(folder))}</CommonPrefixes>")
+        return document("ListBucketResult", "".join(parts))
+
+
+def _listing(given: Mapping[str, str]) -> Listing:
+    delimiter = given.get("delimiter", "")
+    start = given.get("start-after") or given.get("marker") or ""
+    if start:
+        # After a folder that a page ended with comes what is outside it.
+        start += LAST if delimiter and start.endswith(delimiter) else "\x01"
+    return Listing(
+        prefix=given.get("prefix", ""),
+        delimiter=delimiter,
+        start=start,
+        most=max(query.number(given, "max-keys") or 0, 0),
+        token=given.get("continuation-token", ""),
+    )

@@ -1,0 +1,77 @@
+"""One page of a bucket's names."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from gcsperf.store.errors import parsing
+from gcsperf.store.globs import compile_glob
+
+PAGE = 1000
+LAST = "\U0010ffff"  # Sorts after every name that begins with what comes before it.
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a client asks to have listed."""
+
+    prefix: str = ""
+    delimiter: str = ""
+    start: str = ""
+    end: str = ""
+    glob: str = ""
+    most: int = 0
+    token: str = ""
+    has_trailing_delimiter: bool = False
+    """An object that is named like a folder is listed as an object too."""
+    has_empty_folders: bool = False
+    """Of a bucket whose folders are real."""
+
+
+class Page(NamedTuple):
+    objects: list[dict[str, Any]]
+    folders: list[str]
+    next_token: str
+
+
+class _Entry(NamedTuple):
+    name: str
+    is_folder: bool
+
+
+def page_of(objects: Any, listing: Listing) -> Page:
+    """`objects` is a SortedDict of a bucket's objects by name."""
+    most = min(listing.most or PAGE, PAGE)
+    entries = list(itertools.islice(_entries(objects, listing), most + 1))
+    shown = entries[:most]
+    resources = [
+        objects[name].resource
+        for name, is_folder in shown
+        if not is_folder or (listing.has_trailing_delimiter and name in objects)
+    ]
+    token = ""
+    if len(entries) > most:
+        next_name = shown[-1].name + (LAST if shown[-1].is_folder else "\0")
+        token = next_name.encode().hex()
+    return Page(resources, [name for name, is_folder in shown if is_folder], token)
+
+
+def _entries(objects: Any, listing: Listing) -> Iterator[_Entry]:
+    """Each name or folder in order. What a folder holds is skipped."""
+    prefix, delimiter = listing.prefix, listing.delimiter
+    is_wanted = compile_glob(listing.glob or "**").fullmatch
+    with parsing("page token"):
+        resumed_at = bytes.fromhex(listing.token).decode()
+    names = objects.irange(max(prefix, listing.start, resumed_at))
+    while (name := next(names, None)) is not None:
+        if not name.startswith(prefix) or (listing.end and name >= listing.end):
+            return
+        if not is_wanted(name):
+            continue
+        if delimiter and (found := name.find(delimiter, len(prefix))) >= 0:
+            folder = name[: found + len(delimiter)]
+            yield _Entry(folder, is_folder=True)
+            names = objects.irange(folder + LAST)
+        else:
+            yield _Entry(name, is_folder=False)
