@@ -71,3 +71,26 @@ def test_cache(access):
 @pytest.mark.parametrize("call", ["open_each_large"])
 def test_cache_is_freed(access):
     access()
+
+
+AWKWARD = [
+    *((call, client) for call in ("ls_pages", "find_pages") for client in CLIENTS),
+    *((call, client) for call in ("read_uneven", "write_large") for client in CLIENTS),
+    *(("glob_few", client) for client in ("gcsfs", "google-cloud-storage")),
+    *((call, "gcsfs") for call in ("find_in_archive", "read_in_archive", "open_by_url")),
+]
+
+
+@pytest.mark.parametrize(("call", "client"), AWKWARD)
+def test_awkward(measure, cpu_process, bucket, settings, call, client):
+    measure(
+        "gcsperf.workloads.file_access.awkward:access",
+        on=cpu_process,
+        bucket=bucket,
+        rounds=settings.repeats,
+        call=call,
+        client=client,
+        is_threaded=call in ("read_uneven", "open_by_url"),
+        data=measure.fill(bucket, file_access.awkward_objects(settings, call)),
+        settings=settings,
+    )

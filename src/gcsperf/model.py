@@ -19,8 +19,8 @@ class Model:
     """If not, any gain in modelled time pays for any number of requests."""
     doubts_wavering_rows: bool = True
     """If not, whatever lies within a wavering baseline's limit is unchanged."""
-    gates_cpu_time: bool = True
-    """If not, CPU time that has tripled leaves a row inconclusive."""
+    counts_computing: bool = True
+    """If not, no line is counted, and CPU time that has tripled leaves a row inconclusive."""
     knows_the_service: bool = True
     """Its limits, the time of a copy, when a write takes effect, and abandoned reads."""
 
@@ -32,15 +32,15 @@ FIRST = Model(
     counts_every_round=False,
     bounds_trades=False,
     doubts_wavering_rows=False,
-    gates_cpu_time=False,
+    counts_computing=False,
     knows_the_service=False,
 )
 """Of releases 1 and 2."""
 
 NEWEST = Model(2)
 NEWEST_ADDS = (
-    "sleeps and timeouts, the first round, every round, work that outlives the block, more leaks "
-    "and the service's limits"
+    "sleeps and timeouts, computing, the first round, every round, work that outlives the block, "
+    "more leaks and the service's limits"
 )
 
 VERSIONS = {model.version: model for model in (FIRST, NEWEST)}

@@ -70,6 +70,7 @@ class Options:
     timeout: float | None = _option(
         None, parsing.positive, "a trial's deadline in seconds: by default it follows the size"
     )
+    instructions: bool = _option("false", parsing.boolean, "count instructions, under valgrind")
     keep: bool = _option("false", parsing.boolean, "leave the run's objects for a look")
     summary: Path | None = _option(None, Path, "a file for the verdicts in Markdown")
     trace: Path | None = _option(None, Path, "a folder for each test's trace, for Perfetto")

@@ -6,6 +6,7 @@ import os
 import re
 import socket
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -74,3 +75,22 @@ def namespace() -> str:
     except OSError:
         boot = f"{psutil.boot_time()}"
     return hashlib.sha256(f"{socket.gethostname()} {boot}".encode()).hexdigest()[:16]
+
+
+class Usage(NamedTuple):
+    """`children_` are those of the children that it has reaped."""
+
+    faults: int = 0
+    children_faults: int = 0
+    ticks: int = 0
+    children_ticks: int = 0
+
+
+def usage(pid: int) -> Usage:
+    """Its minor page faults, and its CPU time in clock ticks."""
+    try:
+        fields = (PROC / str(pid) / "stat").read_bytes().rpartition(b") ")[2].split()
+    except OSError:  # It has ended.
+        return Usage()
+    faults, children_faults, _, _, user, system, *of_children = map(int, fields[7:15])
+    return Usage(faults, children_faults, user + system, sum(of_children))

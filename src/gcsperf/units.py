@@ -32,7 +32,10 @@ def change(ratio: float) -> str:
 def value(amount: float, unit: str) -> str:
     if unit in ("s", "B") and amount > 0:
         return seconds(amount) if unit == "s" else size(amount)
-    text = f"{amount:.0f}" if float(amount).is_integer() or abs(amount) >= 1e4 else f"{amount:.4g}"
+    if abs(amount) >= 1e4:
+        text = f"{amount:,.0f}"
+    else:
+        text = f"{amount:.0f}" if float(amount).is_integer() else f"{amount:.4g}"
     return f"{text} {unit}".strip()
 
 

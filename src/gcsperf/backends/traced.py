@@ -1,16 +1,20 @@
 """Runs an unchanged program, against the embedded store or its own real bucket, and traces it."""
 
 import contextlib
+import math
 import os
 import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
+from msgspec.structs import replace
 
 from gcsperf import clock, startup
 from gcsperf.backends import filling
@@ -22,10 +26,11 @@ from gcsperf.declarations.client import PROJECT, Client, Target, environment_for
 from gcsperf.errors import UsageError
 from gcsperf.options import Options
 from gcsperf.parsing import Location
+from gcsperf.startup.gcsperf_hooks.function_table import FunctionTable
 from gcsperf.startup.gcsperf_hooks.timer_table import TimerTable
 from gcsperf.store import CONTROL
 from gcsperf.store.control import Clocking, Start, Tally
-from gcsperf.store.spans import Trace
+from gcsperf.store.spans import ProgramUsage, Trace
 
 GRACE = 2  # For a program to end by the Ctrl-C that it got from the terminal.
 
@@ -45,11 +50,29 @@ class Program:
     command: Sequence[str]
     is_quiet: bool = False
 
-    def run(self, variables: Mapping[str, str], must_stop: Callable[[], object] = bool) -> int:
-        """Its exit code, or minus the signal that ended it."""
+    def run(
+        self, variables: Mapping[str, str], must_stop: Callable[[], object] = bool
+    ) -> tuple[int, ProgramUsage]:
+        """Returns its exit code, or minus the signal that ended it, and what it used."""
+        with tempfile.TemporaryDirectory(prefix="gcsperf-") as tables:
+            process = self._start({**variables, startup.FUNCTION_TABLES: tables})
+            before = signal.signal(signal.SIGTERM, lambda *_: os.kill(process.pid, signal.SIGTERM))
+            try:
+                used = _wait(process, must_stop)
+            finally:
+                signal.signal(signal.SIGTERM, before)
+            of_imports = (
+                FunctionTable(str(path)).import_seconds for path in Path(tables).iterdir()
+            )
+            usage = ProgramUsage(
+                used.ru_utime + used.ru_stime, sum(of_imports), used.ru_maxrss * 1024
+            )
+        return process.returncode, usage
+
+    def _start(self, variables: Mapping[str, str]) -> "subprocess.Popen[bytes]":
         stream = subprocess.DEVNULL if self.is_quiet else None
         try:
-            process = subprocess.Popen(
+            return subprocess.Popen(
                 self.command, env={**os.environ, **variables}, stdin=stream, stdout=stream
             )
         except OSError as error:
@@ -57,25 +80,25 @@ class Program:
                 f"{self.command[0]} cannot be run ({error.strerror}); "
                 "write the command as in a shell, such as `-- python train.py`"
             ) from None
-        before = signal.signal(signal.SIGTERM, lambda number, frame: process.terminate())
+
+
+def _wait(process: "subprocess.Popen[bytes]", must_stop: Callable[[], object]) -> Any:
+    """Not with Popen.wait, which would discard what the process has used."""
+    interrupt_at = math.inf
+    while True:
         try:
-            while process.returncode is None:
-                _wait_a_while(process)
-                if must_stop():
-                    process.kill()
-        finally:
-            signal.signal(signal.SIGTERM, before)
-        return process.returncode
-
-
-def _wait_a_while(process: "subprocess.Popen[bytes]") -> None:
-    try:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(0.5)
-    except KeyboardInterrupt:
-        with contextlib.suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
-            process.wait(GRACE)
-        process.send_signal(signal.SIGINT)
+            ended, status, used = os.wait4(process.pid, os.WNOHANG)
+            if ended:
+                process.returncode = os.waitstatus_to_exitcode(status)
+                return used
+            if must_stop():
+                os.kill(process.pid, signal.SIGKILL)
+            if time.monotonic() > interrupt_at:
+                interrupt_at = math.inf
+                os.kill(process.pid, signal.SIGINT)
+            time.sleep(0.02)
+        except KeyboardInterrupt:
+            interrupt_at = time.monotonic() + (GRACE if interrupt_at == math.inf else 0)
 
 
 def on_the_store(
@@ -96,10 +119,12 @@ def on_the_store(
         variables |= startup.HOOK_WAITS
         variables[startup.TIMER_TABLE] = timers.path
         variables[clock.VARIABLE] = urlsplit(admin.endpoint).netloc
-        code = program.run(variables, must_stop=lambda: timers.failure)
+        code, usage = program.run(variables, must_stop=lambda: timers.failure)
         answer = admin.call("POST", f"{CONTROL}/stop", timeout=None)
         tally = msgspec.json.decode(answer.content, type=Tally)
-        return TracedRun(code, take_trace(admin, network), tally, timers.failure)
+        return TracedRun(
+            code, replace(take_trace(admin, network), usage=usage), tally, timers.failure
+        )
 
 
 def watched(program: Program, clients: Iterable[Client], endpoint: str | None) -> TracedRun:
@@ -108,8 +133,8 @@ def watched(program: Program, clients: Iterable[Client], endpoint: str | None) -
     with tempfile.NamedTemporaryFile(prefix="gcsperf-") as file:
         log = RequestLog(Path(file.name))
         variables = startup.watching(filter(None, urls), True, log.path)
-        code = program.run(variables | (_pointing(clients, endpoint) if endpoint else {}))
-        return TracedRun(code, log.take())
+        code, usage = program.run(variables | (_pointing(clients, endpoint) if endpoint else {}))
+        return TracedRun(code, replace(log.take(), usage=usage))
 
 
 def _pointing(clients: Iterable[Client], url: str) -> dict[str, str]:

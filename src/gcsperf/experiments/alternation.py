@@ -58,13 +58,16 @@ class _Alternation:
         self._processes = processes
         self._sides = [process.side for process in processes]
         self._plans = [plan for each in processes if isinstance(plan := each.listen(), Planned)]
-        is_timing = all(plan.run.timings for plan in self._plans)
+        has_instructions = all(plan.run.build for plan in self._plans)
+        # Instructions judge the computing, which is all that timed trials would add.
+        is_timing = all(plan.run.timings for plan in self._plans) and not has_instructions
         most = self._plans[1].most_trials
-        self._budget = effort.TrialBudget(fewest if is_timing else 0, most=most)
+        self._budget = effort.TrialBudget(fewest if is_timing else 0, False, most, has_instructions)
         a, b = self._sides
         # Two commits may have other benchmarks. Otherwise a setting may be part of a name.
         self._is_by_name = bool(a.tree) and a.options == b.options
         self._imported: list[dict[str, str]] = [{}, {}]
+        self._versions: list[dict[str, str]] = [{}, {}]
         self._one_sided: list[dict[str, None]] = [{}, {}]
         """For each side, the tests and rows that the other lacks."""
         self._failures: dict[str, str] = {}
@@ -86,9 +89,17 @@ class _Alternation:
             notes=self._notes(),
         )
         proofs = provenance.prove(self._sides, self._imported) if pairs else []
-        runs = (plan.run for plan in self._plans)
-        changed = work.differences(*(run.versions | run.variables | run.profile for run in runs))
-        return SideBySide(self._conclude(pairs, events), self._failures, proofs, changed)
+        return SideBySide(self._conclude(pairs, events), self._failures, proofs, self._changed())
+
+    def _changed(self) -> list[str]:
+        """What is under test and differs between the sides."""
+        old, new = (
+            plan.run.versions | plan.run.variables | plan.run.profile for plan in self._plans
+        )
+        for name in self._versions[0].keys() & self._versions[1].keys():
+            old[name] = self._versions[0][name]
+            new[name] = self._versions[1][name]
+        return work.differences(old, new)
 
     def _tests_in_common(self, only: Collection[str] | None) -> list[tuple[str, str]]:
         """Each by its name on A and on B."""
@@ -147,9 +158,10 @@ class _Alternation:
                 _show("\n")
         else:
             self._note_that_a_side_does_not_measure(test, *states)
-        for process, state, files in zip(self._processes, states, self._imported, strict=True):
+        for index, (process, state) in enumerate(zip(self._processes, states, strict=True)):
             if isinstance(state, Waiting):
-                files |= state.imported
+                self._imported[index] |= state.imported
+                self._versions[index] |= state.versions
                 state = process.tell(None)
             if isinstance(state, TestEnded) and state.failure:
                 self._failures.setdefault(test, f"{process.side.title}: {test}: {state.failure}")

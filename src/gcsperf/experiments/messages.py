@@ -19,6 +19,8 @@ class Planned(Struct, frozen=True):
 class Waiting(Struct, frozen=True):
     rows: list[Row]
     imported: dict[str, str]
+    versions: dict[str, str]
+    """Of the distributions that those files belong to."""
 
 
 class TestEnded(Struct, frozen=True):

@@ -14,7 +14,7 @@ from pathlib import Path
 from gcsperf.errors import COULD_NOT_JUDGE, PASSED, UsageError, WorkloadError, redact
 from gcsperf.experiments import TURNS, git, messages
 from gcsperf.experiments.sides import Side
-from gcsperf.runner import WATCHED, Pass
+from gcsperf.runner import Pass
 from gcsperf.store import OWN_ENVIRONMENT
 
 CLEAN_UP_DEADLINE = 120
@@ -77,7 +77,7 @@ def store_environment(side: Side) -> dict[str, str | None]:
 def running(side: Side, arguments: Sequence[str]) -> Iterator[SideProcess]:
     command = [*program_for(arguments, bool(side.tree)), "-p", "no:cacheprovider"]
     link, theirs = Pipe()
-    ours = {TURNS: str(theirs.fileno()), WATCHED: "1", "GCSPERF_SUMMARY": ""}
+    ours = {TURNS: str(theirs.fileno()), "GCSPERF_SUMMARY": ""}
     ours |= {"PYTHONPATH": os.pathsep.join(side.path), "GITHUB_STEP_SUMMARY": ""}
     ours[OWN_ENVIRONMENT] = json.dumps(store_environment(side))
     if side.tree:

@@ -86,6 +86,7 @@ class MemoryKept:
         self._ask_malloc.restype = _MallocInfo
         info = self._ask_malloc()
         in_use = int(info.uordblks + info.hblkhd) + SMALL_OBJECT * sys.getallocatedblocks()
+        in_use -= startup.running("computing").own_memory()
         growth = in_use - (self._before or in_use)
         self._before = in_use
         self._rounds += 1

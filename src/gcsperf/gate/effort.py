@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gcsperf.declarations.figure import Figure
 from gcsperf.gate import constants
-from gcsperf.gate.outcomes import Outcome
 from gcsperf.gate.rules import steady, timed
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.results.record import Row
@@ -18,6 +18,7 @@ class TrialBudget:
     is_baseline: bool = False
     most: int | None = None
     """--perf-trials."""
+    counts_instructions: bool = False
 
 
 def baseline_trials(row: Row) -> int:
@@ -35,25 +36,37 @@ def next_trial(judgements: Sequence[Judgement], budget: TrialBudget) -> Pass | N
     undecided = _undecided(judgements)
 
     portable = len(row.portable.trials)
-    is_portable_open = any(outcome.figure.portable for outcome in undecided)
+    is_portable_open = Pass.PORTABLE in undecided
     if portable < _fewest_portable(judgements, budget) or (
         is_portable_open and 0 < portable < most
     ):
         return Pass.PORTABLE
+    if budget.counts_instructions:
+        counted = len(row.instruction_trials)
+        fewest = steady.BASELINE_TRIALS if budget.is_baseline else 1
+        if counted < fewest or (Pass.INSTRUCTIONS in undecided and counted < most):
+            return Pass.INSTRUCTIONS
     if not budget.fewest_timed:
         return None
 
     taken = len(row.trials)
-    is_timed_open = any(not outcome.figure.portable for outcome in undecided)
+    is_timed_open = Pass.TIMED in undecided
     if taken < min(budget.fewest_timed, most) or (is_timed_open and taken < most):
         return Pass.TIMED
     return Pass.TIMED if budget.is_baseline and _baseline_needs_more(row, budget) else None
 
 
-def _undecided(judgements: Sequence[Judgement]) -> list[Outcome]:
-    """Those that another trial could change, in rows that are not red whatever they become."""
+def _undecided(judgements: Sequence[Judgement]) -> set[Pass]:
+    """The kinds of trial that could change a verdict, in rows that are not red in any case."""
     open_rows = (judgement for judgement in judgements if not judgement.is_settled_red)
-    return [outcome for row in open_rows for outcome in row.outcomes if outcome.wants_more]
+    outcomes = (outcome for row in open_rows for outcome in row.outcomes)
+    return {_pass_of(outcome.figure) for outcome in outcomes if outcome.wants_more}
+
+
+def _pass_of(figure: Figure) -> Pass:
+    if figure.depends_on == "build":
+        return Pass.INSTRUCTIONS
+    return Pass.PORTABLE if figure.portable else Pass.TIMED
 
 
 def _fewest_portable(judgements: Sequence[Judgement], budget: TrialBudget) -> int:

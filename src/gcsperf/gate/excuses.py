@@ -15,6 +15,9 @@ class Excuse(enum.Enum):
     BEFORE_THE_PASS = f"the baseline is from before the portable pass; save one with {SAVE}"
     OTHER_MODEL = "the runs are of different versions of the model; rerun with --benchmark-compare"
     OTHER_PYTHON = f"the baseline is of another version of Python; save one with {SAVE}"
+    OTHER_BUILD = f"the baseline's build of Python or the C library differs; save one with {SAVE}"
+    NOT_ASKED_FOR = "this run was not given --perf-instructions"
+    ANOTHER_TRACER = "coverage or a debugger was tracing the ranks"
     NO_TIMING_BASELINE = "this machine has no timing baseline"
     NOT_TIMED = "the portable gate judges no timings"
     NO_CLOCK = "this kind of run has no virtual clock"
@@ -38,6 +41,10 @@ def excuse_for(figure: Figure, row: Row, run: Run, reference: Reference) -> Excu
         return Excuse.OTHER_MODEL
     if figure.depends_on == "python" and baseline.run.python != run.python:
         return Excuse.OTHER_PYTHON
+    if figure.depends_on == "build" and baseline.run.build != run.build:
+        return Excuse.OTHER_BUILD if run.build else Excuse.NOT_ASKED_FOR
+    if figure.group == "computing" and row.portable.has_another_tracer:
+        return Excuse.ANOTHER_TRACER
     if figure.depends_on == "network" and not row.portable.network:
         return Excuse.NO_CLOCK
     return None

@@ -75,6 +75,8 @@ def of_run(run: Run) -> Iterator[str]:
     for why, rows in Counter(row.portable.unclocked for row in run.rows).items():
         if why:
             yield f"{rows} row(s) have no modelled time: {why}"
+    if traced := [row for row in run.rows if row.portable.has_another_tracer and run.reason]:
+        yield f"{len(traced)} row(s) are saved without computing: {Excuse.ANOTHER_TRACER.value}"
     for test in dict.fromkeys(row.test for row in run.rows if row.is_silent):
         yield f"{test} has a bucket and made no request; its client may have gone elsewhere"
     busy = [row for row in run.rows if 2 * len(timed.undisturbed(row.trials)) < len(row.trials)]

@@ -77,7 +77,9 @@ class Closing:
         results = sorted(self._results.values(), key=lambda result: order.get(result.test, 0))
         rows = [reading.decode_row(entry) for result in results for entry in result.entries]
         events = self._events(session, plan, rows)
+        imported = {name: version for each in results for name, version in each.versions.items()}
         fields = {
+            "versions": dict(sorted((imported | planned_run(config).versions).items())),
             "broken": tuple(result.test for result in results if result.failure == status.BROKEN),
             "is_cut_short": bool(session.shouldfail)
             or events.status == pytest.ExitCode.INTERRUPTED,

@@ -20,7 +20,7 @@ from gcsperf.errors import UsageError
 from gcsperf.gate.references import Baselines
 from gcsperf.options import MANIFEST_OPTIONS, Options
 from gcsperf.plugin.benchmark_plugin import BenchmarkOptions
-from gcsperf.ranks import accelerators
+from gcsperf.ranks import accelerators, valgrind
 from gcsperf.ranks.placement import Placement, locate
 from gcsperf.results import machine, work
 from gcsperf.results.record import Run
@@ -158,6 +158,7 @@ def _empty_run(
         red=False,
         probe=probe.VERSION,
         speed=round(min(probe.probe() for _ in range(3)), 6),
+        build=valgrind.require() if options.instructions else "",
         machine=here,
         profile=profile,
         versions=machine.versions(packages, (name for c in clients for name in c.programs)),

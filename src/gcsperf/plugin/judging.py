@@ -20,6 +20,7 @@ from gcsperf.results import reading, writing
 from gcsperf.results.record import Row
 
 ROWS = pytest.StashKey[list[Row]]()
+VERSIONS = pytest.StashKey[dict[str, str]]()
 _RESULT = pytest.StashKey["Result"]()
 
 
@@ -31,6 +32,8 @@ class Result(msgspec.Struct, frozen=True):
     """Its rows, as a file holds them."""
     failure: str = ""
     """`regression` or `unjudged` if its verdict failed it, and `broken` if anything else did."""
+    versions: dict[str, str] = {}
+    """Of the distributions that its ranks imported."""
 
 
 def conclude_on(
@@ -89,10 +92,13 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     conclusion = conclude_on(config, list(map(reading.decode_row, entries)))
     failed = [judgement for verdict in FAILING_VERDICTS for judgement in conclusion.having(verdict)]
     failure = FAILING_VERDICTS[failed[0].verdict] if failed else ""
-    item.stash[_RESULT] = Result(items.name_of(item), entries, failure)
+    imported = item.stash.get(VERSIONS, {})
+    item.stash[_RESULT] = Result(items.name_of(item), entries, failure, imported)
     if failed:
         described = benchmark_plugin.describe_run(config, with_machine=False)
-        changes = terminal.changed_since(conclude_on(config, rows, benchmark_fields=described))
+        versions = imported | planned_run(config).versions
+        in_full = conclude_on(config, rows, benchmark_fields=described, versions=versions)
+        changes = terminal.changed_since(in_full)
         lines = [line for judgement in failed for line in terminal.explain(judgement)]
         pytest.fail("\n".join([*lines, *changes]), pytrace=False)
     if any(judgement.is_suspect for judgement in conclusion.judgements):

@@ -25,12 +25,12 @@ from gcsperf.plugin.planning import PLAN
 from gcsperf.plugin.resources import RESOURCES, Resources
 from gcsperf.plugin.rows import rows_of
 from gcsperf.ranks.group import ProcessGroup
-from gcsperf.results import work
+from gcsperf.results import distributions, work
 from gcsperf.results.record import Identity, Portable, Row
 from gcsperf.runner import Pass, trials
 from gcsperf.runner.measured import Measured
 from gcsperf.runner.trials import Job, Trials
-from gcsperf.tracing import chrome
+from gcsperf.tracing import chrome, profile
 
 CHOOSER = pytest.StashKey[Callable[[Sequence[Row], dict[str, str]], Pass | None]]()
 """Under `gcsperf ab`, it says in the gate's place which trial comes next."""
@@ -91,8 +91,9 @@ class Measure:
         item.stash[judging.ROWS] = []
         if resources.hosts.is_first:
             item.stash[judging.ROWS] = rows_of(item, self._benchmark, measured, blank)
-            if (folder := self._configuration.options.trace) and measured.trace:
-                chrome.write(measured.trace, folder / _file_name(blank.test))
+            item.stash[judging.VERSIONS] = distributions.versions_of(measured.imported.values())
+            if folder := self._configuration.options.trace:
+                _write_traces(measured, folder / _file_name(blank.test))
 
     @property
     def _is_judged(self) -> bool:
@@ -182,6 +183,9 @@ class Measure:
         most = configuration.options.trials
         if benchmark.disabled:
             return None if rows else Pass.PORTABLE
+        wants_profile = configuration.options.trace and rows and rows[0].functions
+        if wants_profile and len(rows[0].portable.trials) <= trials.SAMPLED_TRIAL:
+            return Pass.PORTABLE
         # A kept run may be accepted as a timing baseline, which takes more than one trial.
         first = 2 if benchmark.keeps_result else 1
         fewest = most or first
@@ -189,7 +193,9 @@ class Measure:
             is_gated = any(configuration.baselines.reference(row).timed for row in rows)
             fewest = first if is_gated or benchmark.save else 0
         fewest_timed = fewest if configuration.run.timings else 0
-        budget = effort.TrialBudget(fewest_timed, bool(benchmark.save), most)
+        budget = effort.TrialBudget(
+            fewest_timed, bool(benchmark.save), most, bool(configuration.run.build)
+        )
         return effort.next_trial(judging.conclude_on(self._item.config, rows).judgements, budget)
 
     def _show_progress(self, kind: Pass, so_far: Measured) -> None:
@@ -197,7 +203,7 @@ class Measure:
         reporter = config.pluginmanager.get_plugin("terminalreporter")
         if is_worker(config) or not reporter or config.get_verbosity() != 0:
             return
-        taken = so_far.trials if kind is Pass.TIMED else so_far.portable
+        taken = so_far.of_kind(kind)
         text = f"{len(next(iter(taken.values()))) + 1} " if taken else f"{kind} trial 1 "
         if not so_far.rows:
             tests, test = config.stash[PLAN].tests, items.name_of(self._item)
@@ -205,6 +211,13 @@ class Measure:
             text = f"{place}{self._item.name}, {text}"
         with config.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
             reporter.write(text, flush=True)
+
+
+def _write_traces(measured: Measured, path: Path) -> None:
+    if measured.trace:
+        chrome.write(measured.trace, path)
+    if measured.functions:
+        profile.write_for_speedscope(measured.functions, path.with_suffix(".speedscope"))
 
 
 def _file_name(test: str) -> str:

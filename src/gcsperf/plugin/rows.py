@@ -11,6 +11,7 @@ from gcsperf.plugin import benchmark_plugin, items
 from gcsperf.results import writing
 from gcsperf.results.record import Row
 from gcsperf.runner.measured import Measured
+from gcsperf.tracing import profile
 
 
 def rows_of(item: pytest.Item, benchmark: Any, measured: Measured, blank: Row) -> list[Row]:
@@ -28,6 +29,7 @@ def rows_of(item: pytest.Item, benchmark: Any, measured: Measured, blank: Row) -
             unclocked=measured.unclocked,
             threshold=threshold,
             races=races,
+            has_another_tracer=measured.has_another_tracer,
         )
         times = [time for trial in timed_trials or portable.trials for time in trial.times]
         row = replace(
@@ -50,6 +52,8 @@ def _with_what_is_of_the_whole_block(row: Row, measured: Measured) -> Row:
         row,
         payload=measured.payload,
         figures=measured.typical_reported,
+        instruction_trials=tuple(measured.instructions.get(measured.rows[0], ())),
+        functions=profile.brief(measured.functions),
         trace=measured.trace_shape,
         first_trace=measured.first_trace_shape,
     )

@@ -16,6 +16,7 @@ from gcsperf.plugin.items import cause_of, name_of, uses
 from gcsperf.plugin.measuring import CHOOSER
 from gcsperf.plugin.planning import PLAN, Plan, planned_run
 from gcsperf.plugin.resources import RESOURCES
+from gcsperf.results import distributions
 from gcsperf.results.record import Row
 from gcsperf.runner import Pass
 
@@ -85,7 +86,10 @@ class Turns:
 
     def _choose(self, rows: Sequence[Row], imported: dict[str, str]) -> Pass | None:
         # A test's parameters may be objects that the other end cannot import.
-        self.send(messages.Waiting([replace(row, benchmark_fields={}) for row in rows], imported))
+        sendable = [replace(row, benchmark_fields={}) for row in rows]
+        self.send(
+            messages.Waiting(sendable, imported, distributions.versions_of(imported.values()))
+        )
         kind: Pass | None = self._receive()
         return kind
 

@@ -39,13 +39,13 @@ DEFAULT_ENVIRONMENT = {
 class _Server:
     """The pytest process's end of a forkserver."""
 
-    def __init__(self, variables: Mapping[str, str], scratch: Path) -> None:
+    def __init__(self, variables: Mapping[str, str], scratch: Path, wrapper: Sequence[str]) -> None:
         self._control, theirs = Pipe()
         arguments = f"{theirs.fileno()}, {str(scratch)!r}"
         code = f"from gcsperf.ranks.forkserver import serve; serve({arguments})"
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-c", code],
+                [*wrapper, sys.executable, "-P", "-c", code],
                 env={**variables, "TMPDIR": str(scratch)},
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
@@ -81,7 +81,7 @@ class Launcher:
         self.scratch = Path(tempfile.mkdtemp(prefix="gcsperf-"))
         self.defaults = dict(DEFAULT_ENVIRONMENT)
         # The libraries read their variables on import, so each set of them needs its own.
-        self._servers: dict[frozenset[tuple[str, str]], _Server] = {}
+        self._servers: dict[object, _Server] = {}
         self._server: _Server
 
     def prepare(
@@ -89,12 +89,17 @@ class Launcher:
         environment: Mapping[str, str],
         patches: Sequence[Callable[[], None]],
         modules: Sequence[str],
+        wrapper: Sequence[str] = (),
     ) -> None:
-        """The ranks started next have these variables and patches, and these modules imported."""
-        server = self._servers.pop(key := frozenset(environment.items()), None)
+        """The ranks started next have these variables and patches, and these modules imported.
+
+        `wrapper` is a command for them to run under.
+        """
+        key = (frozenset(environment.items()), tuple(wrapper))
+        server = self._servers.pop(key, None)
         if not server or server.process.poll() is not None:
             inherited = {k: v for k, v in os.environ.items() if not is_launcher_variable(k)}
-            server = _Server({**self.defaults, **inherited, **environment}, self.scratch)
+            server = _Server({**self.defaults, **inherited, **environment}, self.scratch, wrapper)
         self._server = self._servers[key] = server
         if len(self._servers) > MOST_SERVERS:
             self._servers.pop(next(iter(self._servers))).stop()

@@ -13,7 +13,7 @@ from gcsperf import units
 from gcsperf.declarations.workload import Workload
 from gcsperf.figures import modelled
 from gcsperf.gate.outcomes import WORST_FIRST, Verdict
-from gcsperf.report import change_points, charts, table, terminal, traces, trends
+from gcsperf.report import change_points, charts, functions, table, terminal, traces, trends
 from gcsperf.report.history import Entry, History
 from gcsperf.report.trends import Setup, Trend
 from gcsperf.results.record import commit_change
@@ -136,6 +136,7 @@ def _row(trend: Trend, places: dict[Path, int], newest: Entry, position: int) ->
         "change_points": list(_change_points(trend)),
         "before": stored.row.trace if stored and has_moved else None,
         "now": row.trace,
+        "functions": functions.pictures(judgement),
     }
 
 

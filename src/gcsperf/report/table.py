@@ -12,6 +12,7 @@ from gcsperf.declarations.figure import Figure
 from gcsperf.figures import modelled
 from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.outcomes import Verdict
+from gcsperf.gate.rules import priced
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.request import KINDS
 from gcsperf.results.record import Row, Run
@@ -26,6 +27,7 @@ def cells(judgement: Judgement, run: Run) -> dict[str, str]:
     """By heading. A figure that the row does not have is left empty."""
     row = judgement.row
     time = row.stats.get("median") if row.trials or row.is_plain else None
+    computed = priced.computing_time(row)
     counts = row.typical_counts
     moved = counts.get("bytes_up", 0) + counts.get("bytes_down", 0)
     waste = moved / row.payload if row.payload else 0
@@ -34,6 +36,7 @@ def cells(judgement: Judgement, run: Run) -> dict[str, str]:
         "MB/s": f"{row.payload / time / 1e6:.0f}" if row.payload and time else "",
         CHANGE: _change(judgement),
         "modelled": _typical(row, modelled.TIME),
+        "computing": "" if computed is None else units.value(computed, "s"),
         "serial": _typical(row, modelled.SERIAL_REQUESTS),
         "requests": "" if (total := requests(row)) is None else f"{total:.0f}",
         "moved": f"{waste:.1f}x" if waste >= WASTEFUL else "",

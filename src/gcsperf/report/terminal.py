@@ -9,7 +9,7 @@ from gcsperf.figures import modelled
 from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.outcomes import Outcome, Verdict
 from gcsperf.gate.verdicts import Judgement
-from gcsperf.report import table, traces
+from gcsperf.report import functions, table, traces
 from gcsperf.request import KINDS
 from gcsperf.results.record import commit_change
 from gcsperf.results.work import differences
@@ -38,7 +38,7 @@ def reasons(judgement: Judgement) -> list[str]:
     elif judgement.verdict is Verdict.REGRESSED and _is_faster(judgement):
         lines.append(f"its time fell, but {', '.join(_titles_of_worse(judgement))} rose")
     if judgement.verdict is Verdict.REGRESSED:
-        lines += _where(judgement)
+        lines += functions.explain(judgement) + _where(judgement)
     if row.rank_times and max(row.rank_times) > STRAGGLER * min(row.rank_times):
         lines.append(table.slowest_rank(row))
     return list(filter(None, lines))

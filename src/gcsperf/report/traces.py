@@ -1,38 +1,35 @@
 """A trace in words, and what changed between two shapes."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from gcsperf import costs, units
 from gcsperf.bucket_types import BUCKET_TYPES
 from gcsperf.request import KINDS
+from gcsperf.store.counting import is_refusal
 from gcsperf.store.spans import COMPUTE, MOST_SPANS, Caller, Trace
 from gcsperf.tracing.evidence import Finding
 from gcsperf.tracing.shape import Shape, Sizes, Step
 
 MOST_FINDINGS, MOST_STEPS = 10, 3
+NO_REQUEST = (
+    "no request was seen. If there were some, their client went elsewhere: it was given an "
+    "endpoint of its own, or reads a mounted bucket"
+)
 NO_SITE = "a client that tells no call site"
 
 
 def summary(trace: Trace, shape: Shape) -> list[str]:
-    counts = trace.counts
-    total = requests(trace)
-    if not (total or trace.seconds):
-        return [
-            "no request was seen. If there were some, their client went elsewhere: it was given "
-            "an endpoint of its own, speaks gRPC, or reads a mounted bucket"
-        ]
     clock = f"modelled time on {trace.network}" if trace.network else "measured time"
-    kinds = ", ".join(count(counts[kind], kind) for kind in KINDS if counts.get(kind))
-    read, written = (units.size(counts.get(way, 0)) for way in ("bytes_down", "bytes_up"))
-    prices = costs.CostModel(bucket_type=BUCKET_TYPES[trace.bucket_type])
-    lines = [
-        f"{clock}: {units.seconds(trace.seconds)}",
-        f"requests: {total:,} ({kinds}), at most {shape.in_flight:,} at once",
-        f"bytes: {read} read, {written} written",
-        f"cost: ${prices.dollars(counts):.6f} in requests, "
-        f"and ${costs.egress_dollars(counts):.4f} if reads leave Google Cloud",
-        *filter(None, [trace.caveat]),
-    ]
+    lines = [f"{clock}: {units.value(trace.seconds, 's')}"]
+    if usage := trace.usage:
+        lines.append(
+            f"measured here: {units.seconds(usage.cpu_seconds)} of CPU time, "
+            f"{units.value(usage.import_seconds, 's')} of it in imports; "
+            f"peak memory {units.size(usage.peak_memory)} in the largest process"
+        )
+    lines += _requests(trace, shape) if requests(trace) else [NO_REQUEST]
+    lines += filter(None, [trace.caveat])
     if len(trace.spans) == MOST_SPANS:
         lines.append(
             f"summarized: past {MOST_SPANS:,} spans requests are only counted, "
@@ -50,6 +47,34 @@ def summary(trace: Trace, shape: Shape) -> list[str]:
     if shape.findings[MOST_FINDINGS:]:
         lines.append(f"and {len(shape.findings) - MOST_FINDINGS:,} smaller findings")
     return list(map(printable, lines if shape.findings else [*lines, "no findings"]))
+
+
+def _requests(trace: Trace, shape: Shape) -> list[str]:
+    counts = trace.counts
+    kinds = ", ".join(count(counts[kind], kind) for kind in KINDS if counts.get(kind))
+    read = units.size(counts.get("bytes_down", 0))
+    written = units.size(counts.get("bytes_up", 0))
+    prices = costs.CostModel(bucket_type=BUCKET_TYPES[trace.bucket_type])
+    return [
+        f"requests: {requests(trace):,} ({kinds}), at most {shape.in_flight:,} at once",
+        *_failures(trace),
+        f"bytes: {read} read, {written} written",
+        f"cost: ${prices.dollars(counts):.6f} in requests, "
+        f"and ${costs.egress_dollars(counts):.4f} if reads leave Google Cloud",
+    ]
+
+
+def _failures(trace: Trace) -> list[str]:
+    lines = []
+    if refused := trace.counts.get("refused_requests"):
+        spans = [s for s in trace.spans if is_refusal(s.kind, s.status) and not s.is_failed]
+        usual = Counter((span.kind, span.status) for span in spans).most_common(3)
+        kinds = ", ".join(f"{count(n, kind)} with {status}" for (kind, status), n in usual)
+        example = f", such as of {spans[0].name}" if spans else ""
+        lines.append(f"FAILED: {refused:,} of those were refused ({kinds}{example})")
+    if failed := trace.counts.get("retries"):
+        lines.append(f"besides, the service failed {failed:,} attempt(s)")
+    return lines
 
 
 def what_if(runs: Sequence[tuple[int, Trace]]) -> list[str]:
@@ -130,12 +155,16 @@ def _place(step: Step) -> str:
 
 
 def _cost(finding: Finding, shape: Shape) -> str:
-    cost, total = units.seconds(finding.cost), units.seconds(shape.seconds)
+    cost = units.seconds(finding.cost)
+    total = units.value(shape.seconds, "s")
+    clock = "modelled" if shape.is_modelled else "measured"
     if not finding.is_priced:
-        return f"about {cost} on top of {total}, on the real service"
-    return f"{cost} of {total} {'modelled' if shape.is_modelled else 'measured'}"
+        return f"about {cost} on top of {total} {clock}"
+    return f"{cost} of {total} {clock}"
 
 
 def _fix(finding: Finding, shape: Shape) -> str:
-    left = units.seconds(max(shape.seconds - finding.cost, 0))
-    return f"{finding.fix}: about {left} in all" if finding.is_priced else finding.fix
+    left = units.value(max(shape.seconds - finding.cost, 0), "s")
+    return (
+        f"{finding.fix}; the new total would be about {left}" if finding.is_priced else finding.fix
+    )

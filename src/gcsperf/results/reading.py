@@ -103,6 +103,7 @@ def decode_row(entry: Table) -> Row:
         ours = _without_nulls(extra_info.pop("gcsperf", None))
         portable = _without_nulls(ours.get("portable"))
         timed_trials = ours.pop("trials", ())
+        instruction_trials = trial_layout.read(ours.pop("instruction_trials", ()))
         portable_trials = portable.pop("trials", None)
         # A row without timed trials has those of its portable pass in their place.
         if "portable" in ours and portable_trials is None:
@@ -114,7 +115,8 @@ def decode_row(entry: Table) -> Row:
         fields = {"test": checked.fullname, **ours, **given, "portable": portable}
         row = msgspec.convert(fields, Row, str_keys=True)
         whole_pass = replace(row.portable, trials=trial_layout.read(portable_trials or ()))
-        return replace(row, trials=trial_layout.read(timed_trials), portable=whole_pass)
+        row = replace(row, trials=trial_layout.read(timed_trials), portable=whole_pass)
+        return replace(row, instruction_trials=instruction_trials)
     except msgspec.ValidationError as error:
         raise msgspec.ValidationError(f"in {entry.get('fullname', 'a row')}: {error}") from None
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from gcsperf import model as models
 from gcsperf.declarations.figure import Counted, Figure, Steady, Timed
 from gcsperf.store import counting
+from gcsperf.tracing.profile import FunctionCost
 from gcsperf.tracing.shape import Shape
 
 LARGEST = 1e30  # Far above any time or count, and safe to square.
@@ -92,6 +93,8 @@ class Portable(Struct, frozen=True, omit_defaults=True):
     """The least tolerance for each figure, as a share."""
     model: ModelVersion = 1
     """The version of the model that took these trials."""
+    has_another_tracer: bool = False
+    """Coverage or a debugger ran on the ranks, so their computing was not counted."""
 
     @property
     def is_clocked(self) -> bool:
@@ -122,6 +125,9 @@ class Row(Struct, frozen=True, omit_defaults=True):
     model: ModelVersion = 1
     """The version of the model that took those."""
     portable: Portable = Portable()
+    instruction_trials: tuple[Trial, ...] = ()
+    functions: tuple[FunctionCost, ...] = ()
+    """Those that computed the most in a round."""
     trace: Shape | None = None
     """Of the timed block's slowest round. A part's row does not repeat it."""
     first_trace: Shape | None = None
@@ -153,6 +159,8 @@ class Row(Struct, frozen=True, omit_defaults=True):
         """Format 1 has no portable pass, and kept its counts in the timed trials."""
         if not figure.portable:
             return self.trials
+        if figure.depends_on == "build":
+            return self.instruction_trials
         is_of_the_pass = isinstance(figure.rule, Steady) and not isinstance(figure.rule, Counted)
         return self.portable.trials or (() if is_of_the_pass else self.trials)
 
@@ -226,6 +234,8 @@ class Run(Struct, frozen=True, omit_defaults=True, kw_only=True):
     probe: int = 1
     speed: Positive | None = None
     """The probe's best time on this machine, for setting CPU times side by side."""
+    build: str = ""
+    """A digest of Python and the C library, if instructions were counted."""
     machine: dict[str, Any] = {}
     profile: dict[str, Any] = {}
     """The options that decide which rows a run has."""

@@ -51,7 +51,8 @@ def summarize(times: Sequence[float]) -> dict[str, Any]:
 
 
 def encode_row(row: Row) -> dict[str, Any]:
-    without_trials = replace(row, trials=(), portable=replace(row.portable, trials=()))
+    portable = replace(row.portable, trials=())
+    without_trials = replace(row, trials=(), instruction_trials=(), portable=portable)
     ours = msgspec.to_builtins(replace(without_trials, stats={}, benchmark_fields={}))
     del ours["name"], ours["stats"]
     ours.pop("portable", None)
@@ -61,9 +62,11 @@ def encode_row(row: Row) -> dict[str, Any]:
         serial = row.typical(modelled.SERIAL_REQUESTS)
         ours["modelled"] = {"seconds": seconds, "serial_requests": serial}
     if row.portable.trials:
-        ours["portable"] = msgspec.to_builtins(without_trials.portable)
+        ours["portable"] = msgspec.to_builtins(portable)
     if row.portable.trials and row.trials:
         ours["portable"]["trials"] = trial_layout.write(row.portable.trials)
+    if row.instruction_trials:
+        ours["instruction_trials"] = trial_layout.write(row.instruction_trials)
     if not row.is_plain:  # Release 1's scripts look for the counts here.
         ours["trials"] = trial_layout.write(row.trials or row.portable.trials)
     extra_info = {**row.benchmark_fields.get("extra_info", {}), "gcsperf": ours}

@@ -2,11 +2,11 @@
 
 import enum
 
-WATCHED = "_GCSPERF_WATCHED"  # The ranks are to report which files they imported.
-
 
 class Pass(enum.StrEnum):
-    """The two kinds of trial."""
+    """The kinds of trial."""
 
     PORTABLE = "portable"
+    INSTRUCTIONS = "instructions"
+    """As the portable pass, under valgrind."""
     TIMED = "timed"

@@ -12,6 +12,7 @@ from gcsperf.request import KINDS
 from gcsperf.results.record import LARGEST
 from gcsperf.runner.messages import Reading
 from gcsperf.runner.rounds import Round
+from gcsperf.tracing.profile import FunctionCost
 
 Figures = dict[str, tuple[float, ...]]
 """By name, a value for each round."""
@@ -115,12 +116,50 @@ def _rank_cpu(rounds: Sequence[Round]) -> tuple[float, ...]:
 
 
 def cpu_time(round: Round) -> float:
-    return sum(reading.cpu for reading in readings(round))
+    """Of the ranks, and in the portable pass of their children too."""
+    of_children = sum(host.computed.children_cpu for host in round)
+    return sum(reading.cpu for reading in readings(round)) + of_children
 
 
-def with_workers(rounds: Sequence[Round], of_ranks: Figures) -> Figures:
-    """The portable pass adds what the ranks' children took."""
-    found = {computing.CPU_TIME.name: _rank_cpu(rounds)}
+def computed(rounds: Sequence[Round], is_sampled: bool) -> Figures:
+    """In the portable pass."""
+    found: Figures = {} if is_sampled else {computing.CPU_TIME.name: _rank_cpu(rounds)}
+    lines = tuple(sum(host.computed.lines for host in round) for round in rounds)
+    if any(lines):
+        found[computing.LINES.name] = lines
+        found[computing.MEMORY_TOUCHED.name] = tuple(
+            sum(host.computed.memory_touched for host in round) for round in rounds
+        )
+    return found
+
+
+def instructions(rounds: Sequence[Round]) -> Figures:
+    counts = tuple(sum(host.computed.instructions for host in round) for round in rounds)
+    return {computing.INSTRUCTIONS.name: counts}
+
+
+def functions(rounds: Sequence[Round]) -> list[FunctionCost]:
+    """What each that has a name computed in the mean round."""
+    by_name = defaultdict(list)
+    for host in (host for round in rounds for host in round):
+        for function in host.computed.functions:
+            by_name[function.function].append(function)
+    return [
+        FunctionCost(
+            name,
+            parts[-1].call_site,
+            lines=sum(part.lines for part in parts) // len(rounds),
+            cpu=sum(part.cpu for part in parts) / len(rounds),
+            touched=sum(part.touched for part in parts) // len(rounds),
+            instructions=sum(part.instructions for part in parts) // len(rounds),
+        )
+        for name, parts in by_name.items()
+        if name
+    ]
+
+
+def memory_with_workers(rounds: Sequence[Round], of_ranks: Figures) -> Figures:
+    found = {}
     if peaks := of_ranks.get(memory.PORTABLE.name):
         of_workers = (sum(host.workers_memory for host in round) for round in rounds)
         found[memory.PORTABLE.name] = tuple(map(sum, zip(peaks, of_workers, strict=False)))

@@ -14,6 +14,7 @@ from gcsperf.runner.rounds import TrialResult
 from gcsperf.runner.task import WARM_UP
 from gcsperf.store.spans import Trace
 from gcsperf.tracing import shape
+from gcsperf.tracing.profile import FunctionCost
 
 FIRST_ROUND_STANDS_OUT = 1.02
 
@@ -26,6 +27,7 @@ class Measured:
     """Other packages' figures, which are gated if the workload reports them."""
     trials: dict[str, list[Trial]] = field(default_factory=dict)
     portable: dict[str, list[Trial]] = field(default_factory=dict)
+    instructions: dict[str, list[Trial]] = field(default_factory=dict)
     network: str = ""
     """The one that the virtual clock was to model."""
     unclocked: str = ""
@@ -35,7 +37,10 @@ class Measured:
     """What the workload reported and nobody declared."""
     device: str = ""
     imported: dict[str, str] = field(default_factory=dict)
-    """The file behind each module on rank 0, if that was asked for."""
+    """The file behind each module on rank 0."""
+    has_another_tracer: bool = False
+    python_functions: list[FunctionCost] = field(default_factory=list)
+    native_functions: list[FunctionCost] = field(default_factory=list)
     trace: Trace | None = None
     first_trace: Trace | None = None
 
@@ -60,6 +65,24 @@ class Measured:
         whole = self.rows[0]
         return computing_share(self.portable.get(whole, ()), self.trials.get(whole, ()))
 
+    @property
+    def functions(self) -> list[FunctionCost]:
+        return [*self.python_functions, *self.native_functions]
+
+    def of_kind(self, kind: Pass) -> dict[str, list[Trial]]:
+        if kind is Pass.INSTRUCTIONS:
+            return self.instructions
+        return self.trials if kind is Pass.TIMED else self.portable
+
+    def add_instruction_trial(self, result: TrialResult) -> None:
+        """Under valgrind nothing but the instructions means anything."""
+        rounds = result.rounds[WARM_UP + 1 :]
+        whole = self.rows[0]
+        times = tuple(combining.times(round)[whole] for round in rounds)
+        trial = Trial({"time": times, **combining.instructions(rounds)})
+        self.instructions.setdefault(whole, []).append(trial)
+        self.native_functions = combining.functions(rounds)
+
     def add_trial(self, kind: Pass, result: TrialResult, model: Model, has_counts: bool) -> None:
         rounds = result.rounds[WARM_UP + 1 :]
         times = [combining.times(round) for round in rounds]
@@ -75,7 +98,11 @@ class Measured:
         if kind is Pass.TIMED:
             of_whole_block |= combining.timed_cpu(rounds)
         else:
-            of_whole_block |= combining.with_workers(rounds, of_whole_block)
+            of_whole_block |= combining.memory_with_workers(rounds, of_whole_block)
+        if kind is Pass.PORTABLE and not self.has_another_tracer:
+            of_whole_block |= combining.computed(rounds, result.is_sampled)
+            if result.is_sampled or not self.python_functions:
+                self.python_functions = combining.functions(rounds)
         if is_clocked:
             of_whole_block |= combining.clocked_block(result.rounds, has_counts)
 
@@ -90,8 +117,7 @@ class Measured:
                 others=combining.others(rounds) if kind is Pass.TIMED else None,
                 ranks=combining.rank_times(rounds) if is_whole else (),
             )
-            trials = self.trials if kind is Pass.TIMED else self.portable
-            trials.setdefault(row, []).append(trial)
+            self.of_kind(kind).setdefault(row, []).append(trial)
 
     def _note(self, kind: Pass, result: TrialResult, model: Model) -> None:
         """Keep what a trial tells besides its figures."""
@@ -101,6 +127,7 @@ class Measured:
             self.trace = result.trace
             self.first_trace = result.first_trace if model.counts_every_round else None
         last = combining.readings(result.rounds[-1])
+        self.has_another_tracer |= any(reading.has_another_tracer for reading in last)
         self.payload = max(reading.payload or 0 for reading in last) or None
         self.device = " + ".join(sorted({reading.device for reading in last}))
         # What is reported may be a real time, so the timed trials' values replace the others.

@@ -18,6 +18,7 @@ class Reading(Struct):
     """Of the block, under its row's name, and of the parts that were read off both clocks."""
     serial_requests: int = 0
     cpu: float = 0
+    has_another_tracer: bool = False
     gauged: dict[str, int | float] = {}
     reported: dict[str, float] = {}
 
@@ -49,7 +50,7 @@ class RoundEnded(Struct, tag=True):
 
 class Finished(Struct, tag=True):
     imported: dict[str, str]
-    """The file behind each module that was imported, if that was asked for."""
+    """The file behind each module that was imported. Only rank 0 says."""
 
 
 Message = Probing | Starting | Stopped | Gathering | RoundEnded | Finished

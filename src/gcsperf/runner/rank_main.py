@@ -1,16 +1,16 @@
 """What a fresh rank does, from being forked to the end of its workload."""
 
-import inspect
 import os
 import pkgutil
 import sys
 from multiprocessing.connection import Connection
+from types import ModuleType
 
 from gcsperf import clock, startup
 from gcsperf.backends import credentials
-from gcsperf.ranks import seeds, workers
+from gcsperf.ranks import seeds, valgrind, workers
 from gcsperf.ranks.forkserver import apply_once
-from gcsperf.runner import WATCHED, messages
+from gcsperf.runner import messages
 from gcsperf.runner.stopwatch import Rank
 from gcsperf.runner.task import Task, TrialSetup
 
@@ -26,7 +26,7 @@ def run_task(link: Connection, index: int, task: Task, setup: TrialSetup) -> mes
         _enter_the_portable_pass(index, task, setup)
     device = task.group.join(index, setup.rendezvous)
     function(Rank(link, index, task, setup, device), **task.arguments)
-    return messages.Finished(_imported() if setup.is_portable and WATCHED in os.environ else {})
+    return messages.Finished(_imported() if setup.is_portable and index == 0 else {})
 
 
 def _enter_the_portable_pass(index: int, task: Task, setup: TrialSetup) -> None:
@@ -38,6 +38,12 @@ def _enter_the_portable_pass(index: int, task: Task, setup: TrialSetup) -> None:
     if setup.timer_table:
         os.environ[startup.TIMER_TABLE] = setup.timer_table
         startup.running("timers").attach(setup.timer_table)
+    if setup.function_tables:
+        os.environ[startup.FUNCTION_TABLES] = str(setup.function_tables)
+        os.environ[startup.COUNTED] = "lines samples" if setup.is_sampled else "lines"
+        startup.running("computing").attach()
+    if setup.instruction_counts:
+        valgrind.count_children_from_birth()
     if task.has_workers and sys.platform == "linux":
         workers.fork_the_forkserver()
 
@@ -46,8 +52,9 @@ def _imported() -> dict[str, str]:
     """The file behind each module."""
     files = {}
     for name, module in sys.modules.copy().items():
-        # Statically, since a lazy module would be imported by the question.
-        file = inspect.getattr_static(module, "__file__", None)
-        if isinstance(file, str):
-            files[name] = file
+        if issubclass(type(module), ModuleType):
+            # Not through the module itself: a lazy one would be imported by the question.
+            file = ModuleType.__getattribute__(module, "__dict__").get("__file__")
+            if isinstance(file, str):
+                files[name] = file
     return files

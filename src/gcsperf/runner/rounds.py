@@ -14,6 +14,7 @@ from gcsperf.ranks.hosts import Hosts
 from gcsperf.ranks.ranks import Ranks
 from gcsperf.ranks.workers import WorkerMemory
 from gcsperf.runner import messages
+from gcsperf.runner.functions import Computed, ComputingMeter
 from gcsperf.runner.load import CpuReading
 from gcsperf.runner.task import WARM_UP, TrialSetup, round_name
 from gcsperf.store.control import Start, Tally
@@ -33,6 +34,7 @@ class HostRound:
     cpu_before: CpuReading = CpuReading()
     cpu_after: CpuReading = CpuReading()
     workers_memory: int = 0
+    computed: Computed = field(default_factory=Computed)
 
 
 Round = Sequence[HostRound]
@@ -43,6 +45,7 @@ class TrialResult:
     rounds: list[Round] = field(default_factory=list)
     """The warm-up, and then those that are recorded."""
     unclocked: str = ""
+    is_sampled: bool = False
     imported: dict[str, str] = field(default_factory=dict)
     first_trace: Trace | None = None
     """Of the warm-up."""
@@ -66,9 +69,10 @@ class Conductor:
         self._store = store
         self._start = start
         self._remove = remove
-        self._result = TrialResult()
+        self._result = TrialResult(is_sampled=setup.is_sampled)
         self._round = HostRound(hosts.place.host)
         self._workers: WorkerMemory | None = None
+        self._meter = ComputingMeter(setup, ranks.pids)
         self._longest_round = -1.0
 
     def run(self) -> TrialResult:
@@ -114,16 +118,20 @@ class Conductor:
             self._round.cpu_before = CpuReading.now()
         elif not self._is_warm_up:
             self._workers = WorkerMemory(self._ranks.pids)
+            self._meter.start()
         self._hosts.gather(None)  # No host's ranks start until every host is counting.
 
     def _end_block(self, stopped: Sequence[messages.Stopped]) -> None:
         if not self._setup.is_portable:
             self._round.cpu_after = CpuReading.now()
+        if store := self._counting_store:
+            self._stop_counting(store, stopped)
         if self._workers:
             self._round.workers_memory = self._workers.peak
             self._workers = None
-        if not (store := self._counting_store):
-            return
+            self._round.computed = self._meter.read()  # With the work that outlived the block.
+
+    def _stop_counting(self, store: Backend, stopped: Sequence[messages.Stopped]) -> None:
         tally = self._round.tally = store.stop_counting()
         if tally.unclocked:
             self._result.unclocked = tally.unclocked

@@ -10,13 +10,21 @@ from typing import Any, TypeVar
 
 from gcsperf import clock
 from gcsperf.backends import credentials
+from gcsperf.declarations.figure import Figure
 from gcsperf.parsing import Location
 from gcsperf.ranks.device import Device
-from gcsperf.runner import messages
+from gcsperf.runner import Pass, messages
+from gcsperf.runner.counting import counting_for
 from gcsperf.runner.probe import probe
 from gcsperf.runner.task import WARM_UP, Task, TrialSetup, round_name
 
 T = TypeVar("T")
+
+
+def _is_gauged(figure: Figure, setup: TrialSetup) -> bool:
+    if figure.first_model > setup.model.version:
+        return False
+    return setup.kind is Pass.PORTABLE or (setup.kind is Pass.TIMED and not figure.portable)
 
 
 class Rank:
@@ -37,11 +45,9 @@ class Rank:
         self.scratch = setup.scratch
         self.store_url = setup.store_url
         self._gauges = {
-            figure.name: figure.gauge(self)
-            for figure in task.gauged
-            if (setup.is_portable or not figure.portable)
-            and figure.first_model <= setup.model.version
+            figure.name: figure.gauge(self) for figure in task.gauged if _is_gauged(figure, setup)
         }
+        self._counting = counting_for(setup)
 
     @property
     def folder(self) -> Location:
@@ -107,10 +113,13 @@ class Round:
         if rank._is_probing:
             rank._meet(messages.Probing())
             reading.probes.append(probe())
+        rank._counting.before_the_barrier(self.is_warm_up)
         rank._meet(messages.Starting())
         cpu_before = time.process_time()
         reading.began = clock.real_time()
+        rank._counting.begin_block()
         yield
+        rank._counting.end_block()
         device.synchronize()
         reading.ended = clock.real_time()
         reading.cpu = time.process_time() - cpu_before
@@ -118,10 +127,12 @@ class Round:
         if modelled is not None:
             reading.modelled[row] = modelled
         reading.device = device.used()
+        reading.has_another_tracer = rank._counting.has_another_tracer
         for name, gauge in rank._gauges.items():
             if (value := gauge.read()) is not None:
                 reading.gauged[name] = value if type(value) is int else float(value)
         rank._meet(messages.Stopped(modelled))
+        rank._counting.after_the_barrier()
         if rank._is_probing:
             reading.probes.append(probe())
             rank._meet(messages.Probing())

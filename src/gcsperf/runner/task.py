@@ -9,6 +9,7 @@ from gcsperf.declarations.figure import Figure
 from gcsperf.model import Model
 from gcsperf.parsing import Location
 from gcsperf.ranks.group import ProcessGroup, Rendezvous
+from gcsperf.runner import Pass
 
 WARM_UP = 0
 
@@ -41,12 +42,22 @@ class TrialSetup:
     scratch: Path
     rendezvous: Rendezvous
     store_url: str | None
-    is_portable: bool
+    kind: Pass
     model: Model
     clock_address: str = ""
     """Of the virtual clock, if it runs."""
     timer_table: str = ""
     """The file that they share with it, if their timers are to run on it."""
+    function_tables: Path | None = None
+    """The folder in which they count their lines, if they do."""
+    is_sampled: bool = False
+    """They also sample where CPU time and page faults go, which takes CPU time itself."""
+    instruction_counts: Path | None = None
+    """The folder in which valgrind leaves them, if it runs."""
+
+    @property
+    def is_portable(self) -> bool:
+        return self.kind is not Pass.TIMED
 
 
 def round_name(index: int) -> str:

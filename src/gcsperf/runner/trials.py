@@ -19,7 +19,7 @@ from gcsperf.errors import WorkloadError
 from gcsperf.model import Model
 from gcsperf.options import Options
 from gcsperf.parsing import Location
-from gcsperf.ranks import seeds
+from gcsperf.ranks import seeds, valgrind
 from gcsperf.ranks.hosts import Hosts
 from gcsperf.ranks.launcher import Launcher
 from gcsperf.ranks.ranks import Ranks
@@ -33,6 +33,8 @@ from gcsperf.store.control import STAYED_AWAKE, Clocking, Start
 
 log = logging.getLogger(__name__)
 _folder_numbers = itertools.count(1)
+
+SAMPLED_TRIAL = 1  # The portable pass's second.
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,10 @@ class Job:
         return self.backend is not None and self.counted
 
     def model(self, kind: Pass) -> Model:
-        return self.portable_model if kind is Pass.PORTABLE else self.timed_model
+        return self.timed_model if kind is Pass.TIMED else self.portable_model
 
     def store(self, kind: Pass) -> Backend | None:
-        return self.backend or (self.clock_store if kind is Pass.PORTABLE else None)
+        return self.backend or (None if kind is Pass.TIMED else self.clock_store)
 
 
 class _BrokenByTheClock(Exception):
@@ -117,16 +119,21 @@ class Trials:
         self._launcher.defaults |= self._hosts.rank_defaults()
         environment = dict(task.group.environment)
         if job.backend:
-            environment |= job.backend.environment(job.model(kind), kind is Pass.PORTABLE)
-        if kind is Pass.PORTABLE:
-            environment |= startup.environment() | startup.FIXED_CPUS
-            environment |= startup.HOOK_WAITS if sys.platform == "linux" else {}
-            environment |= seeds.environment() if job.portable_model.is_seeded else {}
-            # glibc would size this by the machine's cores.
-            environment["MALLOC_ARENA_MAX"] = os.environ.get("MALLOC_ARENA_MAX", "16")
+            environment |= job.backend.environment(job.model(kind), kind is not Pass.TIMED)
+        if kind is not Pass.TIMED:
+            environment |= _portable_environment(job.portable_model)
         if self._hosts.own_ranks(task.group.size):
             modules = [run_task.__module__, *job.preload, task.module]
-            self._launcher.prepare(environment, task.patches, modules)
+            wrapper = (
+                valgrind.command(self._instruction_counts) if kind is Pass.INSTRUCTIONS else []
+            )
+            self._launcher.prepare(environment, task.patches, modules, wrapper)
+
+    @property
+    def _instruction_counts(self) -> Path:
+        folder = self._launcher.scratch / "callgrind"
+        folder.mkdir(exist_ok=True)
+        return folder
 
     def _take_trial(self, kind: Pass) -> None:
         job = self._job
@@ -145,16 +152,19 @@ class Trials:
             result = self._run(kind)
         if job.backend and job.counted and requests_before is not None:
             self._measured.is_silent = job.backend.requests_seen() == requests_before
-        self._measured.add_trial(kind, result, job.model(kind), job.has_counts)
+        if kind is Pass.INSTRUCTIONS:
+            self._measured.add_instruction_trial(result)
+        else:
+            self._measured.add_trial(kind, result, job.model(kind), job.has_counts)
 
     def _run(self, kind: Pass) -> TrialResult:
         job = self._job
-        task = replace(job.task, rounds=job.portable_rounds) if kind is Pass.PORTABLE else job.task
+        task = job.task if kind is Pass.TIMED else replace(job.task, rounds=job.portable_rounds)
         is_clocked = bool(self._measured.network) and not self._measured.unclocked
         folder = new_folder(job.backend, self._hosts, "trial") if job.backend else None
         try:
-            with self._setup(kind, folder, is_clocked and kind is Pass.PORTABLE) as setup:
-                result = self._conduct(kind, task, setup)
+            with self._setup(kind, folder, is_clocked and kind is not Pass.TIMED) as setup:
+                result = self._conduct(task, self._with_counting(setup))
         finally:
             # An error here would hide the trial's own. The end of the run tries again, and reports.
             with contextlib.suppress(WorkloadError):
@@ -181,14 +191,25 @@ class Trials:
                 scratch=scratch,
                 rendezvous=self._hosts.rendezvous(job.task.group.size, scratch),
                 store_url=job.backend.url if job.backend else None,
-                is_portable=kind is Pass.PORTABLE,
+                kind=kind,
                 model=job.model(kind),
                 clock_address=urlsplit(store.url).netloc if store and is_clocked else "",
                 timer_table=TimerTable.create(f"{name}/timers").path if has_timers else "",
             )
 
-    def _conduct(self, kind: Pass, task: Task, setup: TrialSetup) -> TrialResult:
-        store = self._job.store(kind)
+    def _with_counting(self, setup: TrialSetup) -> TrialSetup:
+        if setup.kind is Pass.INSTRUCTIONS:
+            return replace(setup, instruction_counts=self._instruction_counts)
+        if setup.kind is Pass.TIMED or not setup.model.counts_computing or sys.platform != "linux":
+            return setup
+        tables = setup.scratch.with_name("functions")
+        tables.mkdir()
+        # A second trial is taken for a baseline and for a suspect, and they need the samples.
+        taken = len(next(iter(self._measured.portable.values()), ()))
+        return replace(setup, function_tables=tables, is_sampled=taken == SAMPLED_TRIAL)
+
+    def _conduct(self, task: Task, setup: TrialSetup) -> TrialResult:
+        store = self._job.store(setup.kind)
         with self._ranks(task, setup) as ranks:
             conductor = Conductor(
                 ranks, self._hosts, setup, store, self._start(setup), self._remove
@@ -237,6 +258,21 @@ class Trials:
     def _remove(self, folder: Location | None) -> None:
         if self._job.backend and folder:
             remove(self._job.backend, self._job.options, self._hosts, folder)
+
+
+def _portable_environment(model: Model) -> dict[str, str]:
+    """What makes a rank behave alike on every machine."""
+    variables = startup.environment() | startup.FIXED_CPUS
+    if sys.platform == "linux":
+        variables |= startup.HOOK_WAITS
+    if model.is_seeded:
+        variables |= seeds.environment()
+    allocators = {"MALLOC_ARENA_MAX": "16"}  # glibc would size this by the machine's cores.
+    if model.counts_computing:
+        # Pages that are given back during a round and touched again count twice, and when
+        # that happens is a matter of chance.
+        allocators |= {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MIMALLOC_PURGE_DELAY": "0"}
+    return variables | {name: os.environ.get(name, value) for name, value in allocators.items()}
 
 
 def _blame_the_clock(store: Backend) -> None:

@@ -12,6 +12,8 @@ FIXED_CPUS = {"_GCSPERF_CPUS": "8"}
 RANK = "_GCSPERF_RANK"  # Its index and the group's size, where no launcher has set them.
 HOOK_WAITS = {"_GCSPERF_HOOK_WAITS": "1"}
 TIMER_TABLE = "_GCSPERF_TIMER_TABLE"
+FUNCTION_TABLES = "_GCSPERF_FUNCTION_TABLES"
+COUNTED = "_GCSPERF_COUNTED"
 
 
 def environment() -> dict[str, str]:

@@ -40,7 +40,8 @@ class Recorder:
             describe(request, span)
 
     def trace(self) -> Trace:
-        return Trace(self._spans, [Caller.parse(text) for text in self._callers])
+        callers = [Caller.parse(text) for text in self._callers]
+        return Trace(self._spans, callers, real_seconds=time.monotonic() - self._began)
 
 
 def describe(request: Request, span: Span) -> None:

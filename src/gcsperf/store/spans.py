@@ -72,6 +72,16 @@ class Span(Struct, array_like=True, gc=False):
         return self.kind not in (COMPUTE, SLEEP)
 
 
+class ProgramUsage(Struct, frozen=True):
+    """What a traced program and its children took of this machine."""
+
+    cpu_seconds: float
+    import_seconds: float
+    """The part of that which Python spent on imports."""
+    peak_memory: int
+    """Of the largest process. Linux tells no less than what the process that started it held."""
+
+
 class Trace(Struct):
     spans: list[Span] = []
     """Each comes after the one that it waited for."""
@@ -85,6 +95,8 @@ class Trace(Struct):
     last_span: int | None = None
     """The one whose end let the program finish, where that is known."""
     bucket_type: str = "flat"
+    real_seconds: float = 0
+    usage: ProgramUsage | None = None
 
     def caller(self, span: Span) -> Caller:
         return self.callers[span.caller]

@@ -1,6 +1,6 @@
 """Every pattern, ranked by what it costs."""
 
-from gcsperf.tracing import lookups, reads, sleeps, writes
+from gcsperf.tracing import computing, lookups, reads, sleeps, writes
 from gcsperf.tracing.evidence import Evidence, Finding
 
 LEAST_SHARE = 0.05
@@ -15,10 +15,13 @@ PATTERNS = (
     writes.an_upload_on_one_stream,
     writes.one_rank_does_the_work,
     writes.writes_to_one_name,
+    computing.computing_outweighs_requests,
 )
 
 
 def find(evidence: Evidence) -> list[Finding]:
     least = LEAST_SHARE * evidence.trace.seconds
     found = (finding for pattern in PATTERNS for finding in pattern(evidence))
-    return sorted((f for f in found if f.cost >= least > 0), key=lambda finding: -finding.cost)
+    return sorted(
+        (each for each in found if each.cost >= max(least, 1e-6)), key=lambda finding: -finding.cost
+    )

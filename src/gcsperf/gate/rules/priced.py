@@ -31,7 +31,7 @@ def computing_time(row: Row) -> float | None:
     """At the fixed prices. None if its computing was not counted."""
     costs = [
         amount * figure.rule.price
-        for figure in computing.FIGURES
+        for figure in computing.PRICED
         if isinstance(figure.rule, Priced) and (amount := row.typical(figure)) is not None
     ]
     return sum(costs) if costs else None

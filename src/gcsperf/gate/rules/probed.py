@@ -14,7 +14,7 @@ def judge(comparison: Comparison) -> Outcome:
     if not comparison.reference.took_turns and old_run.probe == new_run.probe:
         slowness = new_run.speed / old_run.speed if old_run.speed and new_run.speed else 1
     outcome = steady.within(steady.declared_tolerance(comparison), comparison, slowness)
-    if outcome.verdict is Verdict.REGRESSED and not comparison.new.portable_model.gates_cpu_time:
+    if outcome.verdict is Verdict.REGRESSED and not comparison.new.portable_model.counts_computing:
         doubt = "this baseline's model only warns of that"
         return dataclasses.replace(
             outcome, verdict=Verdict.INCONCLUSIVE, caveat=doubt, wants_more=False

@@ -15,27 +15,25 @@ real_monotonic = getattr(time.monotonic, "__wrapped__", time.monotonic)
 real_monotonic_ns = getattr(time.monotonic_ns, "__wrapped__", time.monotonic_ns)
 
 
-class _BuiltIn:
+class _BuiltIn(functools.partial):  # type: ignore[type-arg]
     """Stands in for a function that is written in C.
 
     Unlike a Python function, such a one does not become a method when a class holds it, as in
-    `class Cache: clock = time.monotonic`. It is pickled by its name.
+    `class Cache: clock = time.monotonic`. It is pickled by its name. As a partial it is called
+    without a Python frame of its own.
     """
 
-    def __init__(self, real: Any, function: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, real)
-        self._name = real.__name__
-        self._function = function
+    __name__: str
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._function(*args, **kwargs)
+    def __get__(self, instance: object, owner: object = None) -> _BuiltIn:
+        return self
 
     def __reduce__(self) -> str:
-        return str(self._name)
+        return self.__name__
 
 
 def replace_function(module: Any, name: str, function: Callable[..., Any]) -> None:
-    setattr(module, name, _BuiltIn(getattr(module, name), function))
+    setattr(module, name, functools.update_wrapper(_BuiltIn(function), getattr(module, name)))
 
 
 def replace_method(kind: type, name: str, method: Any) -> None:

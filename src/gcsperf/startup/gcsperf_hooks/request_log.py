@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from .own_work import own_work
 from .patching import real_monotonic
-from .sites import own_work
 
 LOG = os.environ.get("_GCSPERF_REQUEST_LOG")
 # A signed URL's parameters and an upload's id are as good as tokens, so they are never written.

@@ -10,16 +10,16 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from types import FrameType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
+from .own_work import own_work
 from .patching import after_import
 
 _ROOT = Path.cwd()
 _STANDARD_LIBRARY = Path(os.__file__).parent
 _LONGEST_TEXT = 200
+_SUITE = ("gcsperf.workloads.", "gcsperf.perf.")
 _IS_WANTED = "_GCSPERF_NO_CALL_SITES" not in os.environ  # Finding them would slow a timed trial.
-
-F = TypeVar("F", bound=Any)
 
 
 class CallSite(NamedTuple):
@@ -35,10 +35,6 @@ class CallSite(NamedTuple):
 # prefetcher's task outlives the call that began it: sharing the list with that call's thread,
 # it sees the line that the thread has come to since.
 _origin: contextvars.ContextVar[list[CallSite]] = contextvars.ContextVar("origin")
-
-
-def own_work(function: F) -> F:
-    return function
 
 
 @own_work
@@ -65,13 +61,14 @@ def _rank() -> tuple[int, int]:
     return (int(rank), int(ranks)) if rank.isdecimal() and ranks.isdecimal() else (0, 1)
 
 
+@own_work
 def of_request() -> CallSite:
-    return _find(_stack()) or _origin.get([CallSite()])[0]
+    return _find(stack()) or _origin.get([CallSite()])[0]
 
 
 def of_sleep() -> CallSite:
     """If the line that sleeps is a library's, it is given as `within`."""
-    frames, origin = list(_stack()), _origin.get([CallSite()])
+    frames, origin = list(stack()), _origin.get([CallSite()])
     sleeper = _sleeping_task()
     if sleeper:
         frames, origin = sleeper[0], sleeper[1].get(_origin, origin)
@@ -105,13 +102,16 @@ def _sleeping_task() -> tuple[list[FrameType], contextvars.Context] | None:
     return None
 
 
-def _stack() -> Iterator[FrameType]:
+def stack() -> Iterator[FrameType]:
     """From the innermost frame outwards.
 
     This module's own are left out. One that held a list with itself in it would be a cycle, and
     would keep the program's locals alive until the next collection.
     """
-    frame: FrameType | None = sys._getframe(1)
+    return outwards_from(sys._getframe(1))
+
+
+def outwards_from(frame: FrameType | None) -> Iterator[FrameType]:
     while frame:
         if frame.f_globals is not globals():
             yield frame
@@ -136,6 +136,24 @@ def module_path(frame: FrameType) -> str:
     return _module_path(frame.f_code.co_filename, _module(frame))
 
 
+def function_name(frame: FrameType) -> str:
+    code = frame.f_code
+    name = getattr(code, "co_qualname", code.co_name).replace(".<locals>", "")
+    return f"{_users_file(frame) or module_path(frame)}:{code.co_firstlineno} {name}"
+
+
+def leading_to(frame: FrameType) -> str:
+    """The user's line from which that frame was reached, and the library call that it made."""
+    site = _find(outwards_from(frame)) or _origin.get([CallSite()])[0]
+    return f"{site.line} {site.call}".strip()
+
+
+def is_ours(frame: FrameType) -> bool:
+    """The suite's own workloads count as a user's."""
+    module = _module(frame)
+    return module.startswith(("gcsperf_hooks", "gcsperf.")) and not module.startswith(_SUITE)
+
+
 def _module_path(file: str, module: str) -> str:
     depth = module.count(".") + (2 if file.endswith("__init__.py") else 1)
     return "/".join(file.split("/")[-depth:])
@@ -144,7 +162,7 @@ def _module_path(file: str, module: str) -> str:
 def _is_standard_or_ours(frame: FrameType) -> bool:
     file = frame.f_code.co_filename
     is_standard = file.startswith((f"{_STANDARD_LIBRARY}/", "<")) and "-packages/" not in file
-    return is_standard or _module(frame).startswith(("gcsperf_hooks", "gcsperf."))
+    return is_standard or is_ours(frame)
 
 
 def _users_file(frame: FrameType) -> str:
@@ -159,7 +177,7 @@ def _classify(file: str, module: str) -> str:
         is_helper = "--multiprocessing-fork" in sys.argv or "server import" in command
         return file if module == "__main__" and not is_helper else ""
     path = Path(file).absolute()
-    if module.startswith(("gcsperf.workloads.", "gcsperf.perf.")):
+    if module.startswith(_SUITE):
         return _module_path(str(path), module)
     if module.startswith(("gcsperf.", "gcsperf_hooks")) or _is_installed(path, module):
         return ""

@@ -64,7 +64,7 @@ class TimerTable:
 
     def now(self) -> int:
         if self._header[_IS_RUNNING]:
-            return int(self._header[_NOW])
+            return self._header[_NOW]  # type: ignore[no-any-return]
         return int(real_monotonic_ns() + self._header[_OFFSET])
 
     def publish(self, now: int, last_span: int) -> None:

@@ -7,7 +7,7 @@ import _thread
 import os
 import select
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from . import sites
@@ -35,52 +35,39 @@ def is_timer(seconds: Any) -> bool:
     return table is not None and hasattr(seconds, "__float__") and 0 < seconds < LONGEST_TIMER
 
 
-class _Readings:
-    """The clock stands still while the program computes, but each reading must be a later one.
-
-    Programs divide by the difference of two readings, and loop until a deadline has passed. So
-    every reading puts this process a little further ahead of the published time.
-    """
-
-    def __init__(self) -> None:
-        self.lead = 0
-        self._instant = 0
-        self._at_this_instant = 0
-
-    def take(self, step: int) -> int:
-        now = int(table.now())
-        if now != self._instant:
-            self._instant = now
-            self._at_this_instant = 0
-        self._at_this_instant += 1
-        if self._at_this_instant == MOST_READINGS:
-            site = sites.of_sleep()
-            table.doubt = (
-                f"{site.within or site.line or 'a thread'} read the clock {MOST_READINGS:,} times "
-                "without a sleep; if it waits for a deadline, let it sleep"
-            )
-        self.lead += step
-        return now + self.lead
+# The clock stands still while the program computes, but each reading must be a later one: programs
+# divide by the difference of two, and loop until a deadline has passed. So every reading puts this
+# process a little further ahead of the published time.
+_lead = 0
+_instant = 0
+_readings_at_this_instant = 0
 
 
-_readings = _Readings()
+def clock(real: Callable[[], Any], step: int, is_wall: bool, in_seconds: bool) -> Callable[[], Any]:
+    """One of Python's clocks. `step` is the least that its type can show, in nanoseconds."""
+    origin = _wall_minus_monotonic if is_wall else 0
+
+    def read() -> Any:
+        global _lead, _instant, _readings_at_this_instant
+        if table is None:
+            return real()
+        now = table.now()
+        _readings_at_this_instant = _readings_at_this_instant + 1 if now == _instant else 0
+        _instant = now
+        if _readings_at_this_instant == MOST_READINGS:
+            _doubt_this_loop()
+        _lead += step
+        return (origin + now + _lead) / 1e9 if in_seconds else origin + now + _lead
+
+    return read
 
 
-def monotonic_ns() -> int:
-    return _readings.take(1)
-
-
-def monotonic() -> float:
-    return _readings.take(10) / 1e9
-
-
-def time_ns() -> int:
-    return _readings.take(1) + _wall_minus_monotonic
-
-
-def wall_time() -> float:
-    # The seconds since 1970, as a float, cannot show a smaller step than this.
-    return (_readings.take(500) + _wall_minus_monotonic) / 1e9
+def _doubt_this_loop() -> None:
+    site = sites.of_sleep()
+    table.doubt = (
+        f"{site.within or site.line or 'a thread'} read the clock {MOST_READINGS:,} times "
+        "without a sleep; if it waits for a deadline, let it sleep"
+    )
 
 
 class _Slot:
@@ -140,12 +127,13 @@ class Timer:
             _free_slots.append(self._slot)
 
     def is_due(self) -> bool:
+        global _lead
         index = self._slot.index
         if table.states[index] == RUNG:
             table.write_text(index, sites.caller_of_sleep())
         elif self._duration and self.real_seconds_left() != 0:
             return False
-        _readings.lead += max(self._asked - self._duration, 0)
+        _lead += max(self._asked - self._duration, 0)
         return True
 
     def real_seconds_left(self) -> float | None:

@@ -22,9 +22,15 @@ from .timer_table import SLEEP
 from .timers import Timer, is_timer
 
 
-def _hook_clock(name: str, virtual: Callable[[], float]) -> None:
-    real = getattr(time, name)
-    replace_function(time, name, lambda: real() if timers.table is None else virtual())
+def _hook_clocks() -> None:
+    for name in ("monotonic", "perf_counter", "time"):
+        is_wall = name == "time"
+        # The seconds since 1970, as a float, cannot show a smaller step than 500 ns.
+        step = 500 if is_wall else 10
+        replace_function(time, name, timers.clock(getattr(time, name), step, is_wall, True))
+        replace_function(
+            time, f"{name}_ns", timers.clock(getattr(time, f"{name}_ns"), 1, is_wall, False)
+        )
 
 
 def _hook_datetime(module: Any) -> None:
@@ -245,11 +251,7 @@ def install() -> None:
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    for name in ("monotonic", "perf_counter"):
-        _hook_clock(name, timers.monotonic)
-        _hook_clock(f"{name}_ns", timers.monotonic_ns)
-    _hook_clock("time", timers.wall_time)
-    _hook_clock("time_ns", timers.time_ns)
+    _hook_clocks()
     _hook_sleep()
     _hook_select()
     _hook_poll()

@@ -37,8 +37,12 @@ class Calls:
     def __init__(
         self, client: Any, data: Location, out: Location, local: Path, own: Settings
     ) -> None:
-        self._client, self._out, self._local, self._own = client, out, local, own
-        self._data, self._new = (f"{place.bucket}/{place.prefix}" for place in (data, out))
+        self._client = client
+        self._out = out
+        self._local = local
+        self._own = own
+        self._data = f"{data.bucket}/{data.prefix}"
+        self._new = f"{out.bucket}/{out.prefix}"
         self._sizes = layout(own)
         self.map: Callable[..., Any] = map
 
@@ -230,11 +234,23 @@ class Calls:
 def access(
     rank: Rank, call: str, client: str, is_threaded: bool, data: Location, settings: Settings
 ) -> None:
+    measure_call(rank, Calls, call, client, is_threaded, data, settings)
+
+
+def measure_call(
+    rank: Rank,
+    kind: type[Calls],
+    call: str,
+    client: str,
+    is_threaded: bool,
+    data: Location,
+    settings: Settings,
+) -> None:
     for round in rank.rounds():
         local = rank.scratch / round.name
         (local / "out").mkdir(parents=True)
         store = stores.connect(client, data.bucket, local)
-        calls = Calls(store, data, round.folder, local, settings)
+        calls = kind(store, data, round.folder, local, settings)
         with ThreadPoolExecutor(settings.threads) as pool:
             calls.map = pool.map if is_threaded else map
             job: Job = getattr(calls, call)()
