@@ -17,6 +17,7 @@ from gcsperf.request import Request
 WRITE_INTERVAL = 1.0  # The service takes one write a second to a name.
 BURST = 0.1  # A bucket takes this many seconds' worth of requests at once.
 COPY_RATE = 1e9  # Bytes a second. Google publishes no figure, so this one is assumed.
+RENAME_TIME = 23 / 100_000  # For each object in a folder, from gcsfs's published benchmark.
 EGRESS_PRICE = 0.12 / 2**30  # Dollars for a byte that is read from outside Google Cloud.
 
 
@@ -60,6 +61,10 @@ class CostModel:
     def time_to_copy(self, request: Request) -> float:
         return request.copied / COPY_RATE if self.has_limits else 0
 
+    def time_to_rename(self, objects: int) -> float:
+        """Of a real folder that holds so many."""
+        return objects * RENAME_TIME if self.has_limits else 0
+
     def rate(self, kind: str, streams: int = 1) -> float:
         """The bytes a second of each stream, when a host has that many in one direction."""
         if kind == "download":
@@ -98,6 +103,7 @@ class ServiceQueue:
         self._costs = costs
         self._name_is_free_at: dict[str, float] = {}
         self._bucket_is_idle_at: dict[tuple[str, bool], float] = {}
+        self._stream_is_free_at: dict[int, float] = {}
 
     def wait(self, request: Request, now: float) -> float:
         if not self._costs.has_limits or request.fault.is_failure:
@@ -106,6 +112,10 @@ class ServiceQueue:
         if request.is_commit:
             begins = max(begins, self._name_is_free_at.get(request.path, now))
             self._name_is_free_at[request.path] = begins + WRITE_INTERVAL
+        if request.stream:
+            begins = max(begins, self._stream_is_free_at.get(request.stream, now))
+            seconds = request.size / self._costs.rate(request.kind)
+            self._stream_is_free_at[request.stream] = begins + seconds
         return begins - now
 
     def _bucket_has_room_at(self, request: Request, now: float) -> float:
@@ -120,8 +130,8 @@ class ServiceQueue:
 def billing_class(request: Request) -> str | None:
     """The count that the request is billed under, once for each call in it. None if it is free."""
     is_refused = 400 <= request.status < 500
-    is_chunk = request.kind == "upload" and request.is_continuation  # Its opening was billed.
-    if is_refused or is_chunk or request.kind == "delete":
+    is_billed_at_opening = request.is_continuation and request.kind != "list"
+    if is_refused or is_billed_at_opening or request.kind == "delete":
         return None
     return "class_b_requests" if request.kind in ("download", "stat") else "class_a_requests"
 

@@ -4,6 +4,7 @@ A truer model moves the figures of unchanged code. So each stored row names the 
 it, and is compared in the ways of that version. This is the one place that lists those ways.
 """
 
+import os
 from dataclasses import dataclass
 
 
@@ -23,6 +24,8 @@ class Model:
     """If not, no line is counted, and CPU time that has tripled leaves a row inconclusive."""
     knows_the_service: bool = True
     """Its limits, the time of a copy, when a write takes effect, and abandoned reads."""
+    runs_production_paths: bool = True
+    """If not, gcsfs and Orbax take their paths for emulators, and Orbax's rounds start warm."""
 
 
 FIRST = Model(
@@ -34,13 +37,20 @@ FIRST = Model(
     doubts_wavering_rows=False,
     counts_computing=False,
     knows_the_service=False,
+    runs_production_paths=False,
 )
 """Of releases 1 and 2."""
 
 NEWEST = Model(2)
 NEWEST_ADDS = (
     "sleeps and timeouts, computing, the first round, every round, work that outlives the block, "
-    "more leaks and the service's limits"
+    "more leaks, the service's limits and the clients' production paths"
 )
 
 VERSIONS = {model.version: model for model in (FIRST, NEWEST)}
+
+VARIABLE = "_GCSPERF_MODEL"
+
+
+def of_this_rank() -> Model:
+    return VERSIONS[int(os.environ.get(VARIABLE, NEWEST.version))]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gcsperf import parsing
+from gcsperf.bucket_types import BUCKET_TYPES, BucketType
 from gcsperf.errors import UsageError
 from gcsperf.network import Network, network_name, parse_network
 from gcsperf.parsing import Location, parse_value
@@ -49,6 +50,14 @@ class Options:
         "embedded", parsing.choice("embedded", "fake-gcs", "gcs"), "embedded, fake-gcs or gcs"
     )
     bucket: Location | None = _option(None, parsing.location, "gs://bucket/prefix to work under")
+    bucket_type: str | None = _option(
+        None, parsing.choice(*BUCKET_TYPES), "flat, hns or rapid; else flat, or a real bucket's own"
+    )
+    credentials: str = _option(
+        "store",
+        parsing.choice("store", "own"),
+        "own lets yours through to a program on a local store",
+    )
     project: str | None = _option(None, str, "the Google Cloud project, if not the credentials'")
     endpoint: str | None = _option(None, parsing.endpoint, "a running local store's URL")
     mount: Path = _option("/gcs", Path, "where gcsfuse has buckets mounted")
@@ -90,11 +99,19 @@ class Options:
 
     @property
     def shaped_network(self) -> Network:
-        return parse_network(self.network or "lan")
+        return parse_network(self.timed_network)
+
+    @property
+    def timed_network(self) -> str:
+        return self.network or ("rapid" if self.bucket_kind.is_zonal else "lan")
+
+    @property
+    def bucket_kind(self) -> BucketType:
+        return BUCKET_TYPES[self.bucket_type or "flat"]
 
     @property
     def modelled_network(self) -> str:
-        return self.network or "gcs"
+        return self.network or self.bucket_kind.network
 
     @property
     def store(self) -> str:
@@ -121,6 +138,10 @@ class Options:
 DECLARED = {option.name: option.metadata for option in fields(Options) if option.metadata}
 
 
+def flag_of(name: str) -> str:
+    return "--perf-" + name.replace("_", "-")
+
+
 def load_options(flags: Mapping[str, Any], environ: Mapping[str, str], root: Path) -> Options:
     """The flag wins, then the variable, then `[tool.gcsperf]` in `root`'s pyproject.toml."""
     table = _read_table(root / "pyproject.toml")
@@ -131,7 +152,7 @@ def load_options(flags: Mapping[str, Any], environ: Mapping[str, str], root: Pat
         for source, value in (
             (f"[tool.gcsperf] {name}", table.get(name)),
             (variable, environ.get(variable) or None),
-            (f"--perf-{name}", flags.get(name)),
+            (flag_of(name), flags.get(name)),
         ):
             if value is not None:
                 values[name] = parse_value(declared["parse"], value, source)
@@ -154,6 +175,10 @@ def load_options(flags: Mapping[str, Any], environ: Mapping[str, str], root: Pat
 def _settle_backend(
     values: dict[str, Any], flags: Mapping[str, Any], environ: Mapping[str, str]
 ) -> None:
+    if values.get("backend") == "fake-gcs" and values.get("bucket_type", "flat") != "flat":
+        raise UsageError(
+            f"fake-gcs-server has no {values['bucket_type']} buckets; use --perf-backend=embedded"
+        )
     if values.get("backend") != "gcs":
         if flags.get("bucket") and "endpoint" not in values:
             raise UsageError(

@@ -62,7 +62,9 @@ class Request:
     is_commit: bool = False
     """It makes an object: an upload's last request, a copy or a compose."""
     is_continuation: bool = False
-    """A chunk of a resumable upload, or a listing's later page."""
+    """A chunk of a resumable upload, a listing's later page, or a step in an open stream."""
+    stream: int = 0
+    """The ranges that are read on one gRPC stream have one number, and share its rate."""
     copied: int = 0
     """The bytes that the service copies for it."""
     calls: int = 1

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Protocol
 
+from gcsperf.bucket_types import BucketType
 from gcsperf.model import Model
 from gcsperf.parsing import Location
 from gcsperf.store.control import Start, Tally
@@ -30,6 +31,15 @@ class Backend(Protocol):
     @property
     def root(self) -> Location:
         """The run's own folder."""
+
+    @property
+    def bucket_type(self) -> BucketType: ...
+
+    def use_bucket_type(self, wanted: BucketType) -> bool:
+        """Whether its bucket is of that type now. Only a run's own store can change it."""
+
+    def unclosed_streams(self) -> list[str]:
+        """Those that began to write an object since the last call, and were never closed."""
 
     def environment(self, model: Model, with_call_sites: bool = False) -> dict[str, str]:
         """The variables that point a rank's clients at this backend."""

@@ -75,9 +75,9 @@ def refusals(admin: Admin, folder: Location) -> Iterator[str]:
     calls: dict[str, Callable[[], object]] = {
         "read from": lambda: admin.on_object("GET", absent, allow=(404,)),
         "delete from": lambda: admin.on_object("DELETE", absent, allow=(404,)),
-        "write to": begin_upload,
-        "upload in parts to": upload_in_parts,
     }
+    if not admin.bucket_types[folder.bucket].is_zonal:  # There the run's marker is the first write.
+        calls |= {"write to": begin_upload, "upload in parts to": upload_in_parts}
     for doing, call in calls.items():
         try:
             call()

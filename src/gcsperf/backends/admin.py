@@ -11,9 +11,11 @@ from xml.etree import ElementTree
 
 import requests
 
+from gcsperf.bucket_types import FLAT, BucketType
 from gcsperf.errors import WorkloadError, redact
 from gcsperf.parsing import Location
 from gcsperf.store import ADMIN_HEADER, CONTROL, counting
+from gcsperf.store.folders import as_folder
 from gcsperf.store.http import paths
 
 log = logging.getLogger(__name__)
@@ -36,6 +38,8 @@ class Admin:
         self.is_anonymous = authorized is None
         self.is_embedded = False
         """Our own store, which fills and empties a folder in one call."""
+        self.bucket_types: dict[str, BucketType] = {}
+        """Of the buckets that have been inspected."""
         self.counts = counting.empty_counts()
         self._session = authorized or requests.Session()
         if self.is_anonymous:
@@ -76,15 +80,22 @@ class Admin:
         return self.on_object("GET", location, params={"alt": "media"}, headers=headers).content
 
     def write(self, location: Location, data: bytes) -> None:
-        query = {"uploadType": "media", "name": location.prefix}
-        self.call("POST", f"/upload/storage/v1/b/{location.bucket}/o", params=query, data=data)
+        if not self.bucket_types.get(location.bucket, FLAT).is_zonal:
+            query = {"uploadType": "media", "name": location.prefix}
+            self.call("POST", f"/upload/storage/v1/b/{location.bucket}/o", params=query, data=data)
+        elif self.is_embedded:
+            query = {"bucket": location.bucket, "name": location.prefix}
+            self.call("POST", f"{CONTROL}/put", params=query, data=data)
+        else:
+            from gcsperf.backends import zonal
 
-    def pages(self, folder: Location, **query: str) -> Iterator[dict[str, Any]]:
+            zonal.write(self.endpoint, getattr(self._session, "credentials", None), location, data)
+
+    def pages(self, folder: Location, of: str = "o", **query: str) -> Iterator[dict[str, Any]]:
         query["prefix"] = folder.folder
         while True:
-            yield (
-                page := self.call("GET", f"/storage/v1/b/{folder.bucket}/o", params=query).json()
-            )
+            page = self.call("GET", f"/storage/v1/b/{folder.bucket}/{of}", params=query).json()
+            yield page
             if not page.get("nextPageToken"):
                 return
             query["pageToken"] = page["nextPageToken"]
@@ -94,6 +105,8 @@ class Admin:
 
     def uploads(self, folder: Location) -> list[tuple[str, str]]:
         """Up to 1,000 unfinished multipart uploads, by name and id. They are billed."""
+        if self.bucket_types.get(folder.bucket, FLAT).is_zonal:
+            return []
         query = {"uploads": "", "prefix": folder.folder}
         # A bare emulator has no such call, and so no such uploads.
         lacking = (404, 405, 501) if self.is_anonymous else ()
@@ -128,6 +141,19 @@ class Admin:
 
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(delete, items))
+        if self.bucket_types.get(folder.bucket, FLAT).has_folders and not spare:
+            for name in sorted(self.folders(folder), reverse=True):  # Those inside come first.
+                self.remove_empty_folder(Location(folder.bucket, name))
+
+    def folders(self, folder: Location) -> list[str]:
+        """The real ones of a hierarchical bucket, with that very one."""
+        pages = self.pages(folder, "folders")
+        return [item["name"] for page in pages for item in page.get("items") or ()]
+
+    def remove_empty_folder(self, folder: Location) -> None:
+        """One that is not empty, or not there, is left."""
+        path = f"/storage/v1/b/{folder.bucket}/folders/{quote(as_folder(folder.prefix), safe='')}"
+        self.call("DELETE", path, allow=(404, 409, 412))
 
     def close(self) -> None:
         self._session.close()

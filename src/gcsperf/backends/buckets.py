@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
+from gcsperf import bucket_types
 from gcsperf.backends import access
 from gcsperf.backends.admin import Admin
 from gcsperf.errors import UsageError
@@ -25,7 +26,9 @@ def inspect(admin: Admin, folder: Location) -> list[Check]:
     except UsageError as error:
         return [Check("FAILED", str(error))]
     layout, settings = (answer.json() if answer.ok else None for answer in answers)
-    checks = _of_kind(f"gs://{folder.bucket}", (layout or {}) | (settings or {}))
+    described = (layout or {}) | (settings or {})
+    kind = admin.bucket_types[folder.bucket] = bucket_types.of_settings(described)
+    checks = _of_kind(f"gs://{folder.bucket}", described)
     if settings is None:
         text = (
             f"no permission to read the settings of gs://{folder.bucket}, so its retention is "
@@ -36,9 +39,12 @@ def inspect(admin: Admin, folder: Location) -> list[Check]:
     if any(check.level == "FAILED" for check in checks):
         return checks
     refused = [Check("FAILED", text) for text in access.refusals(admin, folder)]
-    allowed = Check(
-        "ok", f"may list, read, write, delete and upload in parts in gs://{folder.bucket}"
+    tried = (
+        "list, read and delete"
+        if kind.is_zonal
+        else "list, read, write, delete and upload in parts"
     )
+    allowed = Check("ok", f"may {tried} in gs://{folder.bucket}, whose type is {kind.name}")
     return [*(refused or [allowed]), *checks]
 
 
@@ -55,10 +61,10 @@ def _of_kind(bucket: str, settings: Mapping[str, Any]) -> list[Check]:
     def part(name: str, key: str) -> Any:
         return (settings.get(name) or {}).get(key)
 
-    storage_class, failures, warnings = settings.get("storageClass") or "STANDARD", [], []
-    if settings.get("locationType") == "zone" or storage_class == "RAPID":
-        failures.append("is zonal, and takes writes only over gRPC; use a regional bucket")
-    elif storage_class in ("NEARLINE", "COLDLINE", "ARCHIVE"):
+    failures = []
+    warnings = []
+    storage_class = settings.get("storageClass")
+    if storage_class in ("NEARLINE", "COLDLINE", "ARCHIVE"):
         warnings.append(
             f"is {storage_class}, which bills reads and 30 days or more; prefer STANDARD"
         )
@@ -68,8 +74,6 @@ def _of_kind(bucket: str, settings: Mapping[str, Any]) -> list[Check]:
         )
     if part("billing", "requesterPays"):
         warnings.append("is a requester-pays bucket, which only its own project can use this way")
-    if part("hierarchicalNamespace", "enabled"):
-        warnings.append("has a hierarchical namespace, so the run's empty folders will stay")
     if part("versioning", "enabled"):
         warnings.append("keeps object versions; the run removes every version of its own")
     if days := int(part("softDeletePolicy", "retentionDurationSeconds") or 0) // 86400:

@@ -18,7 +18,9 @@ import msgspec
 from gcsperf import processes, startup
 from gcsperf.backends.admin import TIMEOUT, Admin, StoreError
 from gcsperf.backends.lease import Lease, SharedRun
-from gcsperf.declarations.client import Client, Target, environment_for
+from gcsperf.backends.pointing import Pointing
+from gcsperf.bucket_types import BucketType
+from gcsperf.declarations.client import Client
 from gcsperf.errors import UsageError, WorkloadError
 from gcsperf.model import Model
 from gcsperf.options import Options
@@ -84,7 +86,9 @@ class Embedded:
             LivenessCheck(url) for url in (self.admin.endpoint, upstream) if url
         ]
         log.info("the store is at %s", self.admin.endpoint)
-        self._clients = list(clients)
+        self._pointing = Pointing(self.admin, clients, options.credentials == "own", "gcsperf")
+        self._held.callback(self._pointing.close)
+        self._can_change_type = self.process is not None and upstream is None
         base = (options.bucket if self._is_lasting else None) or DEFAULT_BUCKET
         # On a store that outlives the run, a bucket that the user named must already be there.
         made = [] if options.bucket and self._is_lasting else [base.bucket, FORMER_BUCKET]
@@ -92,6 +96,7 @@ class Embedded:
         try:
             self._prepare()
             self._lease = Lease(self.admin, base, shared_run)
+            self.use_bucket_type(options.bucket_kind)
         except BaseException:
             self._stop()
             raise
@@ -136,8 +141,21 @@ class Embedded:
     def root(self) -> Location:
         return self._lease.root
 
+    @property
+    def bucket_type(self) -> BucketType:
+        return self.admin.bucket_types[self.root.bucket]
+
+    def use_bucket_type(self, wanted: BucketType) -> bool:
+        if self._can_change_type and wanted is not self.bucket_type:
+            self._control(f"bucket_type?name={wanted.name}")
+            self.admin.bucket_types = dict.fromkeys(self._buckets, wanted)
+        return wanted is self.bucket_type
+
+    def unclosed_streams(self) -> list[str]:
+        return json.loads(self._control("unclosed")) if self._is_counting else []
+
     def environment(self, model: Model, with_call_sites: bool = False) -> dict[str, str]:
-        variables = environment_for(self._clients, Target(self.url, is_local=True), "gcsperf")
+        variables = self._pointing.environment(model, self.bucket_type)
         return variables | (startup.watching([self.url], True) if with_call_sites else {})
 
     def claim(self, folder: Location) -> Location:

@@ -11,7 +11,9 @@ from gcsperf.backends import credentials
 from gcsperf.backends.admin import Admin
 from gcsperf.backends.embedded import LivenessCheck
 from gcsperf.backends.lease import Lease, SharedRun
+from gcsperf.backends.pointing import Pointing
 from gcsperf.backends.request_log import RequestLog
+from gcsperf.bucket_types import BucketType
 from gcsperf.declarations.client import Client, Target, environment_for
 from gcsperf.errors import UsageError
 from gcsperf.model import Model
@@ -36,9 +38,11 @@ class Gcs:
         self._keep = options.keep
         self._liveness_check = LivenessCheck(options.endpoint) if options.endpoint else None
         self.admin, target, project = connect(options)
-        self._pointing = environment_for(clients, target, project)
-        if not target.is_local:
-            self._pointing[credentials.VARIABLE] = "1"
+        self._local = None
+        if target.is_local:
+            self._local = Pointing(self.admin, clients, options.credentials == "own", project)
+        else:
+            self._real = environment_for(clients, target, project) | {credentials.VARIABLE: "1"}
         self._scratch = tempfile.TemporaryDirectory(prefix="gcsperf-")
         self._log = RequestLog(Path(self._scratch.name, "requests"))
         self._trace = Trace()
@@ -52,8 +56,19 @@ class Gcs:
     def root(self) -> Location:
         return self._lease.root
 
+    @property
+    def bucket_type(self) -> BucketType:
+        return self.admin.bucket_types[self.root.bucket]
+
+    def use_bucket_type(self, wanted: BucketType) -> bool:
+        return wanted is self.bucket_type
+
+    def unclosed_streams(self) -> list[str]:
+        return []
+
     def environment(self, model: Model, with_call_sites: bool = False) -> dict[str, str]:
-        return self._pointing | startup.watching([self.url], with_call_sites, self._log.path)
+        variables = self._local.environment(model, self.bucket_type) if self._local else self._real
+        return variables | startup.watching([self.url], with_call_sites, self._log.path)
 
     def claim(self, folder: Location) -> Location:
         return self._lease.claim(folder)
@@ -81,10 +96,13 @@ class Gcs:
             self._lease.release(self._keep)
             self._log.take()
         self.admin.close()
+        if self._local:
+            self._local.close()
         total = self._log.total + Counter(self.admin.counts)
         class_a, class_b = costs.billed_requests(total)
+        dollars = costs.CostModel(bucket_type=self.bucket_type).dollars(total)
         notes = [
-            f"requests cost about ${costs.CostModel().dollars(total):.4f} "
+            f"requests cost about ${dollars:.4f} "
             f"({class_a:,} class A, {class_b:,} class B); "
             f"{total['bytes_down'] / 1e9:.2f} GB was read, which costs "
             f"${costs.egress_dollars(total):.2f} more from outside Google Cloud; "

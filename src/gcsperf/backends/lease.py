@@ -18,6 +18,7 @@ from gcsperf import parsing, processes
 from gcsperf.backends import buckets
 from gcsperf.backends.access import check_readable, explained
 from gcsperf.backends.admin import Admin, StoreError
+from gcsperf.bucket_types import FLAT, of_settings
 from gcsperf.errors import UsageError
 from gcsperf.parsing import Location
 
@@ -104,6 +105,8 @@ def remove_run(admin: Admin, root: Location, claims: list[Location]) -> None:
     for folder in (*claims, root):
         admin.remove(folder, spare=(root / MARKER).prefix)
     admin.remove(root)
+    if admin.bucket_types.get(root.bucket, FLAT).has_folders:
+        admin.remove_empty_folder(Location(root.bucket, root.prefix.rpartition("/")[0]))
 
 
 @dataclass(frozen=True)
@@ -117,6 +120,8 @@ class FoundRun:
 def find_runs(admin: Admin, base: Location) -> Iterator[FoundRun]:
     """Only a folder with a run's name and a run's marker is ours."""
     check_readable(admin, base)
+    layout = admin.call("GET", f"/storage/v1/b/{base.bucket}/storageLayout", allow=(403, 404))
+    admin.bucket_types[base.bucket] = of_settings(layout.json() if layout.ok else {})
     for page in admin.pages(base / RUNS, delimiter="/"):
         for prefix in page.get("prefixes") or ():
             root = Location(base.bucket, prefix.rstrip("/"))

@@ -37,6 +37,9 @@ class _Line(msgspec.Struct):
     content_range: str = ""
     received: int = 0
     is_broken: bool = False
+    kind: str = ""
+    """Of a step in a gRPC call, whose path is `/bucket/name`."""
+    is_continuation: bool = False
 
 
 class RequestLog:
@@ -88,9 +91,14 @@ def _trace(lines: Iterable[_Line]) -> Trace:
 
 def _request(line: _Line) -> Request:
     request = paths.parse(line.method, line.path, line.query, line.range)
+    if line.kind:
+        request.kind = line.kind
+        request.is_continuation = line.is_continuation
+        request.is_ranged = bool(line.range)
     request.status = line.status
     request.connection.number = line.connection
     request.is_commit = paths.may_commit(request, line.query) and line.status in (200, 201)
+    request.is_commit &= not line.is_continuation
     if line.is_broken or line.status in (408, 429) or line.status >= 500:
         request.fault = Fault(status=line.status, is_reset=line.is_broken)
     if request.kind == "upload":

@@ -17,12 +17,14 @@ import msgspec
 from msgspec.structs import replace
 
 from gcsperf import clock, startup
-from gcsperf.backends import filling
+from gcsperf import model as models
+from gcsperf.backends import filling, mounting
 from gcsperf.backends.admin import Admin
 from gcsperf.backends.embedded import start_store, take_trace
 from gcsperf.backends.gcs import OVERRIDE, PUBLIC_ENDPOINT
+from gcsperf.backends.pointing import Pointing
 from gcsperf.backends.request_log import RequestLog
-from gcsperf.declarations.client import PROJECT, Client, Target, environment_for
+from gcsperf.declarations.client import PROJECT, Client
 from gcsperf.errors import UsageError
 from gcsperf.options import Options
 from gcsperf.parsing import Location
@@ -43,6 +45,7 @@ class TracedRun:
     tally: Tally = Tally()
     failure: str = ""
     """Why gcsperf stopped the program, if it did."""
+    unclosed_streams: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -106,39 +109,81 @@ def on_the_store(
     clients: Iterable[Client],
     objects: Sequence[tuple[Location, filling.Objects]],
     options: Options,
+    mount: Path | None = None,
 ) -> TracedRun:
     network = options.modelled_network
-    with _open_store() as admin, tempfile.TemporaryDirectory(prefix="gcsperf-") as scratch:
+    bucket_type = options.bucket_kind
+    with contextlib.ExitStack() as stack:
+        admin = stack.enter_context(_open_store())
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="gcsperf-"))
+        admin.call("POST", f"{CONTROL}/bucket_type?name={bucket_type.name}")
         for folder, files in objects:
             filling.fill(admin, folder, files)
+        pointing = stack.enter_context(_pointing(admin, clients, options))
+        variables = pointing.environment(models.NEWEST, bucket_type)
+        if mount:
+            stack.enter_context(_mounted(admin, variables, mount))
         timers = TimerTable.create(f"{scratch}/timers")
         clocking = Clocking(os.getpid(), options.deadline / 10, timers.path, options.limit_scale)
-        start = Start(network, clocking, is_traced=True)
+        start = Start(network, clocking, is_traced=True, bucket_type=bucket_type.name)
         admin.call("POST", f"{CONTROL}/start", data=msgspec.json.encode(start))
-        variables = _pointing(clients, admin.endpoint) | startup.watching([admin.endpoint], True)
+        variables |= startup.watching([admin.endpoint], True)
         variables |= startup.HOOK_WAITS
         variables[startup.TIMER_TABLE] = timers.path
         variables[clock.VARIABLE] = urlsplit(admin.endpoint).netloc
         code, usage = program.run(variables, must_stop=lambda: timers.failure)
         answer = admin.call("POST", f"{CONTROL}/stop", timeout=None)
-        tally = msgspec.json.decode(answer.content, type=Tally)
         return TracedRun(
-            code, replace(take_trace(admin, network), usage=usage), tally, timers.failure
+            exit_code=code,
+            trace=replace(take_trace(admin, network), usage=usage),
+            tally=msgspec.json.decode(answer.content, type=Tally),
+            failure=timers.failure,
+            unclosed_streams=admin.call("POST", f"{CONTROL}/unclosed").json(),
         )
 
 
-def watched(program: Program, clients: Iterable[Client], endpoint: str | None) -> TracedRun:
-    """With no `endpoint`, nothing about its clients or their credentials is changed."""
+def watched(program: Program, clients: Iterable[Client], options: Options) -> TracedRun:
+    """With no endpoint, nothing about its clients or their credentials is changed."""
+    endpoint = options.endpoint
     urls = [endpoint, PUBLIC_ENDPOINT, *map(os.environ.get, (OVERRIDE, "STORAGE_EMULATOR_HOST"))]
-    with tempfile.NamedTemporaryFile(prefix="gcsperf-") as file:
+    with contextlib.ExitStack() as stack:
+        file = stack.enter_context(tempfile.NamedTemporaryFile(prefix="gcsperf-"))
         log = RequestLog(Path(file.name))
         variables = startup.watching(filter(None, urls), True, log.path)
-        code, usage = program.run(variables | (_pointing(clients, endpoint) if endpoint else {}))
+        if endpoint:
+            admin = stack.enter_context(contextlib.closing(Admin(endpoint)))
+            pointing = stack.enter_context(_pointing(admin, clients, options))
+            variables |= pointing.environment(models.NEWEST, options.bucket_kind)
+        code, usage = program.run(variables)
         return TracedRun(code, replace(log.take(), usage=usage))
 
 
-def _pointing(clients: Iterable[Client], url: str) -> dict[str, str]:
-    return environment_for(clients, Target(url, True), os.environ.get(PROJECT, "gcsperf"))
+def _pointing(
+    admin: Admin, clients: Iterable[Client], options: Options
+) -> "contextlib.closing[Pointing]":
+    project = os.environ.get(PROJECT, "gcsperf")
+    return contextlib.closing(Pointing(admin, clients, options.credentials == "own", project))
+
+
+@contextlib.contextmanager
+def _mounted(admin: Admin, variables: Mapping[str, str], folder: Path) -> Iterator[None]:
+    if reason := mounting.why_impossible():
+        raise UsageError(f"--mount: {reason}")
+    with contextlib.ExitStack() as stack:
+        try:
+            if not folder.exists():
+                folder.mkdir()
+                stack.callback(folder.rmdir)
+            is_in_use = mounting.is_mount_point(folder) or any(folder.iterdir())
+        except OSError as error:
+            raise UsageError(
+                f"--mount cannot use {folder} ({error.strerror}); make that folder, "
+                "or name another with --mount=DIR"
+            ) from None
+        if is_in_use:
+            raise UsageError(f"{folder} is in use; name an empty folder with --mount=DIR")
+        stack.enter_context(mounting.mount(admin, variables, folder))
+        yield
 
 
 @contextlib.contextmanager

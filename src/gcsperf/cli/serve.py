@@ -7,6 +7,7 @@ import socket
 import sys
 
 from gcsperf import parsing
+from gcsperf.bucket_types import BUCKET_TYPES
 from gcsperf.costs import CostModel
 from gcsperf.errors import UsageError
 from gcsperf.network import network_name
@@ -20,6 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", default="127.0.0.1", help="it has no authentication")
     parser.add_argument("--port", type=int, default=0, help="default: a free one")
     parser.add_argument("--bucket", action="append", default=[], help="a bucket to start with")
+    parser.add_argument(
+        "--perf-bucket-type",
+        "--bucket-type",
+        dest="bucket_type",
+        choices=BUCKET_TYPES,
+        default="flat",
+    )
     parser.add_argument("--network", default="none", help="shaping outside a run's own rounds")
     parser.add_argument("--faults", default="0", metavar="SHARE", help="of requests, such as 5%%")
     parser.add_argument("--fault-kinds", default=",".join(faults.KINDS), help="or any status")
@@ -33,11 +41,12 @@ def main(arguments: argparse.Namespace) -> int:
     from gcsperf.store.recorder import Recorder
     from gcsperf.store.server import Server
 
-    buckets = Buckets()
+    kind = BUCKET_TYPES[arguments.bucket_type]
+    buckets = Buckets(kind)
     for text in dict.fromkeys(arguments.bucket):
         buckets.create(parse_value(parsing.location, text, "--bucket").bucket)
     network = parse_value(network_name, arguments.network, "--network")
-    server = Server(buckets, None, CostModel.shaped(network), _faults(arguments), Recorder())
+    server = Server(buckets, None, CostModel.shaped(network, kind), _faults(arguments), Recorder())
     try:
         listener = socket.create_server((arguments.host, arguments.port))
     except (OSError, OverflowError) as error:
@@ -54,8 +63,9 @@ def main(arguments: argparse.Namespace) -> int:
     with asyncio.Runner(loop_factory=Loop) as runner:
         runner.run(serve_until_interrupted())
     trace = server.service.between_blocks.trace()
+    trace.bucket_type = kind.name
     if network == "none":
-        trace = order.as_modelled(trace, "gcs", "`gcsperf trace` is exact")
+        trace = order.as_modelled(trace, kind.network, "`gcsperf trace` is exact")
     else:
         trace = order.as_measured(trace)
     print(*traces.summary(trace, shape.whole(trace)), sep="\n", file=sys.stderr)

@@ -3,7 +3,7 @@
 import argparse
 
 from gcsperf.declarations import catalog, settings
-from gcsperf.options import DECLARED
+from gcsperf.options import DECLARED, flag_of
 from gcsperf.report.table import layout
 
 
@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def option_table() -> list[list[str]]:
-    rows = [[f"--perf-{n}", _text(o["default"]), o["help"]] for n, o in DECLARED.items()]
+    rows = [[flag_of(n), _text(o["default"]), o["help"]] for n, o in DECLARED.items()]
     return [["option", "default", "meaning"], *rows]
 
 

@@ -5,17 +5,23 @@ import dataclasses
 import os
 import signal
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gcsperf import parsing
+from gcsperf.bucket_types import BUCKET_TYPES
 from gcsperf.cli.common import project_root
 from gcsperf.declarations import catalog
 from gcsperf.errors import FAILED, UsageError
 from gcsperf.network import network_name
-from gcsperf.options import load_options
+from gcsperf.options import Options, load_options
 from gcsperf.parsing import Location, parse_value
 from gcsperf.report import traces
 from gcsperf.tracing import chrome, shape
+
+if TYPE_CHECKING:
+    from gcsperf.backends.traced import TracedRun
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +36,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="fill the store from a local folder or file",
     )
     add("--perf-network", dest="networks", action="append", help="default: gcs; one run for each")
+    add(
+        "--perf-bucket-type",
+        dest="bucket_types",
+        action="append",
+        help="flat, hns or rapid; one run for each",
+    )
+    add(
+        "--mount",
+        dest="mount_at",
+        nargs="?",
+        const=Path("/gcs"),
+        type=Path,
+        metavar="DIR",
+        help="show every bucket under DIR, through gcsfuse (default: /gcs)",
+    )
+    add("--perf-credentials", dest="credentials", help="own lets yours through to the program")
     add("--perf-backend", dest="backend", help="gcs only watches the program use its real bucket")
     add("--perf-endpoint", dest="endpoint", help="with gcs: a local store to point it at")
     add("--perf-timeout", dest="timeout", help="it may compute for a tenth of this without a pause")
@@ -39,57 +61,94 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    # Here, so that the offline commands do not wait for an HTTP library to load.
-    from gcsperf.backends import filling, traced
     from gcsperf.report import page
 
     options = load_options(vars(arguments), os.environ, project_root())
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     if not command:
         raise UsageError("name the program to trace, as in `gcsperf trace -- python train.py`")
-    given = arguments.networks or [options.modelled_network]
-    networks = [parse_value(network_name, text, "--perf-network") for text in given]
-    sources = list(map(_source, arguments.sources))
+    variants = _variants(arguments, options)
     for folder in filter(None, [options.trace, arguments.output and arguments.output.parent]):
         folder.mkdir(parents=True, exist_ok=True)  # Found now, not after the run.
     if arguments.output and arguments.output.is_dir():
         raise UsageError(f"{arguments.output} is a folder; name a file for the page")
-    program = traced.Program(command)
-    clients = catalog.load().clients.values()
-    others = []
-    if options.backend == "gcs":
-        if sources or arguments.networks:
-            raise UsageError("a real bucket is only watched; drop --from and --perf-network")
-        first = traced.watched(program, clients, options.endpoint)
-    elif arguments.endpoint or arguments.backend not in (None, "embedded"):
-        raise UsageError("trace starts its own store; to watch another, add --perf-backend=gcs")
-    else:
-        objects = [(to, filling.files_under(path)) for path, to in sources]
-        variants = [dataclasses.replace(options, network=network) for network in networks]
-        first = traced.on_the_store(program, clients, objects, variants[0])
-        for variant in variants[1:] if first.exit_code == 0 else ():
-            print(f"gcsperf: running it again, on {variant.network}", file=sys.stderr)
-            again = dataclasses.replace(program, is_quiet=True)
-            others.append(traced.on_the_store(again, clients, objects, variant))
-    code, trace = first.exit_code, first.trace
-    whole = shape.whole(trace)
-    lines = [first.failure] if first.failure else _ending(code)
-    lines += traces.summary(trace, whole)
-    if options.backend != "gcs" and trace.counts.get("upload"):
+
+    runs = _run(command, arguments, variants)
+    first = runs[0]
+    whole = shape.whole(first.trace)
+    lines = _ending(first) + traces.summary(first.trace, whole)
+    if options.backend != "gcs" and first.trace.counts.get("upload"):
         lines.append("what it wrote went to the embedded store, and is gone")
-    lines += (
-        traces.what_if([(run.exit_code, run.trace) for run in (first, *others)]) if others else []
-    )
+    if len(runs) > 1:
+        labelled = zip(_labels(variants), runs, strict=True)
+        lines += traces.what_if([(label, run.exit_code, run.trace) for label, run in labelled])
     if arguments.output:
-        arguments.output.write_text(page.render_trace(trace, whole, lines), "utf-8", "replace")
+        html = page.render_trace(first.trace, whole, lines)
+        arguments.output.write_text(html, "utf-8", "replace")
         lines.append(f"wrote {arguments.output}")
     if options.trace:
-        chrome.write(trace, options.trace / "trace.json")
+        chrome.write(first.trace, options.trace / "trace.json")
         lines.append(f"wrote {options.trace / 'trace.json'}")
     print("", *lines, sep="\n", file=sys.stderr)
     if first.failure:
         return FAILED
-    return code if code >= 0 else 128 - code  # As a shell has it.
+    return first.exit_code if first.exit_code >= 0 else 128 - first.exit_code  # As in a shell.
+
+
+def _variants(arguments: argparse.Namespace, options: Options) -> list[Options]:
+    """The options of each run: one for every combination of those that were given."""
+    networks: list[str | None] = [
+        parse_value(network_name, text, "--perf-network") for text in arguments.networks or ()
+    ]
+    bucket_types: list[str | None] = [
+        parse_value(parsing.choice(*BUCKET_TYPES), name, "--perf-bucket-type")
+        for text in arguments.bucket_types or ()
+        for name in text.split(",")
+    ]
+    return [
+        dataclasses.replace(options, network=network, bucket_type=bucket_type)
+        for bucket_type in bucket_types or [options.bucket_type]
+        for network in networks or [options.network]
+    ]
+
+
+def _labels(variants: Sequence[Options]) -> list[dict[str, str]]:
+    """What sets each run apart from the others, by column."""
+    every = [
+        {"bucket": variant.bucket_kind.name, "network": variant.modelled_network}
+        for variant in variants
+    ]
+    differing = [name for name in every[0] if len({labels[name] for labels in every}) > 1]
+    return [{name: labels[name] for name in differing or ["network"]} for labels in every]
+
+
+def _run(
+    command: Sequence[str], arguments: argparse.Namespace, variants: Sequence[Options]
+) -> "list[TracedRun]":
+    # Here, so that the offline commands do not wait for an HTTP library to load.
+    from gcsperf.backends import filling, traced
+
+    sources = list(map(_source, arguments.sources))
+    program = traced.Program(command)
+    clients = catalog.load().clients.values()
+    if variants[0].backend == "gcs":
+        if sources or arguments.networks or arguments.mount_at or len(variants) > 1:
+            raise UsageError(
+                "a real bucket is only watched; drop --from, --mount, --perf-network and "
+                "--perf-bucket-type"
+            )
+        return [traced.watched(program, clients, variants[0])]
+    if arguments.endpoint or arguments.backend not in (None, "embedded"):
+        raise UsageError("trace starts its own store; to watch another, add --perf-backend=gcs")
+    objects = [(to, filling.files_under(path)) for path, to in sources]
+    runs = [traced.on_the_store(program, clients, objects, variants[0], arguments.mount_at)]
+    if runs[0].exit_code:
+        return runs
+    again = dataclasses.replace(program, is_quiet=True)
+    for variant, labels in zip(variants[1:], _labels(variants)[1:], strict=True):
+        print(f"gcsperf: running it again, on {', '.join(labels.values())}", file=sys.stderr)
+        runs.append(traced.on_the_store(again, clients, objects, variant, arguments.mount_at))
+    return runs
 
 
 def _source(text: str) -> tuple[Path, Location]:
@@ -101,6 +160,17 @@ def _source(text: str) -> tuple[Path, Location]:
     return path, parse_value(parsing.location, url, "--from")
 
 
-def _ending(code: int) -> list[str]:
-    how = f"was stopped ({signal.strsignal(-code)})" if code < 0 else f"exited with {code}"
-    return [f"the program {how}; this is its trace so far"] if code else []
+def _ending(run: "TracedRun") -> list[str]:
+    """What went wrong with the run, if anything did."""
+    lines = []
+    code = run.exit_code
+    if run.failure:
+        lines.append(run.failure)
+    elif code:
+        how = f"was stopped ({signal.strsignal(-code)})" if code < 0 else f"exited with {code}"
+        lines.append(f"the program {how}; this is its trace so far")
+    for name in run.unclosed_streams:
+        lines.append(traces.printable(f"the stream that writes {name} was never closed"))
+    if run.tally.has_plain_gcsfs:
+        lines.append(traces.PLAIN_GCSFS)
+    return lines

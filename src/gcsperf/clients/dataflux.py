@@ -95,6 +95,7 @@ CLIENT = Client(
     packages=("gcs-torch-dataflux",),
     environment=storage.environment,
     python="<3.13",
+    bucket_types=("flat", "hns"),
     preload=("dataflux_pytorch.lightning", "dataflux_pytorch.dataflux_iterable_dataset"),
     # In order: the later patches import modules that need the first.
     workarounds=(

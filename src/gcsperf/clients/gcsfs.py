@@ -8,8 +8,9 @@ def environment(target: Target) -> dict[str, str]:
     for protocol in ("GS", "GCS"):
         # Left to itself, it falls back to anonymous access in silence.
         variables[f"FSSPEC_{protocol}_TOKEN"] = "anon" if target.is_local else "google_default"
-        if target.url and not target.is_local:  # A local store is STORAGE_EMULATOR_HOST.
-            variables[f"FSSPEC_{protocol}_ENDPOINT_URL"] = target.url
+        # Without this it takes STORAGE_EMULATOR_HOST, where it makes no batch and no gRPC call.
+        if url := target.secure_url if target.is_local else target.url:
+            variables[f"FSSPEC_{protocol}_ENDPOINT_URL"] = url
     return variables
 
 
@@ -32,11 +33,12 @@ CLIENT = Client(
     reset=reset,
     preload=("gcsfs",),
     workarounds=(
-        # These releases ask for a bucket's layout over gRPC, which no local store speaks.
+        # These releases ask for a bucket's layout over gRPC even of a plain address.
         Workaround(
             "gcsfs-no-grpc",
             {"gcsfs": "<2026.12"},
             environment={"GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false"},
+            is_for_emulators=True,
         ),
     ),
 )

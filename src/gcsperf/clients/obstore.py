@@ -11,4 +11,10 @@ def environment(target: Target) -> dict[str, str]:
     return variables
 
 
-CLIENT = Client("obstore", packages=("obstore",), environment=environment, preload=("obstore",))
+CLIENT = Client(
+    "obstore",
+    packages=("obstore",),
+    environment=environment,
+    preload=("obstore",),
+    bucket_types=("flat", "hns"),
+)

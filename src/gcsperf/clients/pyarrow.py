@@ -31,4 +31,10 @@ def _credentials(url: str) -> IO[str]:
     return file
 
 
-CLIENT = Client("pyarrow", packages=("pyarrow",), environment=environment, preload=("pyarrow.fs",))
+CLIENT = Client(
+    "pyarrow",
+    packages=("pyarrow",),
+    environment=environment,
+    preload=("pyarrow.fs",),
+    bucket_types=("flat", "hns"),
+)

@@ -18,5 +18,6 @@ CLIENT = Client(
         "urllib3",
     ),
     environment=environment,
+    bucket_types=("flat", "hns"),
     preload=("google.cloud.storage",),
 )

@@ -16,5 +16,6 @@ CLIENT = Client(
     packages=("tensorstore",),
     variables=("TENSORSTORE_GCS_REQUEST_CONCURRENCY",),
     environment=environment,
+    bucket_types=("flat", "hns"),
     preload=("tensorstore",),
 )

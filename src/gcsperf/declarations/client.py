@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 
 from packaging.specifiers import SpecifierSet
 
+from gcsperf.bucket_types import BUCKET_TYPES
+
 PROJECT = "GOOGLE_CLOUD_PROJECT"
 
 
@@ -26,6 +28,8 @@ class Workaround:
     patch: Callable[[], None] | None = None
     environment: Mapping[str, str] = field(default_factory=dict)
     """Variables that the client needs on a local store."""
+    is_for_emulators: bool = False
+    """Only a store without TLS and gRPC needs it."""
 
     def is_needed(self, version_of: Callable[[str], str | None] = installed) -> bool:
         for package, wanted in self.versions.items():
@@ -43,6 +47,9 @@ class Target:
     """None for Cloud Storage at its public address."""
     is_local: bool
     """A local store takes no credentials, and nothing may leave the machine to look for them."""
+    secure_url: str | None = None
+    """The same local store over TLS, with gRPC on its port, for a client that would take other
+    paths at a plain address. None where the store has no TLS, or a row's baseline had none."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,8 @@ class Client:
     workarounds: tuple[Workaround, ...] = ()
     python: str = ""
     """The Python versions that it supports, such as `<3.13`."""
+    bucket_types: tuple[str, ...] = tuple(BUCKET_TYPES)
+    """Those that it can write to."""
 
     def needed_workarounds(self) -> list[Workaround]:
         return [workaround for workaround in self.workarounds if workaround.is_needed()]
@@ -70,11 +79,12 @@ def environment_for(clients: Iterable[Client], target: Target, project: str) -> 
     if target.is_local and target.url:
         inherited = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
         direct = ",".join(filter(None, [inherited, urlsplit(target.url).hostname, "localhost"]))
-        variables |= {"NO_GCE_CHECK": "true", "no_proxy": direct, "NO_PROXY": direct}
+        variables |= {"no_proxy": direct, "NO_PROXY": direct}
     for client in clients:
         if client.environment:
             variables |= client.environment(target)
         if target.is_local:
             for workaround in client.needed_workarounds():
-                variables |= workaround.environment
+                if not (workaround.is_for_emulators and target.secure_url):
+                    variables |= workaround.environment
     return variables

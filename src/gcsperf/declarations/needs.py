@@ -22,6 +22,8 @@ def why_not(workload: Workload, client: Client | None, case: Case) -> str | None
     python = platform.python_version()
     if client and not SpecifierSet(client.python).contains(python, prereleases=True):
         return f"{client.name} needs Python {client.python}, and this is {python}"
+    if client and case.options.bucket_kind.name not in client.bucket_types:
+        return f"{client.name} cannot write to a {case.options.bucket_kind.name} bucket"
     packages = (*workload.packages, *(client.packages if client else ()))
     if lacking := " ".join(package for package in packages if not installed(package)):
         return f"a package is not installed; run `pip install {lacking}`"

@@ -14,7 +14,7 @@ import pytest
 from gcsperf import logs, signals
 from gcsperf.errors import UsageError
 from gcsperf.experiments import TURNS, messages
-from gcsperf.options import DECLARED, load_options
+from gcsperf.options import DECLARED, flag_of, load_options
 from gcsperf.plugin import (
     benchmark_plugin,
     configuration,
@@ -24,6 +24,7 @@ from gcsperf.plugin import (
     launched,
     measuring,
     planning,
+    variants,
 )
 from gcsperf.plugin.against import Against
 from gcsperf.plugin.closing import Closing
@@ -44,9 +45,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default = f" (default: {declared['default']})" if declared["default"] else ""
         help = (declared["help"] + default).replace("%", "%%")
         if declared["default"] == "false":
-            group.addoption(f"--perf-{name}", action="store_const", const="true", help=help)
+            group.addoption(flag_of(name), action="store_const", const="true", help=help)
         else:
-            group.addoption(f"--perf-{name}", metavar=name.upper(), help=help)
+            group.addoption(flag_of(name), metavar=name.upper(), help=help)
     group.addoption("--perf-doctor", action="store_true", help="as `gcsperf doctor`")
     group.addoption(
         "--perf-set",
@@ -59,6 +60,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "perf_threshold(value): the slowdown that fails this test")
+    config.addinivalue_line("markers", "perf_bucket_type(*names): the kinds of bucket to run on")
     config.addinivalue_line("markers", "workload(name): whose settings this test runs with")
     flags = {name: config.getoption(f"perf_{name}") for name in (*DECLARED, "set")}
     cleanups = contextlib.ExitStack()
@@ -90,7 +92,7 @@ def pytest_configure(config: pytest.Config) -> None:
     # Also on an xdist controller, whose workers clean up when it ends in order.
     cleanups.enter_context(signals.ending_like_ctrl_c())
     config.add_cleanup(resources.close)
-    for plugin in (planning, measuring, judging, closing):
+    for plugin in (variants, planning, measuring, judging, closing):
         config.pluginmanager.register(plugin)
     if config.option.perf_doctor:
         config.pluginmanager.register(doctor)

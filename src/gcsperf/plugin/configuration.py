@@ -13,6 +13,7 @@ import msgspec
 import pytest
 
 from gcsperf import figures
+from gcsperf.bucket_types import FLAT
 from gcsperf.declarations import catalog, settings
 from gcsperf.declarations.catalog import Catalog
 from gcsperf.declarations.settings import Settings
@@ -56,9 +57,13 @@ class Configuration:
     def header(self) -> list[str]:
         options, hosts = self.options, self.place.hosts
         where = f" on {hosts} hosts" if hosts > 1 else ""
-        network = options.network or f"lan, and {options.modelled_network} in the model"
+        network = (
+            options.network
+            or f"{options.timed_network}, and {options.modelled_network} in the model"
+        )
+        kind = f" ({options.bucket_type})" if options.bucket_type else ""
         lines = [
-            f"size {options.size}, backend {options.backend}, network {network}, "
+            f"size {options.size}, backend {options.backend}{kind}, network {network}, "
             f"{self.all_ranks} {options.accelerator} ranks{where}, gate {options.gate}"
         ]
         assigned = (given for own in self.settings.values() for given in own.assigned.values())
@@ -117,6 +122,8 @@ def load(
         "network": str(options.shaped_network),
     }
     profile |= {"accelerator": options.accelerator, "ranks": str(ranks * place.hosts)}
+    if options.bucket_kind is not FLAT:
+        profile[work.BUCKET_TYPE] = options.bucket_kind.name
     if place.hosts > 1:
         profile["hosts"] = str(place.hosts)
     run = _empty_run(options, declared, here, profile)
@@ -149,7 +156,8 @@ def _empty_run(
     packages = [name for w in declared.workloads.values() for name in (*w.packages, *w.records)]
     packages += [name for client in clients for name in client.packages]
     variables = [*machine.VARIABLES, *(name for client in clients for name in client.variables)]
-    workarounds = (each for client in clients for each in client.needed_workarounds())
+    needed = (each for client in clients for each in client.needed_workarounds())
+    workarounds = (each for each in needed if not each.is_for_emulators)
     others = (figure for figure in declared.figures.values() if figure not in figures.BUILT_IN)
     return Run(
         format=work.FORMAT,

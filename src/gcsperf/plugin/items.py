@@ -12,6 +12,8 @@ from gcsperf import parsing
 from gcsperf.declarations.client import Client
 from gcsperf.declarations.workload import Case, Workload
 from gcsperf.plugin.configuration import CONFIGURATION
+from gcsperf.plugin.variants import options_of
+from gcsperf.results.work import BUCKET_TYPE
 
 SUITE = "perf"
 SET_UP = pytest.StashKey[dict[str, Any]]()
@@ -81,7 +83,9 @@ def client_of(item: pytest.Item) -> Client | None:
 def case_of(item: pytest.Item, workload: Workload) -> Case:
     known = item.config.stash[CONFIGURATION]
     settings, place = known.settings[workload.name].values, known.place
-    return Case(settings, params_of(item), known.options, known.ranks, place.hosts, place.size > 1)
+    return Case(
+        settings, params_of(item), options_of(item), known.ranks, place.hosts, place.size > 1
+    )
 
 
 def own_work(item: pytest.Item) -> dict[str, Any]:
@@ -89,7 +93,10 @@ def own_work(item: pytest.Item) -> dict[str, Any]:
     known = item.config.stash[CONFIGURATION]
     work: dict[str, Any] = {}
     if "bucket" in getattr(item, "fixturenames", ()):
-        work = {"backend": known.options.store, "network": str(known.options.shaped_network)}
+        options = options_of(item)
+        work["backend"] = options.store
+        work["network"] = str(options.shaped_network)
+        work[BUCKET_TYPE] = options.bucket_kind.name
     if workload := workload_of(item):
         work["settings"] = known.settings[workload.name].values
     return work

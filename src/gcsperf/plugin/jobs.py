@@ -14,6 +14,7 @@ from gcsperf.declarations.workload import Workload
 from gcsperf.gate import constants
 from gcsperf.plugin import items
 from gcsperf.plugin.configuration import CONFIGURATION, Configuration
+from gcsperf.plugin.variants import options_of
 from gcsperf.ranks.group import ProcessGroup
 from gcsperf.runner.task import Task
 from gcsperf.runner.trials import Job
@@ -49,7 +50,7 @@ def job_for(
     job = Job(
         task,
         bucket,
-        configuration.options,
+        options_of(item),
         preload=[*client.preload, *workload.preload],
         figures=[figure for figure in every_figure if figure not in figures.BUILT_IN],
         portable_rounds=rounds,

@@ -25,6 +25,7 @@ from gcsperf.plugin.planning import PLAN
 from gcsperf.plugin.resources import RESOURCES, Resources
 from gcsperf.plugin.rows import rows_of
 from gcsperf.ranks.group import ProcessGroup
+from gcsperf.report import traces
 from gcsperf.results import distributions, work
 from gcsperf.results.record import Identity, Portable, Row
 from gcsperf.runner import Pass, trials
@@ -88,6 +89,8 @@ class Measure:
 
         with self._running_on(on.device):
             measured = Trials(job, resources.launcher, resources.hosts).measure(choose)
+        if measured.has_plain_gcsfs:
+            resources.notes.append(f"{blank.test}: {traces.PLAIN_GCSFS}")
         item.stash[judging.ROWS] = []
         if resources.hosts.is_first:
             item.stash[judging.ROWS] = rows_of(item, self._benchmark, measured, blank)

@@ -1,6 +1,6 @@
 """At collection: leave out what does not apply, refuse what could not be judged, and plan."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
 import pytest
@@ -11,7 +11,7 @@ from gcsperf.backends.access import check_readable
 from gcsperf.declarations import needs
 from gcsperf.errors import UsageError
 from gcsperf.gate import preflight
-from gcsperf.plugin import benchmark_plugin
+from gcsperf.plugin import benchmark_plugin, variants
 from gcsperf.plugin import items as tests
 from gcsperf.plugin.configuration import CONFIGURATION, is_dry, is_worker
 from gcsperf.plugin.items import name_of, uses
@@ -67,6 +67,11 @@ def pytest_collection_modifyitems(
         if is_measuring and any(uses(item, "bucket") for item in selected):
             config.hook.pytest_gcsperf_opening(config=config)
             with hosts.checking():
+                if _find_the_buckets_type(config):
+                    inapplicable |= _leave_out(config, items)
+                    selected = [item for item in selected if item in items]
+                    config.stash[PLAN] = _plan(config, collected, selected, inapplicable)
+                    _check_tests(config, selected)
                 _check_store(config, selected)
     except UsageError as error:
         config.stash[PLAN] = Plan(refusal=str(error))
@@ -77,25 +82,42 @@ def pytest_collection_modifyitems(
 
 def _leave_out(config: pytest.Config, items: list[pytest.Item]) -> dict[str, str]:
     """Returns why each test that does not apply here does not."""
-    left_out, inapplicable = [], {}
+    left_out = []
+    inapplicable = {}
     named = {(config.invocation_params.dir / a.partition("::")[0]).resolve() for a in config.args}
     for item in items:
+        reason = variants.why_not(item)
         if workload := tests.workload_of(item):
             case = tests.case_of(item, workload)
-            is_wanted = (
-                not workload.is_optional
-                or case.options.suite == "all"
-                or item.path.resolve() in named
-            )
+            is_named = item.path.resolve() in named
+            is_wanted = not workload.is_optional or case.options.suite == "all" or is_named
             if not is_wanted or (workload.selects and not workload.selects(case)):
                 left_out.append(item)
-            elif reason := needs.why_not(workload, tests.client_of(item), case):
-                inapplicable[name_of(item)] = reason
-                left_out.append(item)
+                continue
+            reason = reason or needs.why_not(workload, tests.client_of(item), case)
+        if reason:
+            inapplicable[name_of(item)] = reason
+            left_out.append(item)
     config.hook.pytest_deselected(items=left_out)
     gone = set(left_out)
     items[:] = [item for item in items if item not in gone]
     return inapplicable
+
+
+def _find_the_buckets_type(config: pytest.Config) -> bool:
+    """True if the run cannot choose it, as of a real bucket or a store that it did not start."""
+    options = config.stash[CONFIGURATION].options
+    resources = config.stash[RESOURCES]
+    if options.backend != "gcs" and not options.endpoint and resources.hosts.place.size == 1:
+        return False
+    found = config.stash[variants.FIXED_TYPE] = resources.backend().bucket_type.name
+    if options.bucket_type not in (None, found):
+        other = "start the store with that option" if options.is_local else "name such a bucket"
+        raise UsageError(
+            f"--perf-bucket-type={options.bucket_type}, but the bucket's type is {found}; "
+            f"drop the option, or {other}"
+        )
+    return True
 
 
 def _plan(
@@ -118,6 +140,7 @@ def _plan(
     ]
     reasons = list(inapplicable.values())
     notes += [f"{reasons.count(why)} test(s) do not apply here: {why}" for why in reasons]
+    notes += _workarounds(selected)
 
     existing = {name_of(item) for item in collected if uses(item, "benchmark")}
     files = {item.path.resolve() for item in selected}
@@ -127,6 +150,15 @@ def _plan(
         if each.row.test not in existing and _is_covered(config, each.row.file, files)
     )
     return Plan(names, profile, gone, inapplicable, tuple(notes))
+
+
+def _workarounds(selected: Sequence[pytest.Item]) -> Iterator[str]:
+    """Each changes the code under test, so the summary names it."""
+    clients = {client.name: client for client in map(tests.client_of, selected) if client}
+    for client in clients.values():
+        names = [each.name for each in client.needed_workarounds() if not each.is_for_emulators]
+        if names:
+            yield f"{client.name} is measured with the workaround(s) {', '.join(names)}"
 
 
 def _is_covered(config: pytest.Config, file: str, files_with_tests: set[Path]) -> bool:

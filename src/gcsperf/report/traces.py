@@ -1,10 +1,11 @@
 """A trace in words, and what changed between two shapes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from gcsperf import costs, units
 from gcsperf.bucket_types import BUCKET_TYPES
+from gcsperf.report import columns
 from gcsperf.request import KINDS
 from gcsperf.store.counting import is_refusal
 from gcsperf.store.spans import COMPUTE, MOST_SPANS, Caller, Trace
@@ -15,6 +16,10 @@ MOST_FINDINGS, MOST_STEPS = 10, 3
 NO_REQUEST = (
     "no request was seen. If there were some, their client went elsewhere: it was given an "
     "endpoint of its own, or reads a mounted bucket"
+)
+PLAIN_GCSFS = (
+    "gcsfs was given the store's plain address, where it sends no batch and asks for no layout; "
+    "give it no endpoint_url, and it runs as in production"
 )
 NO_SITE = "a client that tells no call site"
 
@@ -77,15 +82,20 @@ def _failures(trace: Trace) -> list[str]:
     return lines
 
 
-def what_if(runs: Sequence[tuple[int, Trace]]) -> list[str]:
-    """Each run is its exit code and its trace."""
-    width = max(len("network"), *(len(trace.network) for _, trace in runs))
-    lines = ["", f"{'network':{width}}  modelled time  requests"]
-    for code, trace in runs:
-        note = f"exited with {code}" if code else trace.caveat
-        cells = f"{units.seconds(trace.seconds):>13}  {requests(trace):>8,}  {note}"
-        lines.append(f"{trace.network:{width}}  {cells}".rstrip())
-    return lines
+def what_if(runs: Sequence[tuple[Mapping[str, str], int, Trace]]) -> list[str]:
+    """Each run is what sets it apart, by column, then its exit code and its trace."""
+    table = [[*runs[0][0], "modelled time", "requests", "cost", ""]]
+    for variant, code, trace in runs:
+        prices = costs.CostModel(bucket_type=BUCKET_TYPES[trace.bucket_type])
+        figures = [
+            units.seconds(trace.seconds),
+            f"{requests(trace):,}",
+            f"${prices.dollars(trace.counts):.6f}",
+        ]
+        notes = [f"exited with {code}" if code else trace.caveat, *_failures(trace)]
+        table.append([*variant.values(), *figures, "; ".join(filter(None, notes))])
+    labels = len(runs[0][0])
+    return ["", *map(printable, columns.aligned(table, right=range(labels, labels + 3)))]
 
 
 def changes(old: Shape | None, new: Shape) -> list[str]:

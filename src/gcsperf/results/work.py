@@ -16,6 +16,7 @@ from gcsperf.results.record import Identity, Row, Run
 
 FORMAT = 3
 RUN_FIELDS = ("ranks", "device", "backend", "network")
+BUCKET_TYPE = "bucket type"  # With a space, so that no argument has the name.
 ARGUMENT = "argument "  # Before an argument's name, where that is one of the run's own fields.
 PLACES = (PurePath, Location)  # Where the work is done is no part of it.
 _NO_DEFAULT = object()
@@ -38,7 +39,11 @@ def describe(
         for key, plain, is_default in _flatten(name, value, default, options):
             fields.append((ARGUMENT + key if key in taken else key, plain, is_default))
     work = {key: plain for key, plain, _ in fields}
-    return work, tuple(key for key, _, is_default in fields if is_default)
+    defaults = [key for key, _, is_default in fields if is_default]
+    # Rows of formats 1 and 2 have no type. They ran on a flat bucket, or on a real one of any kind.
+    if work.get(BUCKET_TYPE) == "flat" or (BUCKET_TYPE in work and options.backend == "gcs"):
+        defaults.append(BUCKET_TYPE)
+    return work, tuple(defaults)
 
 
 def _flatten(

@@ -32,6 +32,7 @@ class Measured:
     """The one that the virtual clock was to model."""
     unclocked: str = ""
     is_silent: bool = False
+    has_plain_gcsfs: bool = False
     payload: int | None = None
     reported: dict[str, list[float]] = field(default_factory=dict)
     """What the workload reported and nobody declared."""
@@ -123,6 +124,8 @@ class Measured:
         """Keep what a trial tells besides its figures."""
         self.unclocked = self.unclocked or result.unclocked
         self.imported |= result.imported
+        if model.runs_production_paths:
+            self.has_plain_gcsfs |= result.rounds[-1][0].tally.has_plain_gcsfs
         if not self.trace:
             self.trace = result.trace
             self.first_trace = result.first_trace if model.counts_every_round else None

@@ -7,6 +7,7 @@ from multiprocessing.connection import Connection
 from types import ModuleType
 
 from gcsperf import clock, startup
+from gcsperf import model as models
 from gcsperf.backends import credentials
 from gcsperf.ranks import seeds, valgrind, workers
 from gcsperf.ranks.forkserver import apply_once
@@ -17,6 +18,7 @@ from gcsperf.runner.task import Task, TrialSetup
 
 def run_task(link: Connection, index: int, task: Task, setup: TrialSetup) -> messages.Finished:
     os.environ[startup.RANK] = f"{index} {task.group.size}"
+    os.environ[models.VARIABLE] = str(setup.model.version)
     credentials.sign_in()
     for patch in task.patches:
         apply_once(patch)

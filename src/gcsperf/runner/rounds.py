@@ -82,6 +82,7 @@ class Conductor:
             answer = None
             match arrived[0]:
                 case messages.Finished(imported):
+                    self._refuse_unclosed_streams()
                     self._result.imported = imported
                     return self._result
                 case messages.Gathering():
@@ -93,6 +94,13 @@ class Conductor:
                 case messages.RoundEnded():
                     self._end_round(own)
             self._ranks.release(answer)
+
+    def _refuse_unclosed_streams(self) -> None:
+        if self._store and (streams := self._store.unclosed_streams()):
+            raise WorkloadError(
+                f"{len(streams)} stream(s) were never closed, so what was not flushed is lost; "
+                f"close the one that writes {streams[0]}"
+            )
 
     def _of_all_hosts(self, own: list[messages.Message]) -> list[Any]:
         gathered = self._hosts.gather(own, list[messages.Message])

@@ -1,6 +1,7 @@
 """The loop that measures: fresh ranks for each trial, until it is told that there are enough."""
 
 import contextlib
+import functools
 import itertools
 import logging
 import os
@@ -224,14 +225,16 @@ class Trials:
     def _start(self, setup: TrialSetup) -> Start:
         """What the store is to do in each timed block."""
         options = self._job.options
-        version = setup.model.version
+        start = functools.partial(
+            Start, model=setup.model.version, bucket_type=options.bucket_kind.name
+        )
         if not setup.is_portable:
-            return Start(options.network or "lan", model=version)
+            return start(options.timed_network)
         is_traced = self._measured.trace is None
         if not setup.clock_address:
-            return Start("none", is_traced=is_traced, model=version)
+            return start("none", is_traced=is_traced)
         clocking = Clocking(os.getpid(), self._patience, setup.timer_table, options.limit_scale)
-        return Start(self._measured.network, clocking, is_traced, version)
+        return start(self._measured.network, clocking, is_traced)
 
     @contextlib.contextmanager
     def _ranks(self, task: Task, setup: TrialSetup) -> Iterator[Ranks]:

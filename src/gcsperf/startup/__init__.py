@@ -32,6 +32,11 @@ def watching(urls: Iterable[str], with_call_sites: bool, log: Path | None = None
     return variables
 
 
+def redirecting_grpc(address: str) -> dict[str, str]:
+    """Has Python's gRPC clients open their channels to Cloud Storage at this address."""
+    return environment() | {"_GCSPERF_GRPC_STORE": address}
+
+
 def running(hook: str) -> Any:
     """The module that sitecustomize has loaded. Imported through gcsperf, it would be a copy."""
     return importlib.import_module(f"gcsperf_hooks.{hook}")

@@ -1,4 +1,4 @@
-"""Runs first in each Python process of the portable pass, and of `gcsperf trace`.
+"""Runs first in each Python process of a rank, and of `gcsperf trace`.
 
 It imports nothing of gcsperf's package: the process may be another Python's.
 """
@@ -33,6 +33,8 @@ if __name__ == "sitecustomize":
         _fix_cpu_count(int(os.environ["_GCSPERF_CPUS"]))
     if "_GCSPERF_TRACED_HOSTS" in os.environ:
         importlib.import_module("gcsperf_hooks.http_clients").install()
+    if "_GCSPERF_TRACED_HOSTS" in os.environ or "_GCSPERF_GRPC_STORE" in os.environ:
+        importlib.import_module("gcsperf_hooks.grpc_clients").install()
     if "_GCSPERF_HOOK_WAITS" in os.environ:
         importlib.import_module("gcsperf_hooks.waits").install()
     if os.path.isdir(os.environ.get("_GCSPERF_FUNCTION_TABLES", "")):

@@ -2,14 +2,17 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 from sortedcontainers import SortedDict
 
+from gcsperf import bucket_types
+from gcsperf.bucket_types import FLAT, BucketType
 from gcsperf.store.content import Content
 from gcsperf.store.errors import ApiError, not_implemented
+from gcsperf.store.folders import Folders
 from gcsperf.store.listing import LAST, Listing, Page, page_of
 
 MOST_COMPOSE_SOURCES = 32
@@ -58,18 +61,33 @@ class Conditions:
 class Object:
     content: Content
     resource: Resource
+    writer: object = None
+    """Of an appendable object: the one that may append to it."""
 
 
-@dataclass
 class Bucket:
-    settings: dict[str, Any] = field(default_factory=dict)
-    """What it was made with. Only its storage class has any effect."""
-    objects: Any = field(default_factory=SortedDict)
+    def __init__(self, kind: BucketType, settings: Mapping[str, Any]) -> None:
+        self.type = kind
+        self.settings = dict(settings)
+        """What it was made with. Only its type and its storage class have any effect."""
+        self.objects = SortedDict()
+        self.folders = Folders(self.objects)
+
+    @property
+    def storage_class(self) -> str:
+        return "RAPID" if self.type.is_zonal else self.settings.get("storageClass", "STANDARD")
+
+    def add(self, stored: Object) -> None:
+        self.objects[stored.resource["name"]] = stored
+        if self.type.has_folders:
+            self.folders.make_room_for(stored.resource["name"])
 
 
 class Buckets:
-    def __init__(self) -> None:
+    def __init__(self, kind: BucketType = FLAT) -> None:
         self.by_name: dict[str, Bucket] = {}
+        self.type = kind
+        """Of each bucket that is not made as another."""
         self.makes_any_bucket = False
         """Whether a bucket exists as soon as it is asked for."""
         self._generations = itertools.count(1)
@@ -77,7 +95,27 @@ class Buckets:
     def create(self, name: str, settings: Mapping[str, Any] | None = None) -> None:
         if name in self.by_name:
             raise ApiError(409, "The requested bucket name is not available.")
-        self.by_name[name] = Bucket(dict(settings or {}))
+        asked = bucket_types.of_settings(settings or {})
+        self.by_name[name] = Bucket(self.type if asked is FLAT else asked, settings or {})
+
+    def change_type(self, kind: BucketType) -> None:
+        """Of every bucket, between two tests. The service has no such call."""
+        self.type = kind
+        for bucket in self.by_name.values():
+            bucket.type = kind
+            bucket.folders.names.clear()
+            for stored in list(bucket.objects.values()):
+                bucket.add(stored)
+
+    def folders(self, bucket: str) -> Folders:
+        if not self.bucket(bucket).type.has_folders:
+            raise ApiError(412, "The bucket does not support hierarchical namespace.")
+        return self.bucket(bucket).folders
+
+    def check_kind_of_write(self, bucket: str, is_appendable: bool) -> None:
+        if self.bucket(bucket).type.is_zonal != is_appendable:
+            verb = "does not support" if is_appendable else "requires"
+            raise ApiError(400, f"This bucket {verb} appendable objects.")
 
     def bucket(self, name: str) -> Bucket:
         if name not in self.by_name:
@@ -101,12 +139,14 @@ class Buckets:
         content: Content,
         given: Resource,
         conditions: Conditions = Conditions(),
+        is_appendable: bool = False,
     ) -> Object:
         """`given` is what the client says of the new object: its attributes and checksums."""
         if not name:
             raise ApiError(400, "Required: an object name")
         home = self.bucket(bucket)
         conditions.check(home.objects.get(name))
+        content.has_md5 = not home.type.is_zonal
         content.verify({"crc32c": given.get("crc32c"), "md5": given.get("md5Hash")})
         generation = str(next(self._generations))
         now = timestamp()
@@ -119,7 +159,7 @@ class Buckets:
             "generation": generation,
             "metageneration": "1",
             "etag": generation,
-            "storageClass": home.settings.get("storageClass", "STANDARD"),
+            "storageClass": home.storage_class,
             "contentType": "application/octet-stream",
             "timeCreated": now,
             "updated": now,
@@ -127,8 +167,11 @@ class Buckets:
         }
         if md5 := content.hashes().get("md5"):
             resource["md5Hash"] = md5
+        if home.type.is_zonal and not is_appendable:
+            resource["timeFinalized"] = now
         resource |= {key: value for key, value in _attributes(given).items() if value}
-        home.objects[name] = stored = Object(content, resource)
+        stored = Object(content, resource)
+        home.add(stored)
         return stored
 
     def patch(self, bucket: str, name: str, changes: Resource, conditions: Conditions) -> Object:
@@ -147,10 +190,25 @@ class Buckets:
         self, source: Object, bucket: str, name: str, given: Resource, conditions: Conditions
     ) -> Object:
         """The source's attributes are kept only if the client gives none."""
+        if self._is_zonal(bucket) or self._is_zonal(source.resource["bucket"]):
+            raise ApiError(400, "Rapid storage class objects do not support rewrite.")
         is_changed = any(_attributes(given).values())
         return self.put(
             bucket, name, source.content, given if is_changed else source.resource, conditions
         )
+
+    def move(self, source: Object, name: str, conditions: Conditions) -> Object:
+        """Within its bucket."""
+        old = source.resource
+        if name == old["name"]:
+            raise ApiError(400, "Source and destination object names must be different.")
+        is_appendable = "timeFinalized" not in old
+        moved = self.put(old["bucket"], name, source.content, old, conditions, is_appendable)
+        self.delete(old["bucket"], old["name"])
+        return moved
+
+    def _is_zonal(self, bucket: str) -> bool:
+        return self.bucket(bucket).type.is_zonal
 
     def compose(
         self,
@@ -160,6 +218,8 @@ class Buckets:
         given: Resource,
         conditions: Conditions,
     ) -> Object:
+        if self._is_zonal(bucket):
+            raise ApiError(400, "Rapid storage class objects do not support compose.")
         if not 1 <= len(sources) <= MOST_COMPOSE_SOURCES:
             raise ApiError(400, f"A compose takes 1 to {MOST_COMPOSE_SOURCES} source objects.")
         content = Content.joined(source.content for source in sources)
@@ -170,12 +230,14 @@ class Buckets:
         del self.bucket(bucket).objects[name]
 
     def empty(self, bucket: str, prefix: str) -> None:
-        objects = self.bucket(bucket).objects
-        for name in list(objects.irange(prefix, prefix + LAST)):
-            del objects[name]
+        home = self.bucket(bucket)
+        for name in list(home.objects.irange(prefix, prefix + LAST)):
+            del home.objects[name]
+        home.folders.names -= home.folders.under(prefix)
 
     def page(self, bucket: str, listing: Listing) -> Page:
-        return page_of(self.bucket(bucket).objects, listing)
+        home = self.bucket(bucket)
+        return page_of(home.objects, home.folders.names, listing)
 
 
 def _attributes(given: Resource) -> Resource:

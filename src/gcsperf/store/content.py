@@ -18,6 +18,7 @@ class Content:
     """Bytes kept in the pieces they arrived in, so that an object is never held twice."""
 
     def __init__(self, pieces: Iterable[bytes] = ()) -> None:
+        self.has_md5 = True
         self.pieces: list[bytes] = []
         self._ends: list[int] = []
         self.size = 0
@@ -57,7 +58,7 @@ class Content:
         """Kept, since every download's headers need them."""
         if not self._hashes:
             digests = {"crc32c": self._crc.to_bytes(4, "big")}
-            if self.size <= MD5_LIMIT:
+            if self.has_md5 and self.size <= MD5_LIMIT:
                 digests["md5"] = hashlib.md5(b"".join(self.pieces), usedforsecurity=False).digest()
             self._hashes = {name: base64.b64encode(d).decode() for name, d in digests.items()}
         return self._hashes

@@ -39,3 +39,5 @@ class Tally(Struct, frozen=True):
     """The modelled time of the last answer that a client waited for."""
     outside_seconds: float = 0
     """The real time for which the program slept on something that the clock does not know."""
+    has_plain_gcsfs: bool = False
+    """gcsfs was given the store's plain address, where it does not run as in production."""

@@ -21,6 +21,10 @@ def not_implemented(what: str) -> ApiError:
     return ApiError(501, f"This store does not implement {what}.")
 
 
+def injected(status: int) -> ApiError:
+    return ApiError(status, "A fault that the store was asked to inject.")
+
+
 @contextlib.contextmanager
 def parsing(what: str) -> Iterator[None]:
     """Around code that reads a part of a request, so that the client is told which part is bad."""

@@ -1,5 +1,6 @@
 """One page of a bucket's names."""
 
+import heapq
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -40,10 +41,10 @@ class _Entry(NamedTuple):
     is_folder: bool
 
 
-def page_of(objects: Any, listing: Listing) -> Page:
-    """`objects` is a SortedDict of a bucket's objects by name."""
+def page_of(objects: Any, folders: Any, listing: Listing) -> Page:
+    """`objects` is a SortedDict of a bucket's objects by name, and `folders` a SortedSet."""
     most = min(listing.most or PAGE, PAGE)
-    entries = list(itertools.islice(_entries(objects, listing), most + 1))
+    entries = list(itertools.islice(_entries(objects, folders, listing), most + 1))
     shown = entries[:most]
     resources = [
         objects[name].resource
@@ -57,13 +58,20 @@ def page_of(objects: Any, listing: Listing) -> Page:
     return Page(resources, [name for name, is_folder in shown if is_folder], token)
 
 
-def _entries(objects: Any, listing: Listing) -> Iterator[_Entry]:
+def _entries(objects: Any, folders: Any, listing: Listing) -> Iterator[_Entry]:
     """Each name or folder in order. What a folder holds is skipped."""
     prefix, delimiter = listing.prefix, listing.delimiter
     is_wanted = compile_glob(listing.glob or "**").fullmatch
     with parsing("page token"):
         resumed_at = bytes.fromhex(listing.token).decode()
-    names = objects.irange(max(prefix, listing.start, resumed_at))
+
+    def names_from(first: str) -> Iterator[str]:
+        if listing.has_empty_folders and delimiter == "/":
+            inside = (name for name in folders.irange(first) if name != prefix)
+            return heapq.merge(objects.irange(first), inside)
+        return objects.irange(first)  # type: ignore[no-any-return]
+
+    names = names_from(max(prefix, listing.start, resumed_at))
     while (name := next(names, None)) is not None:
         if not name.startswith(prefix) or (listing.end and name >= listing.end):
             return
@@ -72,6 +80,6 @@ def _entries(objects: Any, listing: Listing) -> Iterator[_Entry]:
         if delimiter and (found := name.find(delimiter, len(prefix))) >= 0:
             folder = name[: found + len(delimiter)]
             yield _Entry(folder, is_folder=True)
-            names = objects.irange(folder + LAST)
+            names = names_from(folder + LAST)
         else:
             yield _Entry(name, is_folder=False)

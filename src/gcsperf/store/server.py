@@ -12,20 +12,23 @@ from aiohttp import web
 from gcsperf import processes
 from gcsperf.costs import CostModel
 from gcsperf.store import CONTROL
+from gcsperf.store.accepting import Acceptor
 from gcsperf.store.buckets import Buckets
 from gcsperf.store.clocks.loop import Loop
 from gcsperf.store.clocks.real import RealClock
 from gcsperf.store.faults import RandomFaults
-from gcsperf.store.http import json_api, xml
+from gcsperf.store.http import connections, json_api, xml
 from gcsperf.store.http.batch import BatchApi
-from gcsperf.store.http.connections import HttpProtocol
+from gcsperf.store.http.connections import HttpProtocol, SocketConnection
 from gcsperf.store.http.control_api import ControlApi
+from gcsperf.store.http.folders_api import FoldersApi
 from gcsperf.store.http.front import Front, Route
 from gcsperf.store.http.multipart import MultipartApi
 from gcsperf.store.http.proxy import Proxy
 from gcsperf.store.http.uploads import UploadApi
 from gcsperf.store.recorder import Recorder
 from gcsperf.store.service import Block, Service
+from gcsperf.store.tls import Certificates
 
 BACKLOG = 8192
 
@@ -40,6 +43,7 @@ class Server:
         costs: CostModel = CostModel(),
         faults: RandomFaults | None = None,
         recorder: Recorder | None = None,
+        tls: Certificates | None = None,
     ) -> None:
         """With `upstream`, objects live in that fake-gcs-server, and this is only its front.
 
@@ -49,28 +53,31 @@ class Server:
         self._upstream = upstream
         self._costs = costs
         self._faults = faults or RandomFaults()
+        self._tls = tls or Certificates()
         self._is_lent = False
         between_blocks = Block(RealClock(costs), recorder or Recorder(most=0))
         self.service = Service(between_blocks, self._faults)
         self.app = web.Application(client_max_size=2**24)
-        self.app.add_routes(ControlApi(self.service, buckets).routes())
+        self.app.add_routes(ControlApi(self.service, buckets, self._tls).routes())
         self.app.add_routes([web.post(f"{CONTROL}/port", self._lend_port)])
-        self.app.add_routes(Front(self.service).routes(self._routes()))
+        self.app.add_routes(Front(self.service, buckets).routes(self._routes()))
 
     def _routes(self) -> list[Route]:
+        objects = json_api.JsonApi(self._buckets)
         routes = [
             Route("GET", json_api.BUCKET + "/iam/testPermissions", json_api.test_permissions),
-            Route("GET", json_api.BUCKET + "/storageLayout", json_api.storage_layout),
+            Route("GET", json_api.BUCKET + "/storageLayout", objects.storage_layout),
         ]
         if self._upstream:
+            self._buckets.makes_any_bucket = True  # Here they only tell their layout.
             proxy = Proxy(self._upstream, self.service)
             self.app.cleanup_ctx.append(proxy.session)
             return [*routes, *proxy.routes(), *MultipartApi(proxy).routes()]
-        objects = json_api.JsonApi(self._buckets)
         return [
             *routes,
             *UploadApi(self._buckets).routes(),
             *BatchApi(self._buckets).routes(),
+            *FoldersApi(self._buckets).routes(),
             *objects.routes(),
             Route("GET", xml.OBJECT, objects.download),
             *MultipartApi(xml.OwnObjects(self._buckets)).routes(),
@@ -84,14 +91,27 @@ class Server:
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         runner = web.AppRunner(self.app, shutdown_timeout=0.1)
         await runner.setup()
-        accepting = await asyncio.get_running_loop().create_server(
-            lambda: HttpProtocol(runner.server), sock=listener, backlog=BACKLOG
-        )
+        connections.answer_under_the_production_path(runner.server)
+
+        def http(transport: asyncio.Transport) -> asyncio.BaseProtocol:
+            return HttpProtocol(runner.server, SocketConnection(transport))
+
+        listener.listen(BACKLOG)
+        acceptor = Acceptor(self._tls.context, http, self._grpc)
+        accepting = asyncio.create_task(acceptor.accept_for_ever(listener))
         try:
             yield
         finally:
-            accepting.close()
+            accepting.cancel()
+            await asyncio.wait([accepting])
+            listener.close()
             await runner.cleanup()
+
+    def _grpc(self, transport: asyncio.Transport) -> asyncio.BaseProtocol:
+        from gcsperf.store.grpc import front  # Many runs never need it.
+
+        connection = SocketConnection(transport)
+        return front.Front(self.service, self._buckets, connection, bool(self._upstream)).protocol()
 
     async def _lend_port(self, http: web.Request) -> web.StreamResponse:
         """Gives a run this port, or a new one if another run has it, until the run hangs up."""
@@ -100,7 +120,9 @@ class Server:
             if self._is_lent:
                 listener = socket.create_server((http.get_extra_info("sockname")[0], 0))
                 port = listener.getsockname()[1]
-                another = Server(self._buckets, self._upstream, self._costs, self._faults)
+                another = Server(
+                    self._buckets, self._upstream, self._costs, self._faults, tls=self._tls
+                )
                 await stack.enter_async_context(another.listening(listener))
             else:
                 self._is_lent = True

@@ -31,6 +31,8 @@ class Block:
         self.recorder = recorder
         self.counts = counting.empty_counts()
         self.connections = 0
+        self.has_plain_gcsfs = False
+        """Over plain HTTP gcsfs takes its paths for emulators."""
         self._open: set[Request] = set()
 
     @classmethod
@@ -71,6 +73,8 @@ class Service:
         self.requests_seen = 0
         self.trace = Trace()
         """Of the last block."""
+        self.unclosed_writes: dict[int, str] = {}
+        """The gRPC streams that write an object, and that their client has not closed."""
 
     def admit(self, request: Request, is_ours: bool = False) -> Block:
         """Returns the block that it belongs to. gcsperf's own housekeeping is not counted."""
@@ -132,7 +136,12 @@ class Service:
             self.trace.network = self._start.network
             self.trace.seconds = ended_at
             self.trace.last_span = last_span
-        return replace(tally, counts=block.counts, connections=block.connections)
+        return replace(
+            tally,
+            counts=block.counts,
+            connections=block.connections,
+            has_plain_gcsfs=block.has_plain_gcsfs,
+        )
 
     def _stop_clock(self) -> None:
         if isinstance(clock := self.block.clock, VirtualClock):

@@ -23,6 +23,10 @@ class RealClock:
         self._streams: Counter[tuple[str, str]] = Counter()
         self._lead = 0.0
 
+    @property
+    def now(self) -> float:
+        return time.monotonic()
+
     async def arrive(self, request: Request) -> None:
         """Before the request is looked at."""
         if seconds := self.costs.time_to_first_byte(request):

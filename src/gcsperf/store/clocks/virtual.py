@@ -151,10 +151,17 @@ class VirtualClock:
         sent = (time.monotonic(), self._releases)
         request.on_abandoned = lambda request: self._abandon(event, *sent)
         self._held_requests += 1
-        await self._wait(event, request.span, request.connection.is_closed)
-        self._held_requests -= 1
-        request.on_abandoned = None
-        request.end = self.now
+        try:
+            await self._wait(event, request.span, request.connection.is_closed)
+        except (
+            asyncio.CancelledError
+        ):  # As the handler of a gRPC call is, when its client gives up.
+            request.abandon()
+            raise
+        finally:
+            self._held_requests -= 1
+            request.on_abandoned = None
+            request.end = self.now
         if not request.is_abandoned:
             self._quiet_at = self.now
             self._last_answered = request.connection
@@ -187,7 +194,7 @@ class VirtualClock:
         self._held[event] = _Held(released, span)
         if is_abandoned and event.request:
             event.request.abandon()
-        await released
+        await asyncio.shield(released)
 
     @contextlib.contextmanager
     def transfer(self, request: Request) -> Iterator[Pace]:

@@ -6,8 +6,10 @@ import struct
 from typing import Any
 
 from aiohttp import web
+from yarl import URL
 
 from gcsperf.request import Connection, Request
+from gcsperf.store import PRODUCTION_PATH
 
 SIOCOUTQNSD = 0x894B  # Asks a socket how many bytes it has yet to send.
 
@@ -21,18 +23,20 @@ class SocketConnection(Connection):
     def has_unsent_bytes(self) -> bool:
         if self.transport.is_closing():
             return False
-        descriptor = self.transport.get_extra_info("socket").fileno()
-        (unsent,) = struct.unpack("i", fcntl.ioctl(descriptor, SIOCOUTQNSD, bytes(4)))
+        socket = self.transport.get_extra_info("socket")
+        if socket is None or socket.fileno() < 0:  # TLS learns of its end a moment later.
+            return False
+        (unsent,) = struct.unpack("i", fcntl.ioctl(socket.fileno(), SIOCOUTQNSD, bytes(4)))
         return bool(unsent)
 
 
 class HttpProtocol(web.RequestHandler):
     """aiohttp's protocol for one connection. It also tells a request that its client has gone."""
 
-    connection: SocketConnection
     current: Request | None = None
 
-    def __init__(self, server: Any) -> None:
+    def __init__(self, server: Any, connection: SocketConnection) -> None:
+        self.connection = connection
         loop = asyncio.get_running_loop()
         no_log: Any = None
         # An upload with a Content-Encoding is to be stored as it is.
@@ -40,12 +44,21 @@ class HttpProtocol(web.RequestHandler):
             server, loop=loop, access_log=no_log, read_bufsize=2**20, auto_decompress=False
         )
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.connection = SocketConnection(transport)
-        super().connection_made(transport)
-
     def connection_lost(self, exc: BaseException | None) -> None:
         self.connection.is_closed = True
         if self.current:
             self.current.abandon()
         super().connection_lost(exc)
+
+
+def answer_under_the_production_path(server: Any) -> None:
+    """Take that prefix off each request to an aiohttp server, before it is routed."""
+    make_request = server.request_factory
+
+    def without_prefix(message: Any, *others: Any) -> Any:
+        if message.path.startswith(f"{PRODUCTION_PATH}/"):
+            path = message.path.removeprefix(PRODUCTION_PATH)
+            message = message._replace(path=path, url=URL(path, encoded=True))
+        return make_request(message, *others)
+
+    server.request_factory = without_prefix

@@ -3,6 +3,7 @@
 import msgspec
 from aiohttp import web
 
+from gcsperf.bucket_types import BUCKET_TYPES
 from gcsperf.generated import pieces
 from gcsperf.store import CALLER_HEADER, CONTROL
 from gcsperf.store.buckets import Buckets
@@ -10,19 +11,29 @@ from gcsperf.store.clocks.virtual import VirtualClock
 from gcsperf.store.content import Content
 from gcsperf.store.control import Start
 from gcsperf.store.service import Service
+from gcsperf.store.tls import Certificates
+
+# Where a VM's metadata server gives out the tokens of its service account.
+_ACCOUNT = "/computeMetadata/v1/instance/service-accounts/{account}"
 
 
 class ControlApi:
-    def __init__(self, service: Service, buckets: Buckets) -> None:
+    def __init__(self, service: Service, buckets: Buckets, tls: Certificates) -> None:
+        self._tls = tls
         self._service = service
         self._buckets = buckets
 
     def routes(self) -> list[web.RouteDef]:
         handlers = (
             *(self.start, self.stop, self.clock, self.seen, self.trace),
-            *(self.open, self.fill, self.empty, self.token),
+            *(self.open, self.fill, self.put, self.empty, self.bucket_type),
+            *(self.token, self.certificate, self.unclosed),
         )
-        return [web.post(f"{CONTROL}/{handler.__name__}", handler) for handler in handlers]
+        return [
+            *(web.post(f"{CONTROL}/{handler.__name__}", handler) for handler in handlers),
+            web.get(_ACCOUNT + "/token", self.token),
+            web.get(_ACCOUNT + "/", self.account),
+        ]
 
     async def start(self, http: web.Request) -> web.Response:
         await self._service.start(msgspec.json.decode(await http.read(), type=Start))
@@ -59,6 +70,26 @@ class ControlApi:
             self._buckets.put(bucket, prefix + name, Content(pieces(name, size)), {})
         return web.Response()
 
+    async def put(self, http: web.Request) -> web.Response:
+        """Makes an object on a bucket of any type."""
+        content = Content([piece async for piece in http.content.iter_any()])
+        self._buckets.put(http.query["bucket"], http.query["name"], content, {})
+        return web.Response()
+
+    async def bucket_type(self, http: web.Request) -> web.Response:
+        self._buckets.change_type(BUCKET_TYPES[http.query["name"]])
+        return web.Response()
+
+    async def certificate(self, http: web.Request) -> web.Response:
+        self._tls.cover(http.url.host or "localhost")
+        return web.Response(body=self._tls.authority)
+
+    async def unclosed(self, http: web.Request) -> web.Response:
+        """Tells of the streams that were never closed, and forgets them."""
+        streams = sorted(self._service.unclosed_writes.values())
+        self._service.unclosed_writes = {}
+        return web.json_response(streams)
+
     async def empty(self, http: web.Request) -> web.Response:
         self._buckets.empty(http.query["bucket"], http.query["prefix"])
         return web.Response()
@@ -67,3 +98,6 @@ class ControlApi:
         """For clients that will not ask without one. The store checks none."""
         token = {"access_token": "local", "token_type": "Bearer", "expires_in": 86400}
         return web.json_response(token)
+
+    async def account(self, http: web.Request) -> web.Response:
+        return web.json_response({"email": "default", "scopes": [], "aliases": ["default"]})

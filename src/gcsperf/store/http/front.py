@@ -9,13 +9,16 @@ from aiohttp import ClientError, web
 
 from gcsperf.request import Request
 from gcsperf.store import ADMIN_HEADER, CALLER_HEADER, errors
+from gcsperf.store.buckets import Buckets
 from gcsperf.store.content import Content
 from gcsperf.store.errors import ApiError, parsing
+from gcsperf.store.exchange import Exchange
 from gcsperf.store.http import paths, query
 from gcsperf.store.http.connections import HttpProtocol
 from gcsperf.store.service import Block, Service
 
 PIECE = 2**18
+_GCSFS = "python-gcsfs"
 _XML_CODES = {
     404: "NoSuchKey",
     412: "PreconditionFailed",
@@ -25,32 +28,15 @@ _XML_CODES = {
 }
 
 
-class Call:
+class Call(Exchange):
     """What a handler is given: the HTTP request, and the ways to move a body."""
 
     def __init__(self, http: web.Request, request: Request, block: Block) -> None:
+        super().__init__(request, block)
         self.http = http
-        self.request = request
-        self.clock = block.clock
         self.query = http.query
         self.headers = http.headers
         self.path_parts = http.match_info
-        self._is_held = False
-
-    async def hold(self) -> None:
-        """Wait until the answer is due. Only the first call does."""
-        if not self._is_held:
-            self._is_held = True
-            await self.clock.hold(self.request)
-
-    async def commit(self, bucket: str, name: str, copied: int = 0) -> None:
-        """Call this just before making an object, which nobody may see until its answer is due."""
-        self.request.is_commit = True
-        self.request.bucket = bucket
-        self.request.name = name
-        self.request.copied = copied
-        if self.clock.costs.model.knows_the_service:
-            await self.hold()
 
     async def receive(self) -> AsyncIterator[bytes]:
         with self.clock.transfer(self.request) as pace:
@@ -118,8 +104,9 @@ class Route(NamedTuple):
 
 
 class Front:
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, buckets: Buckets) -> None:
         self._service = service
+        self._buckets = buckets
 
     def routes(self, routes: list[Route]) -> list[web.RouteDef]:
         """Whatever none of them takes is answered with 501."""
@@ -134,7 +121,10 @@ class Front:
             block = self._service.admit(request, is_ours=ADMIN_HEADER in http.headers)
             try:
                 call = Call(http, request, block)
-                answer = await _answer(call, handler)
+                if not http.secure and http.headers.get("User-Agent", "").startswith(_GCSFS):
+                    block.has_plain_gcsfs = True
+                is_refused = request.kind == "upload" and self._is_zonal(request.bucket)
+                answer = await _answer(call, self._refuse_upload if is_refused else handler)
                 request.status = request.status or answer.status
                 await call.hold()
                 return answer
@@ -142,6 +132,14 @@ class Front:
                 self._service.dismiss(request, block)
 
         return handle
+
+    def _is_zonal(self, bucket: str) -> bool:
+        known = self._buckets.by_name.get(bucket)
+        return (known.type if known else self._buckets.type).is_zonal
+
+    async def _refuse_upload(self, call: Call) -> web.StreamResponse:
+        await call.http.release()
+        raise ApiError(400, "This bucket requires appendable objects, which only gRPC writes.")
 
 
 def _describe(http: web.Request, protocol: HttpProtocol) -> Request:
@@ -160,7 +158,7 @@ async def _answer(call: Call, handler: Handler) -> web.StreamResponse:
         await call.clock.arrive(call.request)
         if fault.status:
             await call.http.release()
-            raise ApiError(fault.status, "A fault that the store was asked to inject.")
+            raise errors.injected(fault.status)
         if fault.is_reset and call.request.kind != "download":
             await call.http.content.readany()
             call.reset()

@@ -4,8 +4,8 @@ from typing import Any
 
 from aiohttp import web
 
-from gcsperf.store.buckets import Buckets, Conditions, Object
-from gcsperf.store.errors import ApiError, parsing
+from gcsperf.store.buckets import Bucket, Buckets, Conditions, Object
+from gcsperf.store.errors import parsing
 from gcsperf.store.http import downloads, query
 from gcsperf.store.http.front import Call, Route
 
@@ -50,8 +50,10 @@ class JsonApi:
         return web.json_response(self._describe_bucket(call.path_parts["bucket"]))
 
     def _describe_bucket(self, name: str) -> dict[str, Any]:
-        usual = {"kind": "storage#bucket", "id": name, "name": name, "storageClass": "STANDARD"}
-        return usual | self._buckets.bucket(name).settings
+        bucket = self._buckets.bucket(name)
+        usual = {"kind": "storage#bucket", "id": name, "name": name}
+        usual["storageClass"] = bucket.storage_class
+        return usual | (_layout(bucket) if bucket.type.has_folders else {}) | bucket.settings
 
     async def list_objects(self, call: Call) -> web.Response:
         page = self._buckets.page(call.path_parts["bucket"], query.listing(call.query))
@@ -111,15 +113,23 @@ class JsonApi:
         return web.json_response({"done": True, "resource": resource, **sizes})
 
     async def move(self, call: Call) -> web.Response:
-        bucket = call.path_parts["bucket"]
-        old_name, new_name = call.path_parts["name"], call.path_parts["to_name"]
-        if new_name == old_name:
-            raise ApiError(400, "Source and destination object names must be different.")
-        await call.commit(bucket, new_name)
+        new_name = call.path_parts["to_name"]
+        await call.commit(call.path_parts["bucket"], new_name)
         source = self._object(call, query.conditions(call.query, of_source=True))
-        moved = self._buckets.copy(source, bucket, new_name, {}, query.conditions(call.query))
-        self._buckets.delete(bucket, old_name)
+        moved = self._buckets.move(source, new_name, query.conditions(call.query))
         return web.json_response(moved.resource)
+
+    async def storage_layout(self, call: Call) -> web.Response:
+        name = call.path_parts["bucket"]
+        about = {"kind": "storage#storageLayout", "bucket": name, "location": "US"}
+        return web.json_response(about | _layout(self._buckets.bucket(name)))
+
+
+def _layout(bucket: Bucket) -> dict[str, Any]:
+    return {
+        "locationType": bucket.type.location_type,
+        "hierarchicalNamespace": {"enabled": bucket.type.has_folders},
+    }
 
 
 def _of_source(source: dict[str, Any]) -> Conditions:
@@ -129,8 +139,3 @@ def _of_source(source: dict[str, Any]) -> Conditions:
 
 async def test_permissions(call: Call) -> web.Response:
     return web.json_response({"permissions": call.query.getall("permissions", [])})
-
-
-async def storage_layout(call: Call) -> web.Response:
-    layout = {"bucket": call.path_parts["bucket"], "location": "US", "locationType": "region"}
-    return web.json_response({"kind": "storage#storageLayout", **layout})

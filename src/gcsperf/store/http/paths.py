@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from urllib.parse import unquote
 
 from gcsperf.request import Request
+from gcsperf.store import PRODUCTION_PATH
 
 _JSON_PREFIXES = ("/storage/", "/upload/", "/download/", "/batch/")
 _JSON_PATH = re.compile(
@@ -22,6 +23,7 @@ def is_json_api(raw_path: str) -> bool:
 
 def parse(method: str, raw_path: str, query: Mapping[str, str], byte_range: str = "") -> Request:
     """`raw_path` is as it was sent, with an object's own slashes still escaped."""
+    raw_path = raw_path.removeprefix(PRODUCTION_PATH)
     if match := _JSON_PATH.fullmatch(raw_path):
         bucket, name = match["bucket"], match["name"] or ""
     else:
@@ -46,7 +48,7 @@ def kind_of(method: str, raw_path: str, query: Mapping[str, str]) -> str:
         if method != "GET" or not match:
             return "other"
         rest = match["rest"].rstrip("/")
-        if rest == "/o":
+        if rest in ("/o", "/folders"):
             return "list"
         return "stat" if rest in ("", "/storageLayout") or rest.startswith("/o/") else "other"
     if method in ("PUT", "POST"):

@@ -4,6 +4,7 @@ import functools
 import os
 from typing import Any
 
+from google.api_core.exceptions import BadRequest
 from google.cloud import storage
 from google.cloud.storage.retry import DEFAULT_RETRY
 
@@ -30,7 +31,15 @@ def read(location: Location) -> bytes:
 
 
 def write(location: Location, data: bytes) -> None:
-    _blob(location).upload_from_string(data, retry=DEFAULT_RETRY)
+    try:
+        _blob(location).upload_from_string(data, retry=DEFAULT_RETRY)
+    except BadRequest:
+        if _client().get_bucket(location.bucket).storage_class != "RAPID":
+            raise
+        from gcsperf.backends import zonal
+
+        credentials = None if "STORAGE_EMULATOR_HOST" in os.environ else _client()._credentials
+        zonal.write(_client().api_endpoint, credentials, location, data)
 
 
 def delete(location: Location) -> None:

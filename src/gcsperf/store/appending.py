@@ -1,0 +1,39 @@
+"""Appendable objects, which a zonal bucket has. Each has one writer until it is finalized."""
+
+from gcsperf.store.buckets import Buckets, Object, timestamp
+from gcsperf.store.content import Content
+from gcsperf.store.errors import ApiError
+
+
+class Appender:
+    """A writer of one object. Making one takes the object over from the last."""
+
+    def __init__(self, buckets: Buckets, target: Object) -> None:
+        self._buckets = buckets
+        self.target = target
+        self._refuse_if_finalized()
+        target.writer = self
+
+    def append(self, offset: int, data: Content) -> None:
+        """Bytes that the object has already, and that are sent again, are skipped."""
+        target = self.target
+        if target.writer is not self:
+            raise ApiError(412, "A different writer has become the exclusive writer of the object.")
+        self._refuse_if_finalized()
+        home = self._buckets.bucket(target.resource["bucket"])
+        if home.objects.get(target.resource["name"]) is not target:
+            raise ApiError(404, "The object has been deleted or replaced.")
+        size = target.content.size
+        if offset > size:
+            raise ApiError(416, f"The write begins at {offset}, and the object ends at {size}.")
+        target.content.extend(data, size - offset, data.size)
+        target.resource["size"] = str(target.content.size)
+        target.resource["crc32c"] = target.content.hashes()["crc32c"]
+        target.resource["updated"] = timestamp()
+
+    def finalize(self) -> None:
+        self.target.resource["timeFinalized"] = timestamp()
+
+    def _refuse_if_finalized(self) -> None:
+        if "timeFinalized" in self.target.resource:
+            raise ApiError(412, "The object has already been finalized.")

@@ -1,0 +1,103 @@
+"""Reads over gRPC: a whole call for one range, or a stream that is opened once for many."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any
+
+import google_crc32c
+from google.cloud import _storage_v2 as storage
+
+from gcsperf.request import Request
+from gcsperf.store import errors
+from gcsperf.store.buckets import Object
+from gcsperf.store.errors import ApiError
+from gcsperf.store.exchange import Exchange
+from gcsperf.store.grpc import messages
+from gcsperf.store.grpc.front import Call, bucket_name
+
+LARGEST_MESSAGE = 2 * 2**20
+
+
+async def read_object(call: Call) -> None:
+    asked = await call.receive_first(storage.ReadObjectRequest)
+    bucket = bucket_name(asked.bucket)
+    request = Request("download", bucket, asked.object_)
+    request.is_ranged = bool(asked.read_offset or asked.read_limit)
+    async with call.step(request, f"{asked.read_offset}+{asked.read_limit}") as step:
+        found = call.buckets.get(bucket, asked.object_, messages.conditions(asked))
+        async for offset, data in _parts(step, found, asked.read_offset, asked.read_limit):
+            answer = storage.ReadObjectResponse.pb()(checksummed_data=_checksummed(data))
+            if offset == request.offset:
+                answer.metadata.CopyFrom(messages.described(found.resource))
+                answer.object_checksums.CopyFrom(answer.metadata.checksums)
+                if request.is_ranged:
+                    answer.content_range.start = offset
+                    answer.content_range.end = offset + request.size
+                    answer.content_range.complete_length = request.object_size
+            await call.send(answer)
+
+
+async def bidi_read_object(call: Call) -> None:
+    asked = await call.receive_first(storage.BidiReadObjectRequest)
+    spec = asked.read_object_spec
+    bucket = bucket_name(spec.bucket)
+    async with call.step(Request("stat", bucket, spec.object_)):
+        found = call.buckets.get(bucket, spec.object_, messages.conditions(spec))
+    opened = storage.BidiReadObjectResponse.pb()(metadata=messages.described(found.resource))
+    opened.read_handle.handle = found.resource["id"].encode()
+    await call.send(opened)
+    try:
+        async with asyncio.TaskGroup() as ranges:
+            while asked is not None:
+                for wanted in asked.read_ranges:
+                    ranges.create_task(_send_range(call, found, wanted))
+                asked = await call.receive(storage.BidiReadObjectRequest)
+    except ExceptionGroup as failures:  # One range that fails ends the stream, as on the service.
+        raise failures.exceptions[0] from None
+
+
+async def _send_range(call: Call, found: Object, wanted: Any) -> None:
+    request = Request("download", found.resource["bucket"], found.resource["name"])
+    request.is_ranged = True
+    request.is_continuation = True
+    request.stream = id(call)
+    async with call.step(request, f"{wanted.read_offset}+{wanted.read_length}") as step:
+        async for offset, data in _parts(step, found, wanted.read_offset, wanted.read_length):
+            place = {"read_offset": offset, "read_length": len(data), "read_id": wanted.read_id}
+            part = {
+                "checksummed_data": _checksummed(data),
+                "read_range": place,
+                "range_end": offset + len(data) == request.offset + request.size,
+            }
+            await call.send(storage.BidiReadObjectResponse.pb()(object_data_ranges=[part]))
+
+
+async def _parts(
+    step: Exchange, found: Object, offset: int, length: int
+) -> AsyncIterator[tuple[int, bytes]]:
+    """Each with its offset, when it is due. An empty range has one empty part.
+
+    A negative `offset` counts from the end, and a `length` of 0 reads to the end.
+    """
+    content = found.content
+    if offset > content.size or length < 0:
+        raise ApiError(416, "The requested range cannot be satisfied.")
+    start = offset if offset >= 0 else max(content.size + offset, 0)
+    stop = min(start + length, content.size) if length else content.size
+    request = step.request
+    request.offset = start
+    request.size = stop - start
+    request.object_size = content.size
+    await step.hold()
+    breaks_at = (start + stop) // 2 if request.fault.is_reset else stop
+    with step.clock.transfer(request) as pace:
+        for at in range(start, breaks_at if stop > start else start + 1, LARGEST_MESSAGE):
+            data = b"".join(content.views(at, min(at + LARGEST_MESSAGE, breaks_at)))
+            await pace(len(data))
+            yield at, data
+    if request.fault.is_reset:
+        raise errors.injected(503)
+
+
+def _checksummed(data: bytes) -> dict[str, Any]:
+    return {"content": data, "crc32c": google_crc32c.value(data)}
