@@ -44,6 +44,12 @@ class CostModel:
         figures = _with_host_limits(networks.parse_network(network), network, model)
         return cls(figures, bucket_type, model)
 
+    def without_shared_limits(self) -> "CostModel":
+        """For runs that a prediction is fitted to, which applies those limits itself."""
+        network = replace(self.network, host_read=0, host_write=0)
+        bucket_type = replace(self.bucket_type, writes_a_second=math.inf, reads_a_second=math.inf)
+        return replace(self, network=network, bucket_type=bucket_type)
+
     @property
     def has_limits(self) -> bool:
         """The network `none` delays nothing at all."""

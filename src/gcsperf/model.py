@@ -26,6 +26,8 @@ class Model:
     """Its limits, the time of a copy, when a write takes effect, and abandoned reads."""
     runs_production_paths: bool = True
     """If not, gcsfs and Orbax take their paths for emulators, and Orbax's rounds start warm."""
+    learns_imports: bool = True
+    """The forkserver imports what earlier ranks imported after the fork."""
 
 
 FIRST = Model(
@@ -38,6 +40,7 @@ FIRST = Model(
     counts_computing=False,
     knows_the_service=False,
     runs_production_paths=False,
+    learns_imports=False,
 )
 """Of releases 1 and 2."""
 

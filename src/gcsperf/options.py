@@ -9,9 +9,11 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from gcsperf import faults as bad_days
 from gcsperf import parsing
 from gcsperf.bucket_types import BUCKET_TYPES, BucketType
 from gcsperf.errors import UsageError
+from gcsperf.faults import Faults
 from gcsperf.network import Network, network_name, parse_network
 from gcsperf.parsing import Location, parse_value
 
@@ -70,6 +72,9 @@ class Options:
     network: str | None = _option(
         None, network_name, "lan, none, gcs, rapid or figures; else lan, and gcs for the model"
     )
+    faults: Faults | None = _option(
+        None, bad_days.parse, "a bad day: errors, tails, stalls or throttled, and :FIGURE=VALUE"
+    )
     gate: str = _option("auto", _gate, "auto, portable or strict")
     against: str | None = _option(None, parsing.ref, "a git ref to compare with, and no baseline")
     threshold: float | None = _option(
@@ -95,7 +100,8 @@ class Options:
 
     @property
     def wants_timings(self) -> bool:
-        return self.gate != "portable"
+        """A bad day's waits would be real in a timed trial, so it has none."""
+        return self.gate != "portable" and not self.faults
 
     @property
     def shaped_network(self) -> Network:
@@ -186,6 +192,8 @@ def _settle_backend(
                 "add --perf-backend=gcs"
             )
         return
+    if "faults" in values:
+        raise UsageError("--perf-faults needs a local store; use --perf-backend=embedded")
     if flags.get("network") and parse_network(values["network"]) != Network():
         raise UsageError("--perf-network shapes only a local store; drop it for --perf-backend=gcs")
     values["network"] = "none"

@@ -70,7 +70,16 @@ class Request:
     calls: int = 1
     """More in a batch."""
 
+    names: int = 0
+    """How many a listing's answer holds."""
+
     attempt: int = 1
+    repeats: int = -1
+    """On a bad day: the span of the request that it repeats."""
+    is_redone: bool = False
+    """That one had succeeded, and its client has started over after another failed."""
+    sent_again: int = 0
+    """The bytes that both carried."""
     fault: Fault = Fault()
     status: int = 0
     """As HTTP numbers it. It stays 0 if the client did not wait for the answer."""

@@ -1,5 +1,16 @@
 """Figures as people read them: three digits and a unit."""
 
+_ORDERS = {
+    -1: "falling",
+    0: "constant",
+    0.1: "logarithmic",
+    0.5: "a square root",
+    1: "linear",
+    1.1: "n log n",
+    2: "quadratic",
+    3: "cubic",
+}
+
 
 def _digits(value: float) -> str:
     return (
@@ -15,7 +26,7 @@ def seconds(value: float) -> str:
 
 
 def size(value: float) -> str:
-    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+    for unit, scale in (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
         if value >= scale:
             return f"{_digits(value / scale)} {unit}"
     return f"{value:.0f} B"
@@ -29,7 +40,19 @@ def change(ratio: float) -> str:
     return f"{round((ratio - 1) * 100):+d}%"
 
 
+def between(low: float, high: float) -> str:
+    """A range of seconds."""
+    return " to ".join(dict.fromkeys([value(low, "s"), value(high, "s")]))
+
+
+def order(growth: float) -> str:
+    """Its power of the size, and a tenth more for a logarithm."""
+    return _ORDERS.get(round(growth, 1), f"to the power {growth:g}")
+
+
 def value(amount: float, unit: str) -> str:
+    if unit == "order":
+        return order(amount)
     if unit in ("s", "B") and amount > 0:
         return seconds(amount) if unit == "s" else size(amount)
     if abs(amount) >= 1e4:
@@ -39,6 +62,9 @@ def value(amount: float, unit: str) -> str:
     return f"{text} {unit}".strip()
 
 
+def price(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
+
+
 def dollars(change: float) -> str:
-    amount = f"${abs(change):,.2f}" if abs(change) >= 0.1 else f"${abs(change):.4f}"
-    return f"{amount} {'less' if change < 0 else 'more'}"
+    return f"{price(abs(change))} {'less' if change < 0 else 'more'}"

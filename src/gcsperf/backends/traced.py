@@ -126,6 +126,8 @@ def on_the_store(
         timers = TimerTable.create(f"{scratch}/timers")
         clocking = Clocking(os.getpid(), options.deadline / 10, timers.path, options.limit_scale)
         start = Start(network, clocking, is_traced=True, bucket_type=bucket_type.name)
+        if options.faults:
+            start = replace(start, faults=options.faults, seed=options.faults.seed)
         admin.call("POST", f"{CONTROL}/start", data=msgspec.json.encode(start))
         variables |= startup.watching([admin.endpoint], True)
         variables |= startup.HOOK_WAITS

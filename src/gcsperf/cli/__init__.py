@@ -16,10 +16,12 @@ from gcsperf.cli import (
     clean,
     compare,
     doctor,
+    init,
     network,
     output,
     report,
     run,
+    scale,
     serve,
     settings,
     trace,
@@ -46,7 +48,8 @@ def _run(words: list[str]) -> int:
     passing_on = {"run": run, "doctor": doctor}  # Their arguments are pytest's, not ours to parse.
     for name, module in passing_on.items():
         commands.add_parser(name, help=module.__doc__)
-    for command in (trace, compare, accept, report, ab, bisect, network, clean, serve, settings):
+    about_runs = (compare, accept, report, ab, bisect)
+    for command in (init, trace, scale, *about_runs, network, clean, serve, settings):
         name = command.__name__.rpartition(".")[2]
         subparser = commands.add_parser(
             name, help=command.__doc__, description=command.__doc__, allow_abbrev=False

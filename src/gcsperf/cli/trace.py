@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gcsperf import parsing
+from gcsperf import faults, parsing
 from gcsperf.bucket_types import BUCKET_TYPES
 from gcsperf.cli.common import project_root
 from gcsperf.declarations import catalog
@@ -41,6 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         dest="bucket_types",
         action="append",
         help="flat, hns or rapid; one run for each",
+    )
+    add(
+        "--perf-faults",
+        dest="bad_days",
+        action="append",
+        metavar="NAME",
+        help="errors, tails, stalls or throttled; with several, the good day and one run for each",
     )
     add(
         "--mount",
@@ -79,6 +86,10 @@ def main(arguments: argparse.Namespace) -> int:
     lines = _ending(first) + traces.summary(first.trace, whole)
     if options.backend != "gcs" and first.trace.counts.get("upload"):
         lines.append("what it wrote went to the embedded store, and is gone")
+    for run in runs[1:]:
+        if run.trace.faults:
+            lines += ["", f"under {run.trace.faults}:", *_ending(run)]
+            lines += traces.findings(shape.whole(run.trace))
     if len(runs) > 1:
         labelled = zip(_labels(variants), runs, strict=True)
         lines += traces.what_if([(label, run.exit_code, run.trace) for label, run in labelled])
@@ -105,17 +116,31 @@ def _variants(arguments: argparse.Namespace, options: Options) -> list[Options]:
         for text in arguments.bucket_types or ()
         for name in text.split(",")
     ]
+    days: list[faults.Faults | None] = [
+        parse_value(faults.parse, name, "--perf-faults")
+        for text in arguments.bad_days or ()
+        for name in faults.split(text)
+    ]
+    if days and options.backend == "gcs":
+        raise UsageError("--perf-faults needs a local store; drop --perf-backend=gcs")
+    if len(days) > 1:
+        days.insert(0, None)
     return [
-        dataclasses.replace(options, network=network, bucket_type=bucket_type)
+        dataclasses.replace(options, network=network, bucket_type=bucket_type, faults=day)
         for bucket_type in bucket_types or [options.bucket_type]
         for network in networks or [options.network]
+        for day in days or [options.faults]
     ]
 
 
 def _labels(variants: Sequence[Options]) -> list[dict[str, str]]:
     """What sets each run apart from the others, by column."""
     every = [
-        {"bucket": variant.bucket_kind.name, "network": variant.modelled_network}
+        {
+            "bucket": variant.bucket_kind.name,
+            "network": variant.modelled_network,
+            "day": str(variant.faults or "good"),
+        }
         for variant in variants
     ]
     differing = [name for name in every[0] if len({labels[name] for labels in every}) > 1]
@@ -169,6 +194,8 @@ def _ending(run: "TracedRun") -> list[str]:
     elif code:
         how = f"was stopped ({signal.strsignal(-code)})" if code < 0 else f"exited with {code}"
         lines.append(f"the program {how}; this is its trace so far")
+    if lines and run.trace.faults:
+        lines.append("the same command repeats this, since the faults follow from the seed")
     for name in run.unclosed_streams:
         lines.append(traces.printable(f"the stream that writes {name} was never closed"))
     if run.tally.has_plain_gcsfs:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -38,7 +39,10 @@ class SideProcess:
         code, said = self._process.wait(), redact(self._log.read_text(errors="replace")[-4000:])
         lines = [line for line in said.splitlines() if line.strip() and line[:2] != "  "]
         errors = [line.removeprefix("ERROR: ") for line in lines if line.startswith("ERROR: ")]
-        cause = (errors or lines or ["no output"])[-1]
+        cause = (errors or lines or [f"it exited with {code}, and said nothing"])[-1]
+        if code < 0:
+            hint = " (out of memory?)" if code == -signal.SIGKILL else ""
+            cause = f"it was killed by {signal.Signals(-code).name}{hint}"
         if code in (PASSED, NO_TESTS) or "fixture 'measure' not found" in said:
             cause = 'it ran no gcsperf test; is pytest_plugins = ["gcsperf.fixtures"] set?'
         is_usage = code in (PASSED, COULD_NOT_JUDGE, NO_TESTS)

@@ -1,7 +1,7 @@
 """The instrument's own figures. A run stores the declarations of any others that it has."""
 
 from gcsperf.declarations.figure import Figure, Timed
-from gcsperf.figures import computing, counts, leaks, memory, modelled
+from gcsperf.figures import computing, counts, growth, leaks, memory, modelled
 
 TIME = Figure("time", "s", portable=False, rule=Timed(), group="time")
 
@@ -12,4 +12,5 @@ BUILT_IN = (
     *computing.FIGURES,
     *memory.FIGURES,
     *leaks.FIGURES,
+    *growth.FIGURES,
 )

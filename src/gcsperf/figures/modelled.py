@@ -67,6 +67,27 @@ OUTSIDE_WAITS = Figure(
     first_model=2,
 )
 
+# These two are of a bad day only.
+ATTEMPTS = Figure(
+    "attempts_made",
+    rule=Steady(),
+    label="attempts",
+    depends_on="network",
+    group="counts",
+    is_tradable=True,
+    first_model=2,
+)
+SENT_AGAIN = Figure(
+    "bytes_sent_again",
+    "B",
+    rule=Steady(0.01, 1024),
+    label="sent again",
+    depends_on="network",
+    group="counts",
+    is_tradable=True,
+    first_model=2,
+)
+
 FIGURES = (
     TIME,
     SERIAL_REQUESTS,
@@ -75,4 +96,6 @@ FIGURES = (
     FIRST_ROUND_REQUESTS,
     CONNECTIONS,
     OUTSIDE_WAITS,
+    ATTEMPTS,
+    SENT_AGAIN,
 )

@@ -22,4 +22,6 @@ class Comparison:
     @property
     def has_retries(self) -> bool:
         """Whether the service failed requests by chance, so that no round is exact."""
+        if self.new.portable.faults:  # Those follow from the seeds.
+            return False
         return any(counts.get("retries") for counts in (*self.old.counts, *self.new.counts))

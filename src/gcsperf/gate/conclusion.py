@@ -131,7 +131,7 @@ def _way_to_accept(unjudged: Judgement, judgements: Sequence[Judgement]) -> str:
 def _strict_problems(judgements: Sequence[Judgement]) -> Iterator[str]:
     tally = Counter(judgement.verdict for judgement in judgements)
     compared = [judgement for judgement in judgements if judgement.outcomes]
-    untimed = [judgement for judgement in compared if not judgement.time]
+    untimed = [each for each in compared if not (each.time or each.row.is_only_modelled)]
     faults = {
         "are new": tally[Verdict.NEW],
         "are missing": tally[Verdict.MISSING],

@@ -41,12 +41,12 @@ def next_trial(judgements: Sequence[Judgement], budget: TrialBudget) -> Pass | N
         is_portable_open and 0 < portable < most
     ):
         return Pass.PORTABLE
-    if budget.counts_instructions:
+    if budget.counts_instructions and not row.growth:
         counted = len(row.instruction_trials)
         fewest = steady.BASELINE_TRIALS if budget.is_baseline else 1
         if counted < fewest or (Pass.INSTRUCTIONS in undecided and counted < most):
             return Pass.INSTRUCTIONS
-    if not budget.fewest_timed:
+    if not budget.fewest_timed or row.is_only_modelled:
         return None
 
     taken = len(row.trials)

@@ -4,13 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from gcsperf import model as models
+from gcsperf.figures import modelled
 from gcsperf.gate.excuses import SAVE, Excuse
 from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.rules import timed
 from gcsperf.gate.verdicts import Judgement
-from gcsperf.results.record import Run
+from gcsperf.results.record import Row, Run
 
 MOST_WAVERING = 10
+NOTICEABLE = 0.05  # Real seconds in a round.
 
 
 def of_comparison(run: Run, judgements: Sequence[Judgement]) -> Iterator[str]:
@@ -30,7 +32,7 @@ def of_comparison(run: Run, judgements: Sequence[Judgement]) -> Iterator[str]:
         )
     if any(judgement.verdict is Verdict.IMPROVED for judgement in judgements):
         yield "save a new baseline for the improved rows: a stale one hides the next regression"
-    if run.timings and any(not judgement.time for judgement in compared):
+    if run.timings and any(not (each.time or each.row.is_only_modelled) for each in compared):
         yield f"to gate wall time on this machine too, run once with {SAVE}"
 
 
@@ -71,6 +73,10 @@ def _is_of_an_old_model(judgement: Judgement) -> bool:
     return bool(row.portable.trials) and row.portable_model != models.NEWEST
 
 
+def _backs_off_in_native_code(row: Row) -> bool:
+    return bool(row.portable.faults) and (row.typical(modelled.OUTSIDE_WAITS) or 0) > NOTICEABLE
+
+
 def of_run(run: Run) -> Iterator[str]:
     for why, rows in Counter(row.portable.unclocked for row in run.rows).items():
         if why:
@@ -83,5 +89,12 @@ def of_run(run: Run) -> Iterator[str]:
     if busy and run.timings:
         advice = "; save again when it is idle, as this baseline is slow" if run.reason else ""
         yield f"something else was using this machine during {len(busy)} row(s){advice}"
+    for test, reason in run.known_failures.items():
+        yield f"{test} fails, as is known: {reason}"
+    if native := [row for row in run.rows if _backs_off_in_native_code(row)]:
+        yield (
+            f"{len(native)} row(s) of a bad day wait outside the clock, as for a back-off in "
+            f"native code, which their modelled time lacks; one is {native[0].name}"
+        )
     if run.broken:
         yield f"{len(run.broken)} test(s) broke and have no row, such as {run.broken[0]}"

@@ -24,15 +24,19 @@ from gcsperf.plugin import (
     launched,
     measuring,
     planning,
+    progress,
+    scaling,
     variants,
 )
 from gcsperf.plugin.against import Against
 from gcsperf.plugin.closing import Closing
 from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.plugin.resources import RESOURCES, Resources
+from gcsperf.plugin.scale_command import ScaleCommand
 from gcsperf.plugin.turns import Turns
 from gcsperf.ranks.cluster import Cluster
 from gcsperf.report.ending import Ending
+from gcsperf.scaling import exchange
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -61,6 +65,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "perf_threshold(value): the slowdown that fails this test")
     config.addinivalue_line("markers", "perf_bucket_type(*names): the kinds of bucket to run on")
+    config.addinivalue_line("markers", "perf_faults(*names, **figures): a row for each bad day")
+    config.addinivalue_line("markers", "perf_scale(ranks, to, grow): a row that gates its growth")
     config.addinivalue_line("markers", "workload(name): whose settings this test runs with")
     flags = {name: config.getoption(f"perf_{name}") for name in (*DECLARED, "set")}
     cleanups = contextlib.ExitStack()
@@ -68,10 +74,11 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.get_verbosity() > 0:
         cleanups.enter_context(logs.shown())
     turns = Turns(int(os.environ.pop(TURNS))) if TURNS in os.environ else None
+    scale_order = os.environ.pop(exchange.VARIABLE, "")
     summary = flags["summary"]
     try:
         options = load_options(flags, os.environ, config.rootpath)
-        if turns or configuration.is_dry(config):
+        if turns or scale_order or configuration.is_dry(config):
             options = dataclasses.replace(options, against=None)
         summary = options.summary
         benchmark = benchmark_plugin.take_over(config)
@@ -84,6 +91,9 @@ def pytest_configure(config: pytest.Config) -> None:
         if turns:
             turns.begin(config)
         closing = Against(config, options.against) if options.against else Closing(config)
+        if scale_order:
+            order = msgspec.json.decode(scale_order, type=exchange.Order)
+            config.pluginmanager.register(ScaleCommand(config, order))
     except UsageError as error:
         if turns:
             turns.send(messages.Refused(str(error)))
@@ -92,7 +102,7 @@ def pytest_configure(config: pytest.Config) -> None:
     # Also on an xdist controller, whose workers clean up when it ends in order.
     cleanups.enter_context(signals.ending_like_ctrl_c())
     config.add_cleanup(resources.close)
-    for plugin in (variants, planning, measuring, judging, closing):
+    for plugin in (variants, planning, scaling, measuring, judging, closing):
         config.pluginmanager.register(plugin)
     if config.option.perf_doctor:
         config.pluginmanager.register(doctor)
@@ -111,7 +121,11 @@ def pytest_configure_node(node: Any) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
-    benchmark_plugin.resume(session.config, session.config.stash[CONFIGURATION].benchmark)
+    known = session.config.stash[CONFIGURATION]
+    benchmark_plugin.resume(session.config, known.benchmark)
+    is_gating = known.benchmark.compare or known.benchmark.keeps_result
+    if (is_gating or not known.options.wants_timings) and not known.options.against:
+        progress.begin(session.config)
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:

@@ -2,13 +2,15 @@
 
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pytest
 
 from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.outcomes import Verdict
 from gcsperf.plugin.configuration import CONFIGURATION
+
+ACCEPT = "--benchmark-save=accepted"
 
 
 def for_a_red_run(
@@ -20,27 +22,35 @@ def for_a_red_run(
         return []
     compare = config.stash[CONFIGURATION].benchmark.compare
     picked = f"={compare}" if isinstance(compare, str) else ""
-    rerun = [*command_for(config, failed[0].row.test, node_ids), f"--benchmark-compare{picked}"]
-    return [
-        f"rerun:   {shlex.join(rerun)}",
-        "accept:  the same with --benchmark-save=REASON in place of --benchmark-compare",
-    ]
+    tests = list(dict.fromkeys(judgement.row.test for judgement in failed))
+    rerun = [*command_for(config, tests[:1], node_ids), f"--benchmark-compare{picked}"]
+    accept = [*command_for(config, tests, node_ids), ACCEPT]
+    return [f"rerun:   {shlex.join(rerun)}", f"accept:  {shlex.join(accept)}"]
 
 
-def command_for(config: pytest.Config, test: str, node_ids: Mapping[str, str]) -> list[str]:
-    """Runs that test alone, with this run's options."""
-    file, _, name = test.partition("::")
-    if node_ids.get(test, test) == test:
-        path = os.path.relpath(config.rootpath / file, config.invocation_params.dir)
-        command = ["pytest", f"{path}::{name}"]
-    else:  # It is of the installed suite.
-        command = ["gcsperf", "run", "-k", test.partition("/")[2].replace("::", " and ")]
+def command_for(
+    config: pytest.Config, tests: Sequence[str], node_ids: Mapping[str, str]
+) -> list[str]:
+    """Runs those tests alone, with this run's options."""
+    if all(node_ids.get(test, test) == test for test in tests):
+        command = ["pytest", *(_from_here(config, test) for test in tests)]
+    else:  # They are of the installed suite, which `gcsperf run` finds by these names.
+        command = ["gcsperf", "run", *tests]
     for option, given in vars(config.option).items():
         if option.startswith("perf_") and option != "perf_keep" and given:
             flag = "--" + option.replace("_", "-")
             values = given if isinstance(given, list) else [given]
             command += [flag if value == "true" else f"{flag}={value}" for value in values]
+    options = config.stash[CONFIGURATION].options
+    workers = config.getoption("numprocesses", None)
+    if workers and options.wants_timings:  # Timings are compared only with as many workers.
+        command.append(f"-n{workers}")
     benchmark = config.stash[CONFIGURATION].benchmark
     if "storage" in benchmark.given:
         command.append(f"--benchmark-storage={benchmark.storage}")
     return command
+
+
+def _from_here(config: pytest.Config, test: str) -> str:
+    file, _, name = test.partition("::")
+    return f"{os.path.relpath(config.rootpath / file, config.invocation_params.dir)}::{name}"

@@ -33,6 +33,7 @@ class Closing:
         self._results: dict[str, Result] = {}
         self._node_ids: dict[str, str] = {}
         self._passed: set[str] = set()
+        self._known_failures: dict[str, str] = {}
         self._lines: Sequence[str] = ()
         config.pluginmanager.register(self._status)
 
@@ -41,6 +42,8 @@ class Closing:
             self._passed.add(report.nodeid)
         if sent := getattr(report, "gcsperf", None):
             result = msgspec.convert(sent, Result)
+            if report.skipped and hasattr(report, "wasxfail"):
+                self._known_failures[result.test] = report.wasxfail or "it is marked xfail"
             self._node_ids[result.test] = str(report.nodeid)
             if report.when != "teardown" or result.failure:  # Of a rerun, the last attempt stands.
                 self._results[result.test] = result
@@ -81,6 +84,7 @@ class Closing:
         fields = {
             "versions": dict(sorted((imported | planned_run(config).versions).items())),
             "broken": tuple(result.test for result in results if result.failure == status.BROKEN),
+            "known_failures": dict(sorted(self._known_failures.items())),
             "is_cut_short": bool(session.shouldfail)
             or events.status == pytest.ExitCode.INTERRUPTED,
             "benchmark_fields": (

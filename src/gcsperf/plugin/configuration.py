@@ -66,6 +66,7 @@ class Configuration:
             f"size {options.size}, backend {options.backend}{kind}, network {network}, "
             f"{self.all_ranks} {options.accelerator} ranks{where}, gate {options.gate}"
         ]
+        lines += [f"a bad day: {options.faults}"] if options.faults else []
         assigned = (given for own in self.settings.values() for given in own.assigned.values())
         lines += [f"{a.name}={a.value} (from {a.source})" for a in dict.fromkeys(assigned)]
         for variable in options.from_manifest:
@@ -124,6 +125,8 @@ def load(
     profile |= {"accelerator": options.accelerator, "ranks": str(ranks * place.hosts)}
     if options.bucket_kind is not FLAT:
         profile[work.BUCKET_TYPE] = options.bucket_kind.name
+    if options.faults:
+        profile[work.FAULTS] = str(options.faults)
     if place.hosts > 1:
         profile["hosts"] = str(place.hosts)
     run = _empty_run(options, declared, here, profile)

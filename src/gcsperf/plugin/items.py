@@ -13,7 +13,7 @@ from gcsperf.declarations.client import Client
 from gcsperf.declarations.workload import Case, Workload
 from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.plugin.variants import options_of
-from gcsperf.results.work import BUCKET_TYPE
+from gcsperf.results.work import BUCKET_TYPE, FAULTS
 
 SUITE = "perf"
 SET_UP = pytest.StashKey[dict[str, Any]]()
@@ -97,6 +97,8 @@ def own_work(item: pytest.Item) -> dict[str, Any]:
         work["backend"] = options.store
         work["network"] = str(options.shaped_network)
         work[BUCKET_TYPE] = options.bucket_kind.name
+        if options.faults:
+            work[FAULTS] = str(options.faults)
     if workload := workload_of(item):
         work["settings"] = known.settings[workload.name].values
     return work

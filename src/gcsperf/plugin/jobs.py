@@ -56,6 +56,10 @@ def job_for(
         portable_rounds=rounds,
         renew_above=constants.MOSTLY_COMPUTING,
     )
+    if bucket is None:
+        job = replace(job, options=replace(job.options, faults=None))
+    if faults := job.options.faults:
+        return replace(job, portable_rounds=faults.seeds)
     if not declared:
         return job
     few_rounds = configuration.settings[declared.name].portable_rounds(rounds)

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import re
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,10 +19,9 @@ from gcsperf.declarations.workload import Workload
 from gcsperf.errors import WorkloadError
 from gcsperf.gate import effort
 from gcsperf.parsing import Location
-from gcsperf.plugin import benchmark_plugin, items, judging
+from gcsperf.plugin import advice, benchmark_plugin, items, judging, predicting, progress, scaling
 from gcsperf.plugin.configuration import CONFIGURATION, Configuration, is_worker
 from gcsperf.plugin.jobs import job_for
-from gcsperf.plugin.planning import PLAN
 from gcsperf.plugin.resources import RESOURCES, Resources
 from gcsperf.plugin.rows import rows_of
 from gcsperf.ranks.group import ProcessGroup
@@ -29,6 +29,7 @@ from gcsperf.report import traces
 from gcsperf.results import distributions, work
 from gcsperf.results.record import Identity, Portable, Row
 from gcsperf.runner import Pass, trials
+from gcsperf.runner.failures import BadDayFailure
 from gcsperf.runner.measured import Measured
 from gcsperf.runner.trials import Job, Trials
 from gcsperf.tracing import chrome, profile
@@ -71,21 +72,24 @@ class Measure:
         if rounds < 1:
             raise ValueError(f"rounds={rounds}: must be at least 1")
         job = job_for(item, workload, arguments, on, bucket, rounds, self._is_judged)
+        job = replace(job, counted=counts)
+        if scaling.STUDY in item.stash:
+            return self._grow(job, item.stash[scaling.STUDY])
         blank = self._blank_row(job)
-        job = self._in_the_baselines_ways(replace(job, counted=counts), blank)
+        faults = job.options.faults
+        job = self._in_the_baselines_ways(job, blank)
         blank = msgspec.structs.replace(
             blank,
             model=job.timed_model.version,
-            portable=Portable(model=job.portable_model.version),
+            portable=Portable(
+                model=job.portable_model.version,
+                faults=str(faults or ""),
+                first_seed=faults.seed if faults else 0,
+            ),
         )
 
         def choose(so_far: Measured) -> Pass | None:
-            rows = rows_of(item, self._benchmark, so_far, blank)
-            if CHOOSER in item.config.stash:
-                return item.config.stash[CHOOSER](rows, so_far.imported)
-            if kind := self._next_trial(rows):
-                self._show_progress(kind, so_far)
-            return kind
+            return self._choose(rows_of(item, self._benchmark, so_far, blank), so_far.imported)
 
         with self._running_on(on.device):
             measured = Trials(job, resources.launcher, resources.hosts).measure(choose)
@@ -97,6 +101,37 @@ class Measure:
             item.stash[judging.VERSIONS] = distributions.versions_of(measured.imported.values())
             if folder := self._configuration.options.trace:
                 _write_traces(measured, folder / _file_name(blank.test))
+
+    def _grow(self, job: Job, study: scaling.Study) -> None:
+        """One size. The test is run again for the next."""
+        item = self._item
+        item.stash[judging.ROWS] = []
+        is_gated = scaling.COMMAND_PLAN not in item.config.stash
+        if is_gated and not (study.points or study.trials or self._choose([], {})):
+            return
+        with self._running_on("cpu"):
+            job = predicting.sized_job(job, study)
+            measured = predicting.add_point(job, study, self._resources)
+            study.wants_another_run = len(study.points) < len(study.plan.sizes)
+            if study.wants_another_run or not is_gated:
+                return
+            blank = self._blank_row(job)
+            blank = msgspec.structs.replace(
+                blank,
+                work=blank.work | {work.GROWTH: str(study.plan)},
+                portable=Portable(model=models.NEWEST.version),
+                benchmark_fields=benchmark_plugin.claim(self._benchmark, item.name),
+            )
+            predicting.add_trial(item, study, blank)
+        study.wants_another_run = self._choose(study.rows, measured.imported) is not None
+        item.stash[judging.ROWS] = [] if study.wants_another_run else study.rows
+
+    def _choose(self, rows: Sequence[Row], imported: dict[str, str]) -> Pass | None:
+        if CHOOSER in self._item.config.stash:
+            return self._item.config.stash[CHOOSER](rows, imported)
+        if kind := self._next_trial(rows):
+            progress.show_trial(self._item, kind)
+        return kind
 
     @property
     def _is_judged(self) -> bool:
@@ -145,6 +180,7 @@ class Measure:
         """Run `function(rank, **arguments)` once, unmeasured. Returns its `rank.folder`."""
         folder = self._new_folder(bucket)
         job = job_for(self._item, function, arguments, on, bucket, rounds=1)
+        job = replace(job, options=replace(job.options, faults=None))
         with self._running_on(on.device):
             Trials(job, self._resources.launcher, self._resources.hosts).prepare(folder)
         self._note_prepared({"size": on.size, **arguments})
@@ -177,6 +213,11 @@ class Measure:
         try:
             with FileLock(self._device_lock) if is_shared else contextlib.nullcontext():
                 yield
+        except BadDayFailure as error:
+            test = items.name_of(self._item)
+            command = advice.command_for(self._item.config, [test], {test: self._item.nodeid})
+            text = f"{error}\n\nrepeat it: {shlex.join(command)}"
+            raise pytest.fail.Exception(text, pytrace=False) from None
         except WorkloadError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
 
@@ -200,20 +241,6 @@ class Measure:
             fewest_timed, bool(benchmark.save), most, bool(configuration.run.build)
         )
         return effort.next_trial(judging.conclude_on(self._item.config, rows).judgements, budget)
-
-    def _show_progress(self, kind: Pass, so_far: Measured) -> None:
-        config = self._item.config
-        reporter = config.pluginmanager.get_plugin("terminalreporter")
-        if is_worker(config) or not reporter or config.get_verbosity() != 0:
-            return
-        taken = so_far.of_kind(kind)
-        text = f"{len(next(iter(taken.values()))) + 1} " if taken else f"{kind} trial 1 "
-        if not so_far.rows:
-            tests, test = config.stash[PLAN].tests, items.name_of(self._item)
-            place = f"\n  {tests.index(test) + 1}/{len(tests)} " if test in tests else "\n  "
-            text = f"{place}{self._item.name}, {text}"
-        with config.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
-            reporter.write(text, flush=True)
 
 
 def _write_traces(measured: Measured, path: Path) -> None:

@@ -11,7 +11,7 @@ from gcsperf.backends.access import check_readable
 from gcsperf.declarations import needs
 from gcsperf.errors import UsageError
 from gcsperf.gate import preflight
-from gcsperf.plugin import benchmark_plugin, variants
+from gcsperf.plugin import benchmark_plugin, scaling, variants
 from gcsperf.plugin import items as tests
 from gcsperf.plugin.configuration import CONFIGURATION, is_dry, is_worker
 from gcsperf.plugin.items import name_of, uses
@@ -189,6 +189,7 @@ def check_test(item: pytest.Item, memory: int, devices: Accelerators) -> str | N
     """May return a note for the summary."""
     known = item.config.stash[CONFIGURATION]
     tests.threshold_of(item, name_of(item))
+    scaling.check(item)
     if uses(item, "measure"):
         benchmark_plugin.refuse_in_process_options(item, known.benchmark)
     for workload in tests.workloads_read_by(item):
@@ -213,9 +214,16 @@ def check_comparison(config: pytest.Config, selected: Sequence[pytest.Item]) -> 
         why = "".join(f" ({note})" for note in config.stash[PLAN].notes[-1:])
         raise UsageError(f"no benchmark is selected{why}, so nothing could be compared or saved")
     if benchmark.compare:
-        own = {name_of(i): work.describe(tests.own_work(i), {}, options)[0] for i in selected}
+        own = {
+            # A test that is grown has the settings of its largest size in its work.
+            name_of(item): {}
+            if scaling.plan_of(item)
+            else work.describe(tests.own_work(item), {}, options)[0]
+            for item in selected
+        }
         timings_for = "--benchmark-compare-fail" if benchmark.checks else ""
-        timings_for = "--perf-gate=strict" if options.gate == "strict" else timings_for
+        if options.gate == "strict" and options.wants_timings:
+            timings_for = "--perf-gate=strict"
         if refusal := preflight.refusal(known.run, known.baselines, own, timings_for):
             raise UsageError(refusal)
 

@@ -1,18 +1,23 @@
-"""The markers that run a test on other kinds of bucket, and the options that result for it."""
+"""The markers that add rows: on other buckets, on bad days and at scale."""
 
 from dataclasses import replace
 
 import pytest
 
-from gcsperf import parsing
+from gcsperf import faults, parsing
 from gcsperf.bucket_types import BUCKET_TYPES
 from gcsperf.errors import UsageError
+from gcsperf.faults import Faults
 from gcsperf.options import Options
 from gcsperf.plugin.configuration import CONFIGURATION
 
 BUCKET_TYPE = "perf_bucket_type"
 """The marker, and the parameter that it adds when it names several."""
 
+FAULTS = "perf_faults"
+"""The marker, and its parameter. The good day's is None, and keeps the test's own name."""
+SCALE = "perf_scale"
+"""The marker, and its parameter, which is true for the row that predicts."""
 FIXED_TYPE = pytest.StashKey[str]()
 """Of a bucket whose type the run cannot choose, once that is known."""
 
@@ -23,6 +28,31 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if marker and len(marker.args) > 1:
         metafunc.fixturenames.append(BUCKET_TYPE)
         metafunc.parametrize(BUCKET_TYPE, marker.args)
+    if markers := list(metafunc.definition.iter_markers(FAULTS)):
+        names = dict.fromkeys(str(name) for each in markers for name in each.args or [""])
+        metafunc.fixturenames.append(FAULTS)
+        metafunc.parametrize(FAULTS, [pytest.param(None, id=pytest.HIDDEN_PARAM), *names])
+    if metafunc.definition.get_closest_marker(SCALE):
+        metafunc.fixturenames.append(SCALE)
+        metafunc.parametrize(SCALE, [False, True], ids=[pytest.HIDDEN_PARAM, "scale"])
+
+
+def marked_faults(item: pytest.Item) -> Faults | None:
+    """A marker's keyword arguments are figures, for those of its bad days that have them."""
+    name = (item.callspec.params if hasattr(item, "callspec") else {}).get(FAULTS)
+    if name is None:
+        return None
+    marker = next(each for each in item.iter_markers(FAULTS) if name in map(str, each.args or [""]))
+    named = (faults.FIGURES.get(str(each).partition(":")[0], ()) for each in marker.args)
+    of_any = {figure for figures in named for figure in figures}
+
+    def parse(text: str) -> Faults:
+        day = faults.parse(text)
+        of_others = of_any - set(faults.FIGURES[day.name])
+        own = {key: value for key, value in marker.kwargs.items() if key not in of_others}
+        return faults.with_figures(day, own)
+
+    return parsing.parse_value(parse, name, f"{item.name}: {FAULTS}")
 
 
 def marked_bucket_type(item: pytest.Item) -> str | None:
@@ -42,12 +72,24 @@ def marked_bucket_type(item: pytest.Item) -> str | None:
 def options_of(item: pytest.Item) -> Options:
     options = item.config.stash[CONFIGURATION].options
     of_the_run = item.config.stash.get(FIXED_TYPE, options.bucket_type)
-    return replace(options, bucket_type=marked_bucket_type(item) or of_the_run)
+    has_bucket = "bucket" in getattr(item, "fixturenames", ())
+    return replace(
+        options,
+        bucket_type=marked_bucket_type(item) or of_the_run,
+        faults=marked_faults(item) or (options.faults if has_bucket else None),
+    )
 
 
 def why_not(item: pytest.Item) -> str | None:
-    """Why the store cannot give the test the bucket that it is marked for."""
-    is_fake = item.config.stash[CONFIGURATION].options.backend == "fake-gcs"
+    """Why the store cannot give the test the bucket or the bad day that it is marked for."""
+    known = item.config.stash[CONFIGURATION]
+    if marked_faults(item) and (known.options.backend == "gcs" or known.place.size > 1):
+        return "a bad day needs a local store, and all ranks under one pytest"
+    is_grown = hasattr(item, "callspec") and item.callspec.params.get(SCALE)
+    is_on_a_laptop = known.options.backend == "embedded" and known.options.accelerator == "cpu"
+    if is_grown and (known.place.size > 1 or not is_on_a_laptop):
+        return "a prediction needs the embedded store, and CPU ranks under one pytest"
+    is_fake = known.options.backend == "fake-gcs"
     fixed = "flat" if is_fake else item.config.stash.get(FIXED_TYPE, None)
     wanted = marked_bucket_type(item)
     if wanted and fixed and wanted != fixed:

@@ -37,6 +37,8 @@ class Preload(Struct, frozen=True):
     patches: bytes
     """Pickled functions, which can be found only once the path is set."""
     modules: list[str]
+    are_optional: bool = False
+    """The ranks can import these themselves, if they do not import here."""
 
 
 class Fork(Struct, frozen=True):
@@ -97,7 +99,8 @@ def _preload(wanted: Preload) -> Raised | None:
             for patch in pickle.loads(wanted.patches):
                 apply_once(patch)
             for module in wanted.modules:
-                with seeds.watching_import(module):
+                failures = (Exception,) if wanted.are_optional else ()
+                with contextlib.suppress(*failures), seeds.watching_import(module):
                     importlib.import_module(module)
     except Exception as error:
         return Raised.of(error)

@@ -53,6 +53,13 @@ class ProcessGroup:
             return {"JAX_PLATFORMS": "cpu"}
         return {"JAX_PLATFORMS": "cuda,cpu" if self.device == "gpu" else "tpu,cpu"}
 
+    @property
+    def libraries(self) -> list[str]:
+        """What each rank would otherwise import to join the others."""
+        if self.backend is None:
+            return []
+        return ["jax"] if self.backend == JAX else ["torch.distributed"]
+
     def join(self, index: int, rendezvous: Rendezvous) -> Device:
         host, local = divmod(index, self.size // rendezvous.hosts)
         if self.backend == JAX:

@@ -107,6 +107,12 @@ class Launcher:
         if failure := self._server.ask(Preload(sys.path, pickle.dumps(patches), list(modules))):
             raise WorkloadError(f"the workload does not import: {failure}")
 
+    def learn(self, modules: Sequence[str]) -> None:
+        """The ranks started next need not import these, as the last ones did."""
+        if modules:
+            log.info("importing %s for later ranks", ", ".join(modules))
+            self._server.ask(Preload(sys.path, pickle.dumps([]), list(modules), are_optional=True))
+
     def retire(self) -> None:
         """The next `prepare` starts a new interpreter in place of the last one."""
         if self._servers:  # A host that has no ranks has none.

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from gcsperf import units
 from gcsperf.declarations.figure import Figure
-from gcsperf.figures import modelled
+from gcsperf.figures import growth, modelled
 from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.rules import priced
@@ -36,6 +36,7 @@ def cells(judgement: Judgement, run: Run) -> dict[str, str]:
         "MB/s": f"{row.payload / time / 1e6:.0f}" if row.payload and time else "",
         CHANGE: _change(judgement),
         "modelled": _typical(row, modelled.TIME),
+        "predicted": _typical(row, growth.TIME),
         "computing": "" if computed is None else units.value(computed, "s"),
         "serial": _typical(row, modelled.SERIAL_REQUESTS),
         "requests": "" if (total := requests(row)) is None else f"{total:.0f}",

@@ -2,14 +2,15 @@
 
 import math
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from gcsperf import costs, units
-from gcsperf.figures import modelled
+from gcsperf.figures import growth, modelled
 from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.outcomes import Outcome, Verdict
 from gcsperf.gate.verdicts import Judgement
-from gcsperf.report import functions, table, traces
+from gcsperf.report import blame, functions, table, traces
 from gcsperf.request import KINDS
 from gcsperf.results.record import commit_change
 from gcsperf.results.work import differences
@@ -39,6 +40,7 @@ def reasons(judgement: Judgement) -> list[str]:
         lines.append(f"its time fell, but {', '.join(_titles_of_worse(judgement))} rose")
     if judgement.verdict is Verdict.REGRESSED:
         lines += functions.explain(judgement) + _where(judgement)
+        lines += map(traces.printable, row.growth)
     if row.rank_times and max(row.rank_times) > STRAGGLER * min(row.rank_times):
         lines.append(table.slowest_rank(row))
     return list(filter(None, lines))
@@ -61,11 +63,14 @@ def _time(judgement: Judgement) -> str:
     if not (time.ratio and time.interval):
         return _phrase(time)
     low, high = map(units.change, time.interval)
+    # The change is at equal machine speed, so the two measured times may tell another story.
+    is_adjusted = not math.isclose(time.ratio, time.new / time.old, rel_tol=0.1)
+    adjusted = " at equal machine speed" if is_adjusted else ""
     of_trials = f", {len(trials)} trials" if trials else ""
     caveat = f"; {time.caveat}" if time.caveat else ""
     return (
         f"{units.seconds(time.old)} -> {units.seconds(time.new)}   "
-        f"{units.change(time.ratio)} ({low} to {high}{of_trials}){caveat}"
+        f"{units.change(time.ratio)}{adjusted} ({low} to {high}{of_trials}){caveat}"
     )
 
 
@@ -88,14 +93,17 @@ def _is_echo(outcome: Outcome, judgement: Judgement) -> bool:
 
 
 def _where(judgement: Judgement) -> list[str]:
-    """What the traces tell of a regression."""
+    """What the traces tell of a regression. They know nothing of computing or memory."""
+    worse = (each for each in judgement.outcomes if each.verdict is Verdict.REGRESSED)
+    if not any(each.figure.group in ("time", "model", "counts") for each in worse):
+        return []
     row, baseline = judgement.row, judgement.reference.portable
     old = baseline.row if baseline else None
     first_round = judgement.on(modelled.FIRST_ROUND_TIME)
     if row.first_trace and first_round in _moved(judgement):
-        changes = traces.changes((old.first_trace or old.trace) if old else None, row.first_trace)
+        changes = blame.explain((old.first_trace or old.trace) if old else None, row.first_trace)
         return ["in the first round:", *changes]
-    return traces.changes(old.trace if old else None, row.trace) if row.trace else []
+    return blame.explain(old.trace if old else None, row.trace) if row.trace else []
 
 
 def _cost(judgement: Judgement) -> str:
@@ -154,17 +162,24 @@ def evidence(conclusion: Conclusion, changes: Sequence[str] | None = None) -> li
     if judgements and conclusion.is_compared:
         shown = dict.fromkeys([*map(Verdict, _ALWAYS_COUNTED), *tally])
         lines.append(", ".join(f"{tally[verdict]} {verdict}" for verdict in shown))
-        timed = [j for j in judgements if j.time]
-        clocked = [j for j in judgements if j.on(modelled.TIME)]
-        others = [j for j in judgements if j.outcomes and not (j.time or j.on(modelled.TIME))]
-        lines.append(
-            f"compared: {len(timed)} on timings, {len(clocked)} on modelled time, "
-            f"{len(others)} on neither"
-        )
+        lines.append(f"compared: {_what_was_compared(judgements)}")
     elif judgements:
         lines.append("not compared: add --benchmark-compare to judge these rows")
     lines += wrap(f"CANNOT JUDGE: {problem}" for problem in conclusion.problems)
     return lines + [f"ERROR: {error}" for error in conclusion.errors]
+
+
+def _what_was_compared(judgements: Sequence[Judgement]) -> str:
+    rows = Counter({"on timings": 0, "on modelled time": 0})
+    for judgement in judgements:
+        bases = {
+            "on timings": judgement.time,
+            "on modelled time": judgement.on(modelled.TIME),
+            "on predicted growth": judgement.on(growth.TIME),
+        }
+        found = [basis for basis, outcome in bases.items() if outcome]
+        rows.update(found or ["on counts and resources alone"] * bool(judgement.outcomes))
+    return ", ".join(f"{count} {basis}" for basis, count in rows.items())
 
 
 def doubts(conclusion: Conclusion) -> list[str]:

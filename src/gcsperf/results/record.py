@@ -95,6 +95,9 @@ class Portable(Struct, frozen=True, omit_defaults=True):
     """The version of the model that took these trials."""
     has_another_tracer: bool = False
     """Coverage or a debugger ran on the ranks, so their computing was not counted."""
+    faults: str = ""
+    """The bad day, if any. Each round then has a seed of its own."""
+    first_seed: Amount = 0
 
     @property
     def is_clocked(self) -> bool:
@@ -132,6 +135,8 @@ class Row(Struct, frozen=True, omit_defaults=True):
     """Of the timed block's slowest round. A part's row does not repeat it."""
     first_trace: Shape | None = None
     """Of the first round, if that took longer."""
+    growth: tuple[str, ...] = ()
+    """Of a row that predicts: for which size, and then what grows faster than the work."""
     benchmark_fields: dict[str, Any] = {}
     """The rest of pytest-benchmark's entry, kept whole: group, params, options, extra_info."""
 
@@ -146,6 +151,11 @@ class Row(Struct, frozen=True, omit_defaults=True):
     @property
     def is_plain(self) -> bool:
         return not (self.trials or self.portable.trials)
+
+    @property
+    def is_only_modelled(self) -> bool:
+        """A bad day and a prediction have no timed trials."""
+        return bool(self.portable.faults or self.growth)
 
     @property
     def computing(self) -> float:
@@ -196,9 +206,10 @@ class Row(Struct, frozen=True, omit_defaults=True):
 
     @property
     def typical_counts(self) -> dict[str, float]:
-        """Of the rounds without retries, if there are any."""
+        """On a good day, of the rounds without retries, if there are any."""
         rounds = self.counts
-        rounds = [counts for counts in rounds if not counts.get("retries")] or rounds
+        if not self.portable.faults:
+            rounds = [counts for counts in rounds if not counts.get("retries")] or rounds
         is_mean = self.portable_model.counts_every_round
         found = {}
         for name in rounds[0] if rounds else ():
@@ -227,6 +238,8 @@ class Run(Struct, frozen=True, omit_defaults=True, kw_only=True):
     red: bool
     broken: tuple[str, ...] = ()
     """The tests that failed for another reason than their verdict, and so have no row."""
+    known_failures: dict[str, str] = {}
+    """The tests that failed as their xfail mark expects, each with its reason."""
     is_cut_short: bool = False
     """It was interrupted, or a file of tests did not load."""
     plain: bool = False

@@ -17,6 +17,8 @@ from gcsperf.results.record import Identity, Row, Run
 FORMAT = 3
 RUN_FIELDS = ("ranks", "device", "backend", "network")
 BUCKET_TYPE = "bucket type"  # With a space, so that no argument has the name.
+FAULTS = "bad day"
+GROWTH = "grown as"
 ARGUMENT = "argument "  # Before an argument's name, where that is one of the run's own fields.
 PLACES = (PurePath, Location)  # Where the work is done is no part of it.
 _NO_DEFAULT = object()

@@ -197,6 +197,20 @@ def clocked_block(all_rounds: Sequence[Round], has_counts: bool) -> Figures:
     return found
 
 
+def of_a_bad_day(rounds: Sequence[Round]) -> Figures:
+    tallies = [round[0].tally for round in rounds]
+    return {
+        modelled.ATTEMPTS.name: tuple(tally.attempts for tally in tallies),
+        modelled.SENT_AGAIN.name: tuple(tally.bytes_sent_again for tally in tallies),
+    }
+
+
+def without_the_first_round(found: Figures) -> Figures:
+    """For a bad day, where one round has too much luck in it to be judged."""
+    left_out = (modelled.FIRST_ROUND_TIME.name, modelled.FIRST_ROUND_REQUESTS.name)
+    return {name: values for name, values in found.items() if name not in left_out}
+
+
 def _modelled_time(row: str, of_round: Round) -> float | None:
     seconds = [rank.modelled[row] for rank in readings(of_round) if row in rank.modelled]
     return round(max(seconds), 6) if seconds else None

@@ -24,6 +24,8 @@ class Computed:
     children_cpu: float = 0
     instructions: int = 0
     functions: list[FunctionCost] = field(default_factory=list)
+    of_ranks: list["Computed"] = field(default_factory=list)
+    """Of each rank with its children, in a trial that is for a prediction."""
 
 
 class ComputingMeter:
@@ -34,7 +36,8 @@ class ComputingMeter:
         self._instruction_counts = setup.instruction_counts
         self._ranks = list(ranks)
         self._before: dict[Path, Counter[tuple[int, int]]] = {}
-        self._faults = 0
+        self._is_by_rank = setup.is_for_prediction
+        self._faults: list[int] = []
         self._children_cpu = 0.0
 
     def start(self) -> None:
@@ -42,7 +45,7 @@ class ComputingMeter:
             valgrind.take_counts(self._instruction_counts)  # Those of the set-up's children.
         if self._tables:
             self._before = {
-                path: _counts(FunctionTable(str(path))) for path in self._tables.iterdir()
+                path: _counts(FunctionTable(str(path))) for path in self._tables.glob("*/*")
             }
             self._faults, self._children_cpu = self._usage()
 
@@ -56,12 +59,18 @@ class ComputingMeter:
         if not self._tables:
             return Computed()
         faults, children_cpu = self._usage()
-        functions = self._functions(self._tables)
+        folders = sorted(self._tables.iterdir(), key=lambda folder: int(folder.name))
+        of_ranks = []
+        for folder, after, before in zip(folders, faults, self._faults, strict=True):
+            functions = self._functions(folder)
+            lines = sum(function.lines for function in functions)
+            of_ranks.append(Computed(lines, (after - before) * mmap.PAGESIZE, functions=functions))
         return Computed(
-            lines=sum(function.lines for function in functions),
-            memory_touched=(faults - self._faults) * mmap.PAGESIZE,
+            lines=sum(rank.lines for rank in of_ranks),
+            memory_touched=sum(rank.memory_touched for rank in of_ranks),
             children_cpu=max(children_cpu - self._children_cpu, 0),
-            functions=functions,
+            functions=[function for rank in of_ranks for function in rank.functions],
+            of_ranks=of_ranks if self._is_by_rank else [],
         )
 
     def _functions(self, tables: Path) -> list[FunctionCost]:
@@ -85,19 +94,19 @@ class ComputingMeter:
             for name, own in totals.items()
         ]
 
-    def _usage(self) -> tuple[int, float]:
-        """The page faults of the ranks and all below them, and the CPU seconds of those below.
+    def _usage(self) -> tuple[list[int], float]:
+        """The page faults of each rank and all below it, and the CPU seconds of those below.
 
         Linux adds what a process has used to its parent's figures when the parent reaps it.
         """
-        faults = 0
+        faults = dict.fromkeys(self._ranks, 0)
         ticks = 0
         for rank in self._ranks:
             for pid in processes.family(rank):
                 used = processes.usage(pid)
-                faults += used.faults + used.children_faults
+                faults[rank] += used.faults + used.children_faults
                 ticks += used.children_ticks + (0 if pid == rank else used.ticks)
-        return faults, ticks / os.sysconf("SC_CLK_TCK")
+        return list(faults.values()), ticks / os.sysconf("SC_CLK_TCK")
 
 
 def _counts(table: FunctionTable) -> Counter[tuple[int, int]]:

@@ -25,6 +25,7 @@ class Measured:
 
     declared: Sequence[Figure] = ()
     """Other packages' figures, which are gated if the workload reports them."""
+    is_bad_day: bool = False
     trials: dict[str, list[Trial]] = field(default_factory=dict)
     portable: dict[str, list[Trial]] = field(default_factory=dict)
     instructions: dict[str, list[Trial]] = field(default_factory=dict)
@@ -44,6 +45,8 @@ class Measured:
     native_functions: list[FunctionCost] = field(default_factory=list)
     trace: Trace | None = None
     first_trace: Trace | None = None
+    result: TrialResult | None = None
+    """The whole of a trial that is for a prediction."""
 
     @functools.cached_property
     def trace_shape(self) -> shape.Shape | None:
@@ -106,12 +109,15 @@ class Measured:
                 self.python_functions = combining.functions(rounds)
         if is_clocked:
             of_whole_block |= combining.clocked_block(result.rounds, has_counts)
+        if self.is_bad_day:
+            of_whole_block |= combining.of_a_bad_day(rounds)
 
         for row in rows:
             is_whole = row == rows[0]
             figures = {"time": tuple(of_round[row] for of_round in times), **counts}
             figures |= combining.clocked_row(row, result.rounds, has_counts) if is_clocked else {}
             figures |= of_whole_block if is_whole else {}
+            figures = combining.without_the_first_round(figures) if self.is_bad_day else figures
             trial = Trial(
                 combining.known_to(model, figures),
                 probes=combining.probes(rounds) if kind is Pass.TIMED else (),
@@ -128,7 +134,8 @@ class Measured:
             self.has_plain_gcsfs |= result.rounds[-1][0].tally.has_plain_gcsfs
         if not self.trace:
             self.trace = result.trace
-            self.first_trace = result.first_trace if model.counts_every_round else None
+            is_first_gated = model.counts_every_round and not self.is_bad_day
+            self.first_trace = result.first_trace if is_first_gated else None
         last = combining.readings(result.rounds[-1])
         self.has_another_tracer |= any(reading.has_another_tracer for reading in last)
         self.payload = max(reading.payload or 0 for reading in last) or None

@@ -51,6 +51,8 @@ class RoundEnded(Struct, tag=True):
 class Finished(Struct, tag=True):
     imported: dict[str, str]
     """The file behind each module that was imported. Only rank 0 says."""
+    late_imports: list[str] = []
+    """The modules that the forkserver could have imported for it."""
 
 
 Message = Probing | Starting | Stopped | Gathering | RoundEnded | Finished

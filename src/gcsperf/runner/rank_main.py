@@ -11,12 +11,15 @@ from gcsperf import model as models
 from gcsperf.backends import credentials
 from gcsperf.ranks import seeds, valgrind, workers
 from gcsperf.ranks.forkserver import apply_once
-from gcsperf.runner import messages
+from gcsperf.ranks.late_imports import LateImports
+from gcsperf.runner import Pass, messages
 from gcsperf.runner.stopwatch import Rank
 from gcsperf.runner.task import Task, TrialSetup
 
 
 def run_task(link: Connection, index: int, task: Task, setup: TrialSetup) -> messages.Finished:
+    is_learning = index == 0 and setup.kind is Pass.PORTABLE and setup.model.learns_imports
+    learner = LateImports() if is_learning else None
     os.environ[startup.RANK] = f"{index} {task.group.size}"
     os.environ[models.VARIABLE] = str(setup.model.version)
     credentials.sign_in()
@@ -27,8 +30,11 @@ def run_task(link: Connection, index: int, task: Task, setup: TrialSetup) -> mes
     if setup.is_portable:
         _enter_the_portable_pass(index, task, setup)
     device = task.group.join(index, setup.rendezvous)
+    if learner:
+        learner.workload_begins()
     function(Rank(link, index, task, setup, device), **task.arguments)
-    return messages.Finished(_imported() if setup.is_portable and index == 0 else {})
+    imported = _imported() if setup.is_portable and index == 0 else {}
+    return messages.Finished(imported, learner.modules if learner else [])
 
 
 def _enter_the_portable_pass(index: int, task: Task, setup: TrialSetup) -> None:
@@ -41,8 +47,11 @@ def _enter_the_portable_pass(index: int, task: Task, setup: TrialSetup) -> None:
         os.environ[startup.TIMER_TABLE] = setup.timer_table
         startup.running("timers").attach(setup.timer_table)
     if setup.function_tables:
-        os.environ[startup.FUNCTION_TABLES] = str(setup.function_tables)
-        os.environ[startup.COUNTED] = "lines samples" if setup.is_sampled else "lines"
+        own_tables = setup.function_tables / str(index)
+        own_tables.mkdir()
+        os.environ[startup.FUNCTION_TABLES] = str(own_tables)
+        counted = {"lines": True, "samples": setup.is_sampled, "names": setup.is_for_prediction}
+        os.environ[startup.COUNTED] = " ".join(word for word in counted if counted[word])
         startup.running("computing").attach()
     if setup.instruction_counts:
         valgrind.count_children_from_birth()

@@ -22,6 +22,8 @@ from gcsperf.store.spans import Trace
 
 log = logging.getLogger(__name__)
 
+NEEDS_THE_CLOCK = "a bad day needs the virtual clock, and this test has none"
+
 
 @dataclass
 class HostRound:
@@ -47,6 +49,9 @@ class TrialResult:
     unclocked: str = ""
     is_sampled: bool = False
     imported: dict[str, str] = field(default_factory=dict)
+    late_imports: list[str] = field(default_factory=list)
+    traces: list[Trace] = field(default_factory=list)
+    """Of each recorded round, if the trial is for a prediction."""
     first_trace: Trace | None = None
     """Of the warm-up."""
     trace: Trace | None = None
@@ -81,9 +86,10 @@ class Conductor:
             arrived = self._of_all_hosts(own)
             answer = None
             match arrived[0]:
-                case messages.Finished(imported):
+                case messages.Finished(imported, late_imports):
                     self._refuse_unclosed_streams()
                     self._result.imported = imported
+                    self._result.late_imports = late_imports
                     return self._result
                 case messages.Gathering():
                     answer = [message.pickled for message in arrived]
@@ -111,6 +117,12 @@ class Conductor:
         return arrived
 
     @property
+    def seed(self) -> int:
+        """Of the current round, on a bad day. The warm-up has the one before the first."""
+        first = self._start.faults.seed if self._start.faults else 0
+        return first + len(self._result.rounds) - 1
+
+    @property
     def _is_warm_up(self) -> bool:
         return len(self._result.rounds) == WARM_UP
 
@@ -121,7 +133,7 @@ class Conductor:
 
     def _begin_block(self) -> None:
         if store := self._counting_store:
-            store.start_counting(self._start)
+            store.start_counting(replace(self._start, seed=self.seed))
         if not self._setup.is_portable:
             self._round.cpu_before = CpuReading.now()
         elif not self._is_warm_up:
@@ -141,19 +153,23 @@ class Conductor:
 
     def _stop_counting(self, store: Backend, stopped: Sequence[messages.Stopped]) -> None:
         tally = self._round.tally = store.stop_counting()
+        if tally.unclocked and self._start.faults:
+            raise WorkloadError(f"{NEEDS_THE_CLOCK}: {tally.unclocked}")
         if tally.unclocked:
             self._result.unclocked = tally.unclocked
             self._start = replace(self._start, network="none", clocking=None)
         if self._start.is_traced:
             ended = max((message.modelled or 0 for message in stopped), default=0)
-            self._keep_trace(store, max(ended, tally.quiet_at))
+            self._keep_trace(store, ended, max(ended, tally.quiet_at))
 
-    def _keep_trace(self, store: Backend, seconds: float) -> None:
+    def _keep_trace(self, store: Backend, ended: float, quiet: float) -> None:
         if self._is_warm_up:
             self._result.first_trace = store.trace()
-        elif seconds > self._longest_round:
+        elif self._setup.is_for_prediction:
+            self._result.traces.append(replace(store.trace(), seconds=ended))
+        elif quiet > self._longest_round:
             self._result.trace = store.trace()
-            self._longest_round = seconds
+            self._longest_round = quiet
 
     def _end_round(self, ended: Sequence[messages.RoundEnded]) -> None:
         name = round_name(len(self._result.rounds))

@@ -52,6 +52,8 @@ class TrialSetup:
     """The folder in which they count their lines, if they do."""
     is_sampled: bool = False
     """They also sample where CPU time and page faults go, which takes CPU time itself."""
+    is_for_prediction: bool = False
+    """Each round's trace and each rank's computing are kept, with every function's name."""
     instruction_counts: Path | None = None
     """The folder in which valgrind leaves them, if it runs."""
 

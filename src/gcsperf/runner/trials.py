@@ -25,9 +25,10 @@ from gcsperf.ranks.hosts import Hosts
 from gcsperf.ranks.launcher import Launcher
 from gcsperf.ranks.ranks import Ranks
 from gcsperf.runner import Pass, combining
+from gcsperf.runner.failures import BadDayFailure
 from gcsperf.runner.measured import Measured
 from gcsperf.runner.rank_main import run_task
-from gcsperf.runner.rounds import Conductor, TrialResult
+from gcsperf.runner.rounds import NEEDS_THE_CLOCK, Conductor, TrialResult
 from gcsperf.runner.task import Task, TrialSetup
 from gcsperf.startup.gcsperf_hooks.timer_table import TimerTable
 from gcsperf.store.control import STAYED_AWAKE, Clocking, Start
@@ -55,6 +56,7 @@ class Job:
     timed_model: Model = models.NEWEST
     clock_store: Backend | None = None
     """For a test without a bucket: a store whose virtual clock its sleeps run on."""
+    is_for_prediction: bool = False
 
     @property
     def deadline(self) -> float:
@@ -80,7 +82,7 @@ class Trials:
         self._job = job
         self._launcher = launcher
         self._hosts = hosts
-        self._measured = Measured(job.figures)
+        self._measured = Measured(job.figures, is_bad_day=bool(job.options.faults))
         self._patience = max(job.options.deadline / 60, 1)
         self._has_more_patience = False
 
@@ -92,6 +94,8 @@ class Trials:
             measured.network = "" if measured.unclocked else job.options.modelled_network
         elif job.clock_store:
             measured.network = "none"
+        if job.options.faults and not measured.network:
+            raise WorkloadError(f"{NEEDS_THE_CLOCK}: {measured.unclocked or 'it has counts=False'}")
         loaded = None
         while kind := self._hosts.decide(lambda: choose(measured), Pass | None):
             if kind is Pass.TIMED and measured.trials and measured.computing > job.renew_above:
@@ -125,6 +129,7 @@ class Trials:
             environment |= _portable_environment(job.portable_model)
         if self._hosts.own_ranks(task.group.size):
             modules = [run_task.__module__, *job.preload, task.module]
+            modules += task.group.libraries if job.model(kind).learns_imports else []
             wrapper = (
                 valgrind.command(self._instruction_counts) if kind is Pass.INSTRUCTIONS else []
             )
@@ -153,6 +158,10 @@ class Trials:
             result = self._run(kind)
         if job.backend and job.counted and requests_before is not None:
             self._measured.is_silent = job.backend.requests_seen() == requests_before
+        if job.is_for_prediction:
+            self._measured.result = result
+        if self._hosts.is_first:
+            self._launcher.learn(result.late_imports)
         if kind is Pass.INSTRUCTIONS:
             self._measured.add_instruction_trial(result)
         else:
@@ -194,6 +203,7 @@ class Trials:
                 store_url=job.backend.url if job.backend else None,
                 kind=kind,
                 model=job.model(kind),
+                is_for_prediction=job.is_for_prediction,
                 clock_address=urlsplit(store.url).netloc if store and is_clocked else "",
                 timer_table=TimerTable.create(f"{name}/timers").path if has_timers else "",
             )
@@ -217,7 +227,9 @@ class Trials:
             )
             try:
                 return conductor.run()
-            except WorkloadError:
+            except WorkloadError as error:
+                if store and (faults := self._job.options.faults):
+                    raise BadDayFailure.of(error, faults, conductor.seed, store) from None
                 if store and setup.clock_address:
                     _blame_the_clock(store)
                 raise
@@ -230,11 +242,17 @@ class Trials:
         )
         if not setup.is_portable:
             return start(options.timed_network)
-        is_traced = self._measured.trace is None
+        is_traced = self._measured.trace is None or bool(options.faults)
         if not setup.clock_address:
             return start("none", is_traced=is_traced)
         clocking = Clocking(os.getpid(), self._patience, setup.timer_table, options.limit_scale)
-        return start(self._measured.network, clocking, is_traced)
+        return start(
+            self._measured.network,
+            clocking,
+            is_traced,
+            faults=options.faults,
+            shares_limits=not setup.is_for_prediction,
+        )
 
     @contextlib.contextmanager
     def _ranks(self, task: Task, setup: TrialSetup) -> Iterator[Ranks]:

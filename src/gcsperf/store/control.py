@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from gcsperf import model as models
+from gcsperf.faults import Faults
 
 STAYED_AWAKE = "a thread did not sleep"  # How the reason begins when the clock loses patience.
 
@@ -26,6 +27,11 @@ class Start(Struct, frozen=True):
     is_traced: bool = False
     model: int = models.NEWEST.version
     bucket_type: str = "flat"
+    faults: Faults | None = None
+    """They need the virtual clock."""
+    seed: int = 0
+    shares_limits: bool = True
+    """If not, no host's bandwidth and no bucket's rate holds a request up."""
 
 
 class Tally(Struct, frozen=True):
@@ -39,5 +45,8 @@ class Tally(Struct, frozen=True):
     """The modelled time of the last answer that a client waited for."""
     outside_seconds: float = 0
     """The real time for which the program slept on something that the clock does not know."""
+    attempts: int = 0
+    """On a bad day: every request, whether it failed or not."""
+    bytes_sent_again: int = 0
     has_plain_gcsfs: bool = False
     """gcsfs was given the store's plain address, where it does not run as in production."""

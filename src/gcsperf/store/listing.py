@@ -35,6 +35,10 @@ class Page(NamedTuple):
     folders: list[str]
     next_token: str
 
+    @property
+    def names(self) -> int:
+        return len(self.objects) + len(self.folders)
+
 
 class _Entry(NamedTuple):
     name: str

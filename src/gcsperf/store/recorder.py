@@ -60,3 +60,9 @@ def describe(request: Request, span: Span) -> None:
     span.is_continuation = request.is_continuation
     span.attempt = request.attempt
     span.is_failed = request.fault.is_failure
+    span.repeats = request.repeats
+    span.sent_again = request.sent_again
+    span.stall = request.fault.stall
+    span.latency_factor = request.fault.latency_factor
+    span.names = request.names
+    span.calls = request.calls

@@ -11,6 +11,7 @@ from gcsperf.bucket_types import BUCKET_TYPES
 from gcsperf.costs import CostModel
 from gcsperf.request import Request
 from gcsperf.store import counting
+from gcsperf.store.bad_day import BadDay
 from gcsperf.store.clocks import loop
 from gcsperf.store.clocks.real import RealClock
 from gcsperf.store.clocks.virtual import VirtualClock
@@ -38,6 +39,10 @@ class Block:
     @classmethod
     def untraced(cls, clock: RealClock | VirtualClock) -> "Block":
         return cls(clock, Recorder(most=0))
+
+    @property
+    def is_bad_day(self) -> bool:
+        return isinstance(self.clock, VirtualClock) and self.clock.bad_day is not None
 
     def begin(self, request: Request) -> None:
         self._open.add(request)
@@ -106,7 +111,10 @@ class Service:
             await self._drain()
             self.block = Block(RealClock(CostModel.shaped(*terms)), recorder)
             return
-        clock = VirtualClock(CostModel.modelled(*terms), start.clocking, recorder)
+        costs = CostModel.modelled(*terms)
+        costs = costs if start.shares_limits else costs.without_shared_limits()
+        bad_day = BadDay(start.faults, start.seed) if start.faults else None
+        clock = VirtualClock(costs, start.clocking, recorder, bad_day)
         loop.running().clocks.add(clock)
         # The set-up's last requests may still be on their way, and are none of the block's.
         self.block = Block.untraced(RealClock())
@@ -132,6 +140,7 @@ class Service:
         self.trace = block.trace()
         self.trace.caveat = tally.unclocked
         self.trace.bucket_type = self._start.bucket_type
+        self.trace.faults = str(self._start.faults or "")
         if is_modelled:
             self.trace.network = self._start.network
             self.trace.seconds = ended_at

@@ -21,7 +21,9 @@ class Caller(Struct, frozen=True, array_like=True):
     client: int = 0
     """A number for each HTTP session of a process."""
     within: str = ""
-    """A `file:line` inside that library call."""
+    """Inside that library call: a framework's method, or the `file:line` that sleeps."""
+    outer: str = ""
+    """The user's line that led to `site`."""
 
     @classmethod
     def parse(cls, text: str) -> "Caller":
@@ -62,6 +64,15 @@ class Span(Struct, array_like=True, gc=False):
     attempt: int = 1
     is_failed: bool = False
     """The service failed it, through no fault of the client's."""
+    repeats: int = -1
+    """On a bad day: the span that it retries, hedges or does again."""
+    sent_again: int = 0
+    stall: float = 0
+    latency_factor: float = 1
+    names: int = 0
+    """How many a listing's answer holds."""
+    calls: int = 1
+    """More in a batch."""
 
     @property
     def seconds(self) -> float:
@@ -97,6 +108,8 @@ class Trace(Struct):
     bucket_type: str = "flat"
     real_seconds: float = 0
     usage: ProgramUsage | None = None
+    faults: str = ""
+    """The bad day that it is of, if any."""
 
     def caller(self, span: Span) -> Caller:
         return self.callers[span.caller]

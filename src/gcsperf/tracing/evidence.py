@@ -12,9 +12,11 @@ from gcsperf.store.spans import Span, Trace
 from gcsperf.tracing import order
 
 MANY = 8  # Fewer requests than this are no pattern.
+LARGE = 32 * 2**20
+STREAMS = 8  # What the fix for a large transfer is priced at.
 
 
-class Finding(Struct, frozen=True):
+class Finding(Struct, frozen=True, omit_defaults=True):
     pattern: str
     what: str
     place: str
@@ -24,6 +26,8 @@ class Finding(Struct, frozen=True):
     fix: str
     is_priced: bool = True
     """False for a cost that the service would add, and the trace's time does not hold."""
+    is_a_risk: bool = False
+    """It is told however little it cost this time."""
 
 
 class Evidence:

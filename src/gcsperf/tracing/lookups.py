@@ -12,7 +12,7 @@ REPEATS = 4  # Libraries look an object up two or three times on their own.
 
 
 def _is_lookup(span: Span) -> bool:
-    return span.kind in ("stat", "list") and not span.is_continuation
+    return span.kind in ("stat", "list") and not (span.is_continuation or span.repeats >= 0)
 
 
 def a_request_for_each_object(evidence: Evidence) -> Iterator[Finding]:
@@ -48,8 +48,9 @@ def a_client_for_each_call(evidence: Evidence) -> Iterator[Finding]:
     trace = evidence.trace
     network = evidence.costs.network
     for place, spans in evidence.by_place(span for span in evidence.path if span.is_request):
-        callers = {trace.caller(span) for span in spans}
-        extra = len(callers) - len({caller.process for caller in callers})
+        # A client that is not written in Python has no number.
+        callers = {(each.process, each.client) for each in map(trace.caller, spans) if each.client}
+        extra = len(callers) - len({process for process, _ in callers})
         if extra < REPEATS:
             continue
         # Where connections are free, a handshake and a sign-in are taken as one request.

@@ -27,7 +27,9 @@ def critical_path(trace: Trace) -> list[int]:
         index = span.after
         # A poll seems to follow only its own last sleep. What it waits for is the work that ended
         # while it slept.
-        if span.kind == SLEEP and (place := bisect.bisect(awaited, (span.end, path[-1]))):
+        is_back_off = index >= 0 and trace.spans[index].is_failed
+        is_poll = span.kind == SLEEP and not is_back_off
+        if is_poll and (place := bisect.bisect(awaited, (span.end, path[-1]))):
             ended, work = awaited[place - 1]
             if ended > span.start and work < path[-1]:
                 index = work

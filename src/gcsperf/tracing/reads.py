@@ -3,12 +3,12 @@
 import bisect
 import math
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from gcsperf import units
 from gcsperf.store.spans import Span
-from gcsperf.tracing.evidence import MANY, Evidence, Finding, seconds
+from gcsperf.tracing.evidence import LARGE, MANY, STREAMS, Evidence, Finding, seconds
 
 SMALL = 2**20
 AT_ONCE = 16  # What the fix for many small objects is priced at.
@@ -36,6 +36,22 @@ def small_reads_in_series(evidence: Evidence) -> Iterator[Finding]:
         else:
             fix = f"read {AT_ONCE} at a time, with a thread pool or one call that takes them all"
             yield Finding("small reads in series", what, place, together, fix)
+
+
+def a_download_on_one_stream(evidence: Evidence) -> Iterator[Finding]:
+    large = (span for span in evidence.path if span.kind == "download" and span.size >= SMALL)
+    for place, spans in evidence.by_place(large):
+        sizes: Counter[str] = Counter()
+        for span in spans:
+            sizes[span.name] += span.size
+        own = [span for span in spans if min(sizes[span.name], span.object_size) >= LARGE]
+        if own and evidence.are_in_series(own):
+            names = {span.name for span in own}
+            size = sum(sizes[name] for name in names)
+            parts = sum(evidence.costs.seconds("download", sizes[name], STREAMS) for name in names)
+            what = f"{units.size(size)} read on one stream, as of {own[0].name}"
+            fix = f"read {STREAMS} ranges at once, as fs.cat_ranges does"
+            yield Finding("a download on one stream", what, place, seconds(own) - parts, fix)
 
 
 class _Coverage:
@@ -68,7 +84,7 @@ def bytes_read_twice(evidence: Evidence) -> Iterator[Finding]:
     for index, span in enumerate(trace.spans):
         if span.is_commit:
             read.pop(span.name, None)
-        if span.kind != "download" or not span.size:
+        if span.kind != "download" or not span.size or span.repeats >= 0:
             continue
         coverage = read[span.name][trace.caller(span).rank]
         if held := coverage.held(span):

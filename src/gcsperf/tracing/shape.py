@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter, defaultdict
 from typing import Annotated
 
@@ -9,13 +10,15 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from gcsperf.store.spans import SLEEP, Trace
+from gcsperf.store.spans import SLEEP, Span, Trace
 from gcsperf.tracing import findings, order
 from gcsperf.tracing.evidence import Evidence, Finding, seconds
 
 STORED_BYTES = 2000
 TICKS = 1000  # A bar's ends are in these parts of the whole time.
 MOST_RANKS = 8
+# A trial's objects lie in folders of the run's own, whose names change with every run.
+_RUNS_FOLDER = re.compile(r".*/(trial|data)\d{5}(/round\d{4})?(/|$)")
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Seconds = Annotated[float, Meta(ge=0, le=1e30)]
@@ -24,7 +27,7 @@ Sizes = dict[Count, Count]
 
 
 class Step(Struct, frozen=True, array_like=True):
-    """The requests of one kind and call site on the critical path."""
+    """The requests of one kind and call site. `count` and `seconds` are of the critical path."""
 
     kind: str
     site: str
@@ -32,6 +35,11 @@ class Step(Struct, frozen=True, array_like=True):
     count: Count
     seconds: Seconds
     within: str = ""
+    total: Count = 0
+    """With those that ran beside the path. Format 2 did not keep it."""
+    outer: str = ""
+    example: str = ""
+    """One of their objects."""
 
 
 class Bar(Struct, frozen=True, array_like=True):
@@ -54,6 +62,8 @@ class Shape(Struct, frozen=True, omit_defaults=True):
     in_flight: Count = 0
     """The most at once."""
     path: tuple[Step, ...] = ()
+    """The longest first, and last those that are wholly beside the critical path."""
+    has_every_step: bool = False
     findings: tuple[Finding, ...] = ()
     bars: tuple[Bar, ...] = ()
 
@@ -64,15 +74,18 @@ def whole(trace: Trace, most_bars: int = 400) -> Shape:
 
 
 def brief(trace: Trace) -> Shape:
-    """Under STORED_BYTES. It names no object, since those of a trial have random names."""
+    """Under STORED_BYTES."""
     evidence = Evidence(trace)
     shape = _without_bars(evidence)
     first = [replace(f, what=f.pattern, cost=_short(f.cost)) for f in shape.findings[:1]]
-    shape = replace(shape, path=shape.path[:3], findings=tuple(first))
-    for most in (32, 16, 8):
-        if _bytes(drawn := replace(shape, bars=_bars(evidence, most))) < STORED_BYTES:
-            return drawn
-    return shape if _bytes(shape) < STORED_BYTES else replace(shape, path=(), findings=())
+    steps = shape.path
+    for most_steps, most_bars in ((12, 32), (12, 16), (12, 8), (8, 8), (5, 8), (3, 8), (3, 0)):
+        bars = _bars(evidence, most_bars) if most_bars else ()
+        shape = replace(shape, path=steps[:most_steps], findings=tuple(first), bars=bars)
+        shape = replace(shape, has_every_step=len(steps) <= most_steps)
+        if _bytes(shape) < STORED_BYTES:
+            return shape
+    return replace(shape, path=(), findings=(), has_every_step=False)
 
 
 def _bytes(shape: Shape) -> int:
@@ -81,23 +94,39 @@ def _bytes(shape: Shape) -> int:
 
 def _without_bars(evidence: Evidence) -> Shape:
     trace = evidence.trace
-    groups = defaultdict(list)
-    for span in evidence.path:
-        caller = trace.caller(span)
-        groups[span.kind, caller.site, caller.call, caller.within].append(span)
-    steps = (
-        Step(kind, site, call, len(spans), _short(seconds(spans)), within)
-        for (kind, site, call, within), spans in groups.items()
-    )
     return Shape(
         seconds=_short(trace.seconds),
         is_modelled=bool(trace.network),
         reads=_sizes(trace, "download"),
         writes=_sizes(trace, "upload"),
         in_flight=order.InFlight(span for span in trace.spans if span.is_request).most(),
-        path=tuple(sorted(steps, key=lambda step: -step.seconds)),
+        path=_steps(evidence),
+        has_every_step=True,
         findings=tuple(findings.find(evidence)),
     )
+
+
+def _steps(evidence: Evidence) -> tuple[Step, ...]:
+    trace = evidence.trace
+    every: dict[tuple[str, ...], list[Span]] = defaultdict(list)
+    on_path: dict[tuple[str, ...], list[Span]] = defaultdict(list)
+    for index, span in enumerate(trace.spans):
+        caller = trace.caller(span)
+        key = (span.kind, caller.site, caller.call, caller.within)
+        if index in evidence.on_path:
+            on_path[key].append(span)
+        if index in evidence.on_path or span.kind != SLEEP:  # Idle threads have timers too.
+            every[key].append(span)
+    steps = []
+    for key, spans in every.items():
+        kind, site, call, within = key
+        own = on_path[key]
+        first = (own or spans)[0]
+        example = _RUNS_FOLDER.sub("", first.name)[-60:]
+        time = _short(seconds(own))
+        outer = trace.caller(first).outer
+        steps.append(Step(kind, site, call, len(own), time, within, len(spans), outer, example))
+    return tuple(sorted(steps, key=lambda step: (-step.seconds, -step.total)))
 
 
 def _sizes(trace: Trace, kind: str) -> Sizes:

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 from gcsperf import units
 from gcsperf.store.spans import SLEEP
-from gcsperf.tracing import order
+from gcsperf.tracing import order, retries
 from gcsperf.tracing.evidence import Evidence, Finding, seconds
 
 
 def sleeps_on_the_critical_path(evidence: Evidence) -> Iterator[Finding]:
     """While a request or a step is under way, the program would have had to wait in any case."""
     work = order.Busy(span for span in evidence.trace.spans if span.kind != SLEEP)
-    sleeps = (span for span in evidence.path if span.kind == SLEEP)
+    back_offs = {id(sleep) for sleep, _ in retries.back_offs(evidence)}
+    sleeps = (span for span in evidence.path if span.kind == SLEEP and id(span) not in back_offs)
     # One that no line of the user's led to is a launcher's, such as torchrun's wait for its ranks.
     for place, spans in evidence.by_place(s for s in sleeps if evidence.trace.caller(s).site):
         idle = seconds(spans) - sum(work.between(span.start, span.end) for span in spans)

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 
 from gcsperf import units
 from gcsperf.costs import WRITE_INTERVAL
-from gcsperf.tracing.evidence import MANY, Evidence, Finding, seconds
+from gcsperf.tracing.evidence import LARGE, MANY, STREAMS, Evidence, Finding, seconds
 from gcsperf.tracing.order import Busy
 
-LARGE = 32 * 2**20
-STREAMS = 8  # What the fix for a large upload is priced at.
+WASTEFUL = 3  # Bytes written, over bytes kept.
 NEARLY_ALL = 0.9
 
 
@@ -50,6 +49,39 @@ def one_rank_does_the_work(evidence: Evidence) -> Iterator[Finding]:
         fix = "give each rank its share, as a sharded checkpoint does"
         cost = (seconds(spans) - kept) * (1 - 1 / ranks)
         yield Finding("one rank does the work", what, place, cost, fix)
+
+
+def more_written_than_kept(evidence: Evidence) -> Iterator[Finding]:
+    """An object that is deleted or written again was kept for nothing, unless it was used first."""
+    trace = evidence.trace
+    sending: dict[str, list[int]] = defaultdict(list)
+    unused: dict[str, list[int]] = {}
+    """By name: the uploads that made the object as it stands."""
+    discarded: list[int] = []
+    for index, span in enumerate(trace.spans):
+        if span.is_failed or span.status >= 400:
+            continue
+        if span.kind == "upload":
+            sending[span.name].append(index)
+        if span.is_commit and span.kind != "upload":
+            unused.clear()  # A copy or a compose, whose sources the trace does not name.
+        elif span.is_commit or span.kind == "delete":
+            discarded += unused.pop(span.name, ())
+            unused[span.name] = sending.pop(span.name, [])
+        elif span.kind == "download":
+            unused.pop(span.name, None)
+
+    written = trace.counts.get("bytes_up", 0)
+    kept = written - sum(trace.spans[index].size for index in discarded)
+    if written < WASTEFUL * kept or not discarded:
+        return
+    for place, spans in evidence.by_place(
+        trace.spans[n] for n in discarded if n in evidence.on_path
+    ):
+        what = f"{units.size(written)} written to keep {units.size(kept)}, as of {spans[0].name}"
+        fix = "write only what is new, each time under a name of its own; or write less often"
+        cost = sum(evidence.costs.seconds("upload", span.size) for span in spans)
+        yield Finding("more written than kept", what, place, cost, fix)
 
 
 def writes_to_one_name(evidence: Evidence) -> Iterator[Finding]:

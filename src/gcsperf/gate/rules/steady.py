@@ -6,6 +6,7 @@ from gcsperf import units
 from gcsperf.declarations.figure import Steady, Tolerance
 from gcsperf.gate.comparison import Comparison
 from gcsperf.gate.outcomes import Outcome, Verdict
+from gcsperf.gate.rules import seeds
 
 BASELINE_TRIALS = 3
 # A race can go the rare way once. So a change must show in this many trials out of as many.
@@ -62,6 +63,8 @@ def within(tolerance: Tolerance, comparison: Comparison, old_scale: float = 1) -
     elif min(after) > usual_limit and wavering and new.portable_model.doubts_wavering_rows:
         verdict = Verdict.INCONCLUSIVE
         caveat = "within what its baseline wavers"
+    if verdict is not Verdict.UNCHANGED and new.portable.faults:
+        verdict, caveat = seeds.review(verdict, comparison)
     wants_more = len(after) < CONFIRMATIONS.get(verdict, 0)
     return Outcome(
         figure,

@@ -20,7 +20,9 @@ from .function_table import CPU, FAULTS, FUNCTIONS, IMPORTS, LINES, FunctionTabl
 from .patching import real_monotonic
 
 FOLDER = "_GCSPERF_FUNCTION_TABLES"
-WANTED = "_GCSPERF_COUNTED"  # `lines`, `samples`, both, or neither for the imports' CPU time alone.
+# Any of `lines`, `samples`, and `names` for those of the smallest functions too. With none, only
+# the imports' CPU time is counted.
+WANTED = "_GCSPERF_COUNTED"
 SAMPLE_EVERY = 1e-4  # Seconds.
 BATCH = 128  # Lines. Writing each one to the table would make counting three times as slow.
 WORTH_A_NAME = 1024
@@ -169,6 +171,8 @@ def _add_row(frame: FrameType) -> int:
     if not sites.is_ours(frame):
         row = min(len(_codes), FUNCTIONS - 1)  # The last row takes all that have no room.
         _table.rows = row + 1
+        if _is_wanted("names"):
+            _table.describe(row, sites.function_name(frame), "")
     _rows[id(frame.f_code)] = row
     return row
 

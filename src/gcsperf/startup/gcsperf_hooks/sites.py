@@ -18,7 +18,10 @@ from .patching import after_import
 _ROOT = Path.cwd()
 _STANDARD_LIBRARY = Path(os.__file__).parent
 _LONGEST_TEXT = 200
+_CHECKPOINTS = "torch.distributed.checkpoint"
 _SUITE = ("gcsperf.workloads.", "gcsperf.perf.")
+# A call of one of these says enough by itself.
+_CLIENTS = ("", "gcsfs", "fsspec", "google", "requests", "urllib", "urllib3", "aiohttp", "http")
 _IS_WANTED = "_GCSPERF_NO_CALL_SITES" not in os.environ  # Finding them would slow a timed trial.
 
 
@@ -28,7 +31,9 @@ class CallSite(NamedTuple):
     call: str = ""
     """The library call that it made."""
     within: str = ""
-    """A `file:line` inside that call."""
+    """Inside that call: a framework's method, or the `file:line` that sleeps."""
+    outer: str = ""
+    """The user's line that called the function of `line`, or that handed it to a thread."""
 
 
 # Where the work of this thread or task was started. It is a list of one call site, because a
@@ -49,9 +54,10 @@ def caller_of_sleep() -> str:
 
 def _caller(site: CallSite, client: int) -> str:
     """The fields of gcsperf.store.spans.Caller in their order, as JSON."""
-    line, call, within = (text.encode(errors="replace").decode()[-_LONGEST_TEXT:] for text in site)
+    texts = (text.encode(errors="replace").decode()[-_LONGEST_TEXT:] for text in site)
+    line, call, within, outer = texts
     rank, ranks = _rank()
-    return json.dumps([line, call, rank, ranks, os.getpid(), client, within])
+    return json.dumps([line, call, rank, ranks, os.getpid(), client, within, outer])
 
 
 def _rank() -> tuple[int, int]:
@@ -63,7 +69,21 @@ def _rank() -> tuple[int, int]:
 
 @own_work
 def of_request() -> CallSite:
-    return _find(stack()) or _origin.get([CallSite()])[0]
+    origin = _origin.get([CallSite()])[0]
+    site = _find(stack())
+    if site:
+        return site if site.outer else site._replace(outer=origin.line)
+    return origin if origin.line else _of_the_main_thread()
+
+
+def _of_the_main_thread() -> CallSite:
+    """For a thread that native code started, as pyarrow and duckdb do to call back into Python.
+
+    It works for the call that the main thread is in.
+    """
+    threading: Any = sys.modules.get("threading")
+    main = threading and sys._current_frames().get(threading.main_thread().ident)
+    return _find(outwards_from(main)) or CallSite()
 
 
 def of_sleep() -> CallSite:
@@ -73,6 +93,7 @@ def of_sleep() -> CallSite:
     if sleeper:
         frames, origin = sleeper[0], sleeper[1].get(_origin, origin)
     site = _find(frames) or origin[0]
+    site = site._replace(outer=site.outer or origin[0].line)
     if not site.line:
         site = of_request()
     for frame in frames:
@@ -120,11 +141,33 @@ def outwards_from(frame: FrameType | None) -> Iterator[FrameType]:
 
 def _find(frames: Iterable[FrameType]) -> CallSite | None:
     inner: list[FrameType] = []
-    for frame in frames:
+    outwards = iter(frames)
+    for frame in outwards:
         if file := _users_file(frame):
-            return CallSite(f"{file}:{frame.f_lineno}", _library_call(inner))
+            line = f"{file}:{frame.f_lineno}"
+            callers = (f"{own}:{each.f_lineno}" for each in outwards if (own := _users_file(each)))
+            outer = next((each for each in callers if each != line), "")
+            call = _library_call(inner)
+            return CallSite(line, call, _step_of_framework(call, inner), outer)
         inner.append(frame)
     return None
+
+
+def _step_of_framework(call: str, inner: list[FrameType]) -> str:
+    """One call of a framework, such as `Trainer.fit`, logs, saves and resumes.
+
+    Its innermost method tells which. Its plain functions are helpers that all of those share.
+    """
+    package = call.partition(".")[0]
+    if package in _CLIENTS:
+        return ""
+    own = [frame for frame in inner if _module(frame).partition(".")[0] == package]
+    for frame in own[:-1]:
+        name = getattr(frame.f_code, "co_qualname", "")
+        is_method = "." in name and "<" not in name and "FileSystem." not in name
+        if is_method and not frame.f_code.co_name.startswith("__"):
+            return name
+    return ""
 
 
 def _module(frame: FrameType) -> str:
@@ -203,7 +246,8 @@ def _library_call(inner: list[FrameType]) -> str:
             module = getattr(wrapped, "__module__", "")
             name = getattr(wrapped, "__name__", "").lstrip("_")
         if module and name and not module.startswith(("gcsperf_", "contextlib")):
-            return f"{module.partition('.')[0]}.{name}"
+            is_checkpoint = module.startswith(_CHECKPOINTS)  # Its `save` is not `torch.save`.
+            return f"{_CHECKPOINTS if is_checkpoint else module.partition('.')[0]}.{name}"
     return ""
 
 

@@ -17,6 +17,8 @@ class Limits:
         self._seen: set[int] = set()
         self._has_paused = False
         self._last_sleeper = "[]"
+        self._retried = ""
+        """The last request, if the service failed it."""
         self.passed = ""
         """Which limit, and where."""
 
@@ -27,15 +29,18 @@ class Limits:
         self._has_paused = True
         self._last_sleeper = caller
         if self._slept > LONGEST_SLEEP * self._scale:
-            self._pass(f"it has slept for over {24 * self._scale:g} modelled hours", caller)
+            slept = f"it has slept for over {24 * self._scale:g} modelled hours"
+            self._pass(f"{slept}, retrying {self._retried}" if self._retried else slept, caller)
         elif self._timers > MOST_TIMERS * self._scale:
             self._pass(f"over {MOST_TIMERS * self._scale:,.0f} timers have rung", caller)
 
     def count_request(self, request: Request) -> None:
+        is_failure = request.fault.is_failure or request.status >= 400
+        self._retried = f"the {request.kind} of {request.path}" if is_failure else ""
         if hash(request.identity) not in self._seen:
             self._seen.add(hash(request.identity))
             self._polls = 0
-        elif self._has_paused or request.status >= 400:
+        elif self._has_paused or is_failure:
             self._polls += 1
         if self._polls > MOST_POLLS * self._scale:
             asked = f"it has repeated the {request.kind} of {request.path}"

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from gcsperf.costs import CostModel
 from gcsperf.request import Connection, Request
+from gcsperf.store.bad_day import BadDay
 from gcsperf.store.clocks.limits import Limits
 from gcsperf.store.clocks.outside import CannotTell, OutsideWaits
 from gcsperf.store.clocks.patience import Patience
@@ -46,8 +47,15 @@ class _Held:
 
 
 class VirtualClock:
-    def __init__(self, costs: CostModel, clocking: Clocking, recorder: Recorder) -> None:
+    def __init__(
+        self,
+        costs: CostModel,
+        clocking: Clocking,
+        recorder: Recorder,
+        bad_day: BadDay | None = None,
+    ) -> None:
         self.costs = costs
+        self.bad_day = bad_day
         self.unclocked = ""
         """Why the clock was given up, if it was."""
         self.last_span = -1
@@ -82,7 +90,7 @@ class VirtualClock:
 
     @property
     def is_waited_for(self) -> bool:
-        has_work = bool(self._held or self._all_asleep or self._timers)
+        has_work = bool(self._held or self._all_asleep or self._timers or self.bad_day)
         return has_work and not (self._busy or self.unclocked)
 
     async def begin(self) -> None:
@@ -116,6 +124,8 @@ class VirtualClock:
             may_have_broken_it=may_have_broken_it,
             quiet_at=self._quiet_at,
             outside_seconds=outside_seconds,
+            attempts=self.bad_day.attempts.count if self.bad_day else 0,
+            bytes_sent_again=self.bad_day.attempts.bytes_sent_again if self.bad_day else 0,
         )
 
     async def _until_all_are_asleep(self) -> None:
@@ -125,6 +135,8 @@ class VirtualClock:
 
     async def arrive(self, request: Request) -> None:
         self.program_went_on()
+        if self.bad_day and not self.unclocked:
+            await self.bad_day.wait_for_the_draw(request)
 
     def program_went_on(self) -> None:
         """It has sent a request, or read the clock through the store."""
@@ -153,15 +165,16 @@ class VirtualClock:
         self._held_requests += 1
         try:
             await self._wait(event, request.span, request.connection.is_closed)
-        except (
-            asyncio.CancelledError
-        ):  # As the handler of a gRPC call is, when its client gives up.
+        except asyncio.CancelledError:
+            # The handler of a gRPC call is cancelled when its client gives up.
             request.abandon()
             raise
         finally:
             self._held_requests -= 1
             request.on_abandoned = None
             request.end = self.now
+            if self.bad_day:
+                self.bad_day.attempts.note_end(request)
         if not request.is_abandoned:
             self._quiet_at = self.now
             self._last_answered = request.connection
@@ -251,7 +264,8 @@ class VirtualClock:
     def _check_patience(self) -> None:
         """A thread that spins until an answer comes would keep that answer held for ever."""
         seconds = self._clocking.patience
-        if not (self._held or self._all_asleep or (self._timers and self._timers.sleeps())):
+        is_holding = self._held or (self.bad_day and self.bad_day.is_waited_for)
+        if not (is_holding or self._all_asleep or (self._timers and self._timers.sleeps())):
             if not (self._timers and self._timers.earliest()):
                 return self._patience.renew()
             seconds *= PATIENCE_FOR_TIMEOUTS
@@ -265,6 +279,9 @@ class VirtualClock:
         if self._ringing and self._timers and self._timers.is_ringing(self._ringing[0]):
             return False
         self._record_the_last_timer()
+        if self.bad_day and self.bad_day.is_waited_for:
+            self.bad_day.draw(self.now)
+            return True
         timer = self._next_timer()
         if self.unclocked:
             return True
@@ -343,6 +360,8 @@ class VirtualClock:
         self.unclocked = reason
         if self._timers:
             self._timers.end()
+        if self.bad_day:
+            self.bad_day.release()
         while self._held:
             self._held.popitem()[1].released.set_result(None)
         if self._all_asleep:

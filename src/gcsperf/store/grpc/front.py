@@ -88,8 +88,13 @@ class Call:
         try:
             try:
                 await block.clock.arrive(request)
-                self._fail_early(request)
+                fault = request.fault
+                is_failed = fault.status or (fault.is_reset and request.kind != "download")
+                if is_failed and not fault.takes_effect:
+                    raise errors.injected(fault.status or 503)
                 yield exchange
+                if is_failed:
+                    raise errors.injected(fault.status or 503)
                 request.status = 200
             except ApiError as error:
                 request.status = error.status
@@ -98,11 +103,6 @@ class Call:
             await exchange.hold()
         finally:
             self.service.dismiss(request, block)
-
-    def _fail_early(self, request: Request) -> None:
-        fault = request.fault
-        if fault.status or (fault.is_reset and request.kind != "download"):
-            raise errors.injected(fault.status or 503)
 
 
 Handler = Callable[[Call], Awaitable[None]]

@@ -46,6 +46,7 @@ async def list_objects(call: Call) -> None:
         if asked.soft_deleted or asked.filter:
             raise not_implemented("soft_deleted or filter in a listing")
         page = call.buckets.page(bucket, listing)
+        request.names = page.names
     answer = storage.ListObjectsResponse.pb()(
         objects=map(messages.described, page.objects),
         prefixes=page.folders,

@@ -23,6 +23,7 @@ async def read_object(call: Call) -> None:
     bucket = bucket_name(asked.bucket)
     request = Request("download", bucket, asked.object_)
     request.is_ranged = bool(asked.read_offset or asked.read_limit)
+    request.offset = max(asked.read_offset, 0)
     async with call.step(request, f"{asked.read_offset}+{asked.read_limit}") as step:
         found = call.buckets.get(bucket, asked.object_, messages.conditions(asked))
         async for offset, data in _parts(step, found, asked.read_offset, asked.read_limit):
@@ -61,13 +62,15 @@ async def _send_range(call: Call, found: Object, wanted: Any) -> None:
     request.is_ranged = True
     request.is_continuation = True
     request.stream = id(call)
+    request.offset = max(wanted.read_offset, 0)
     async with call.step(request, f"{wanted.read_offset}+{wanted.read_length}") as step:
         async for offset, data in _parts(step, found, wanted.read_offset, wanted.read_length):
             place = {"read_offset": offset, "read_length": len(data), "read_id": wanted.read_id}
+            is_last = offset + len(data) == request.offset + request.size
             part = {
                 "checksummed_data": _checksummed(data),
                 "read_range": place,
-                "range_end": offset + len(data) == request.offset + request.size,
+                "range_end": is_last and not request.fault.is_reset,
             }
             await call.send(storage.BidiReadObjectResponse.pb()(object_data_ranges=[part]))
 
@@ -86,10 +89,10 @@ async def _parts(
     stop = min(start + length, content.size) if length else content.size
     request = step.request
     request.offset = start
-    request.size = stop - start
+    request.size = (stop - start) // 2 if request.fault.is_reset else stop - start
     request.object_size = content.size
     await step.hold()
-    breaks_at = (start + stop) // 2 if request.fault.is_reset else stop
+    breaks_at = start + request.size
     with step.clock.transfer(request) as pace:
         for at in range(start, breaks_at if stop > start else start + 1, LARGEST_MESSAGE):
             data = b"".join(content.views(at, min(at + LARGEST_MESSAGE, breaks_at)))

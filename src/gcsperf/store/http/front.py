@@ -1,6 +1,8 @@
 """Turns each HTTP request into a Request, and takes it through the service to its handler."""
 
+import contextlib
 import json
+import re
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any, NamedTuple, NoReturn
 from xml.sax.saxutils import escape
@@ -13,7 +15,7 @@ from gcsperf.store.buckets import Buckets
 from gcsperf.store.content import Content
 from gcsperf.store.errors import ApiError, parsing
 from gcsperf.store.exchange import Exchange
-from gcsperf.store.http import paths, query
+from gcsperf.store.http import identities, paths, query
 from gcsperf.store.http.connections import HttpProtocol
 from gcsperf.store.service import Block, Service
 
@@ -37,10 +39,21 @@ class Call(Exchange):
         self.query = http.query
         self.headers = http.headers
         self.path_parts = http.match_info
+        self._head_of_body = b""
+
+    async def read_ahead(self) -> bytes:
+        """The start of the body, which `receive` still gives afterwards."""
+        with self.clock.transfer(self.request):
+            while len(self._head_of_body) < identities.HEAD and not self.http.content.at_eof():
+                self._head_of_body += await self.http.content.readany()
+        return self._head_of_body
 
     async def receive(self) -> AsyncIterator[bytes]:
         with self.clock.transfer(self.request) as pace:
-            async for piece in self.http.content.iter_any():
+            head = self._head_of_body
+            self._head_of_body = b""
+            while piece := head or await self.http.content.readany():
+                head = b""
                 if self.request.kind == "upload":
                     self.request.size += len(piece)
                 await pace(len(piece))
@@ -74,6 +87,8 @@ class Call(Exchange):
         request.status = status
         request.size = size
         paths.note_range(request, headers.get("Content-Range", ""))
+        if request.fault.is_reset:
+            request.size //= 2
         await self.hold()
         await response.prepare(self.http)
         left_until_reset = size // 2 if request.fault.is_reset else size + 1
@@ -89,8 +104,9 @@ class Call(Exchange):
         return response
 
     def reset(self) -> NoReturn:
+        # Not abort(), which would drop as much of what was written as happens to be unsent.
         if self.http.transport:
-            self.http.transport.abort()
+            self.http.transport.close()
         raise ConnectionResetError
 
 
@@ -107,6 +123,7 @@ class Front:
     def __init__(self, service: Service, buckets: Buckets) -> None:
         self._service = service
         self._buckets = buckets
+        self._identities = identities.Identities()
 
     def routes(self, routes: list[Route]) -> list[web.RouteDef]:
         """Whatever none of them takes is answered with 501."""
@@ -124,7 +141,12 @@ class Front:
                 if not http.secure and http.headers.get("User-Agent", "").startswith(_GCSFS):
                     block.has_plain_gcsfs = True
                 is_refused = request.kind == "upload" and self._is_zonal(request.bucket)
+                if block.is_bad_day:
+                    with contextlib.suppress(ConnectionError):  # The handler meets it again.
+                        self._identities.settle(request, http, await call.read_ahead())
                 answer = await _answer(call, self._refuse_upload if is_refused else handler)
+                if block.is_bad_day:
+                    self._identities.note_answer(request, answer)
                 request.status = request.status or answer.status
                 await call.hold()
                 return answer
@@ -147,21 +169,20 @@ def _describe(http: web.Request, protocol: HttpProtocol) -> Request:
     request = paths.parse(http.method, http.rel_url.raw_path, http.query, byte_range)
     target = http.raw_path.partition("&tensorstore=")[0]  # What follows that is random.
     request.identity = f"{http.method} {target} {byte_range}"
+    # The answer corrects this, but a retry must be known by it before.
+    if first := re.match(r"bytes[= ](\d+)-", byte_range or http.headers.get("Content-Range", "")):
+        request.offset = int(first[1])
     request.connection = protocol.connection
     request.caller = http.headers.get(CALLER_HEADER, "[]")
     return request
 
 
 async def _answer(call: Call, handler: Handler) -> web.StreamResponse:
-    fault = call.request.fault
     try:
         await call.clock.arrive(call.request)
-        if fault.status:
-            await call.http.release()
-            raise errors.injected(fault.status)
-        if fault.is_reset and call.request.kind != "download":
-            await call.http.content.readany()
-            call.reset()
+        fault = call.request.fault
+        if fault.status or (fault.is_reset and call.request.kind != "download"):
+            await _fail(call, handler)
         query.check(call.query)
         if call.headers.get("Content-Encoding") == "gzip" and paths.is_json_api(call.http.path):
             raise errors.not_implemented("compressed request bodies")
@@ -172,6 +193,21 @@ async def _answer(call: Call, handler: Handler) -> web.StreamResponse:
         return web.Response(status=502)
     except Exception as error:
         return _refusal(call, errors.internal(error))
+
+
+async def _fail(call: Call, handler: Handler) -> NoReturn:
+    fault = call.request.fault
+    if fault.takes_effect:
+        with contextlib.suppress(ApiError):
+            await handler(call)
+    async for _ in call.receive():
+        pass
+    if fault.status:
+        raise errors.injected(fault.status)
+    if not fault.takes_effect:
+        call.request.size //= 2
+    await call.hold()
+    call.reset()
 
 
 async def _not_implemented(call: Call) -> web.StreamResponse:

@@ -57,6 +57,7 @@ class JsonApi:
 
     async def list_objects(self, call: Call) -> web.Response:
         page = self._buckets.page(call.path_parts["bucket"], query.listing(call.query))
+        call.request.names = page.names
         parts = {"items": page.objects, "prefixes": page.folders, "nextPageToken": page.next_token}
         present = {key: value for key, value in parts.items() if value}
         return web.json_response({"kind": "storage#objects", **present})

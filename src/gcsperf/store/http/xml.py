@@ -111,6 +111,7 @@ class XmlApi:
         spell = quote if "encoding-type" in call.query else str
         listing = _listing(call.query)
         page = await self._objects.page(bucket, listing)
+        call.request.names = page.names
         parts = [
             elements(Name=bucket, Prefix=spell(listing.prefix)),
             elements(IsTruncated="true" if page.next_token else "false"),

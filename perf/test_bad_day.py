@@ -1,0 +1,45 @@
+"""Each client saves and loads a checkpoint's files, with errors and with slow tails."""
+
+import pytest
+
+from gcsperf.workloads.bad_day import files
+
+# These two back off for seconds in native code, which takes real time.
+FEW_SEEDS = pytest.mark.perf_faults("errors", seeds=1)
+CLIENTS = [
+    *("gcsfs", "google-cloud-storage", "dataflux", "obstore"),
+    *(pytest.param(client, marks=FEW_SEEDS) for client in ("pyarrow", "tensorstore")),
+]
+
+pytestmark = [
+    pytest.mark.workload("bad_day"),
+    pytest.mark.perf_faults("errors", "tails"),
+    pytest.mark.parametrize("client", CLIENTS),
+]
+
+
+@pytest.fixture
+def run(measure, cpu_process, bucket, settings, client):
+    def run_step(step, **arguments):
+        measure(
+            f"gcsperf.workloads.bad_day.steps:{step}",
+            on=cpu_process,
+            bucket=bucket,
+            rounds=settings.repeats,
+            client=client,
+            settings=settings,
+            **arguments,
+        )
+
+    return run_step
+
+
+def test_save(run, request, client, perf_faults):
+    if perf_faults == "errors" and client in ("dataflux", "obstore"):
+        reason = "it completes a multipart upload twice, and takes the second answer, 404, as fatal"
+        request.applymarker(pytest.mark.xfail(reason=reason))
+    run("save")
+
+
+def test_load(run, measure, bucket, settings):
+    run("load", data=measure.fill(bucket, files(settings)))

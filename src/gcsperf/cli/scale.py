@@ -1,0 +1,167 @@
+"""Predict a test's time and cost on many ranks, from a few. Other arguments are pytest's."""
+
+import argparse
+import dataclasses
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from gcsperf import faults, parsing
+from gcsperf.bucket_types import BUCKET_TYPES
+from gcsperf.costs import CostModel
+from gcsperf.errors import COULD_NOT_JUDGE, FAILED, INTERRUPTED, PASSED, UsageError, redact
+from gcsperf.experiments.process import program_for
+from gcsperf.parsing import parse_value
+from gcsperf.report import predictions
+from gcsperf.report.predictions import Predicted
+from gcsperf.scaling import exchange
+from gcsperf.scaling.exchange import Answer, Order
+from gcsperf.scaling.growth import Growth
+from gcsperf.scaling.plan import RANKS, Axis, Plan
+from gcsperf.scaling.prediction import predict
+from gcsperf.scaling.timing import Cluster
+
+SUITE = "perf/test_scale.py"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "gcsperf scale [TESTS] --ranks=2,4,8 --to=4096 [options]"
+    add = parser.add_argument
+    add("--ranks", metavar="SIZES", help="the numbers of ranks to run on (default: 2,4,8)")
+    add("--to", metavar="RANKS", help="the number to predict for (default: 1024)")
+    add(
+        "--grow",
+        action="append",
+        default=[],
+        metavar="NAME=SIZES:TARGET",
+        help="grow a setting or a test's parameter; alone, unless --ranks or --to is given",
+    )
+    add("--ranks-per-host", default="8", metavar="N", help="default: 8")
+    add("--interval", default="1800", metavar="SECONDS", help="between saves (default: 1800)")
+    add("--write-rate", metavar="N", help="writes a second that the bucket takes")
+    add("--read-rate", metavar="N", help="reads a second that the bucket takes")
+    add("--egress-quota", metavar="GBPS", help="gigabits a second that the project may read")
+    add(
+        "--perf-bucket-type",
+        dest="bucket_types",
+        action="append",
+        default=[],
+        help="flat, hns or rapid; rows for each",
+    )
+    add("--json", type=Path, metavar="FILE", help="write the predictions there")
+    add("-o", "--output", type=Path, metavar="FILE", help="write a page with the curves")
+    parser.set_defaults(for_pytest=[])
+
+
+def main(arguments: argparse.Namespace) -> int:
+    plan = _plan(arguments)
+    quotas = _quotas(arguments)
+    ranks_per_host = parse_value(parsing.count, arguments.ranks_per_host, "--ranks-per-host")
+    interval = parse_value(parsing.positive, arguments.interval, "--interval")
+    bucket_types = [
+        parse_value(parsing.choice(*BUCKET_TYPES), name, "--perf-bucket-type")
+        for text in arguments.bucket_types
+        for name in text.split(",")
+    ]
+    for file in filter(None, [arguments.json, arguments.output]):
+        file.parent.mkdir(parents=True, exist_ok=True)  # Found now, not after the runs.
+        if file.is_dir():
+            raise UsageError(f"{file} is a folder; name a file")
+
+    options = [[f"--perf-bucket-type={name}"] for name in bucket_types] or [[]]
+    answers = [each for own in options for each in _measure(plan, [*arguments.for_pytest, *own])]
+    rows = []
+    refusals = [f"{answer.test}: {answer.failure}" for answer in answers if answer.failure]
+    is_unfitted = False
+    for answer in (answer for answer in answers if not answer.failure):
+        bucket_type = dataclasses.replace(BUCKET_TYPES[answer.bucket_type], **quotas)  # type: ignore[arg-type]
+        day = faults.parse(answer.faults) if answer.faults else None
+        costs = CostModel.modelled(answer.network, bucket_type)
+        cluster = Cluster(costs, ranks_per_host, day, interval)
+        growth = Growth(plan, answer.points)
+        try:
+            rows.append(Predicted(answer.test, growth, cluster, predict(growth, cluster)))
+        except UsageError as error:
+            refusals.append(f"{answer.test}: {error}")
+            is_unfitted = True
+
+    print(*predictions.lines(rows, refusals), sep="\n")
+    _write(arguments, rows, refusals)
+    if any(answer.is_broken for answer in answers):
+        return FAILED
+    return COULD_NOT_JUDGE if is_unfitted or not rows else PASSED
+
+
+def _plan(arguments: argparse.Namespace) -> Plan:
+    axes = [parse_value(Axis.parse, text, "--grow") for text in arguments.grow]
+    if any(axis.name == RANKS for axis in axes):
+        raise UsageError("--grow is for settings; grow the ranks with --ranks and --to")
+    if arguments.ranks or arguments.to or not axes:
+        target = parse_value(parsing.count, arguments.to or "1024", "--to")
+        sizes = arguments.ranks or "2,4,8"
+        axes.append(
+            parse_value(lambda text: Axis.of(RANKS, text.split(","), target), sizes, "--ranks")
+        )
+    return parse_value(lambda _: Plan(tuple(axes)), " ".join(arguments.grow), "--grow")
+
+
+def _quotas(arguments: argparse.Namespace) -> dict[str, float]:
+    """By the names of a BucketType's fields."""
+    given = {
+        "writes_a_second": (arguments.write_rate, "--write-rate", 1),
+        "reads_a_second": (arguments.read_rate, "--read-rate", 1),
+        "egress_quota": (arguments.egress_quota, "--egress-quota", 1e9 / 8),
+    }
+    return {
+        field: parse_value(parsing.positive, text, flag) * unit
+        for field, (text, flag, unit) in given.items()
+        if text is not None
+    }
+
+
+def _measure(plan: Plan, arguments: Sequence[str]) -> list[Answer]:
+    program = program_for(arguments, is_of_commits=True)
+    names_the_suite = any(word.startswith("perf/test_") for word in arguments)
+    tests = [SUITE] if program[-1] == "run" and not names_the_suite else []
+    with tempfile.TemporaryDirectory(prefix="gcsperf-") as scratch:
+        answers = Path(scratch, "answers")
+        answers.touch()
+        order = msgspec.json.encode(Order(plan, str(answers))).decode()
+        variables = {exchange.VARIABLE: order, "GCSPERF_SUMMARY": "", "GITHUB_STEP_SUMMARY": ""}
+        command = [*program, *tests, *arguments, "--perf-gate=portable", "-p", "no:cacheprovider"]
+        with subprocess.Popen(
+            command, env=os.environ | variables, stdout=subprocess.PIPE, text=True, errors="replace"
+        ) as process:
+            try:
+                said, _ = process.communicate()
+            except KeyboardInterrupt:
+                process.terminate()
+                process.communicate()  # It has ranks to stop.
+                raise
+        found = msgspec.json.Decoder(Answer).decode_lines(answers.read_bytes())
+    if found and process.returncode in (PASSED, FAILED):
+        return found
+    if process.returncode != COULD_NOT_JUDGE:  # Then pytest has said why.
+        print(redact(said[-3000:]), file=sys.stderr)
+    if process.returncode == INTERRUPTED and found:
+        raise KeyboardInterrupt
+    raise UsageError("no test that uses `measure` was run, so nothing is predicted")
+
+
+def _write(
+    arguments: argparse.Namespace, rows: Sequence[Predicted], refusals: Sequence[str]
+) -> None:
+    if arguments.json:
+        document = msgspec.json.encode(predictions.document(rows, refusals))
+        arguments.json.write_bytes(msgspec.json.format(document) + b"\n")
+        print(f"wrote {arguments.json}")
+    if arguments.output:
+        from gcsperf.report import scale_page
+
+        arguments.output.write_text(scale_page.render(rows, refusals), "utf-8", "replace")
+        print(f"wrote {arguments.output}")

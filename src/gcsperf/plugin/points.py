@@ -1,0 +1,121 @@
+"""From a trial at one size to the point that curves are fitted to."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from gcsperf import costs as cost_model
+from gcsperf.costs import CostModel
+from gcsperf.figures import memory
+from gcsperf.runner import combining
+from gcsperf.runner.rounds import Round, TrialResult
+from gcsperf.runner.task import WARM_UP
+from gcsperf.scaling.plan import Size
+from gcsperf.scaling.points import WHOLE, Point, Series
+from gcsperf.store.spans import COMPUTE, Span, Trace
+from gcsperf.tracing import order
+
+SMALLEST_CHUNK = 2**18  # The request that opens an upload has a body too, but a smaller one.
+_Sums = defaultdict[Series, defaultdict[str, float]]
+
+
+def point_of(size: Size, ranks: int, result: TrialResult, costs: CostModel) -> Point:
+    """Of the mean round."""
+    rounds = result.rounds[WARM_UP + 1 :]
+    sums: _Sums = defaultdict(lambda: defaultdict(float))
+    for trace in result.traces:
+        _add_requests(sums, trace)
+        _add_critical_path(sums, trace, costs)
+    for round in rounds:
+        _add_memory(sums, round)
+    _add_lines(sums, rounds)
+    values = {
+        series: {key: total / len(rounds) for key, total in parts.items()}
+        for series, parts in sums.items()
+    }
+    row = combining.readings(rounds[0])[0].row
+    modelled = combining.clocked_row(row, result.rounds, False)["modelled_time"]
+    real = combining.times(rounds[0])[row]
+    return Point(size, ranks, values, sum(modelled) / len(modelled), real)
+
+
+def _key(trace: Trace, span: Span) -> str:
+    return f"{span.kind} {trace.caller(span).place}".strip()
+
+
+def _is_page(span: Span) -> bool:
+    return span.kind == "list" and span.is_continuation
+
+
+def _is_part(span: Span) -> bool:
+    return span.kind == "upload" and span.size >= SMALLEST_CHUNK and not span.is_commit
+
+
+def _add_requests(sums: _Sums, trace: Trace) -> None:
+    requests: Counter[int] = Counter()
+    moved: Counter[int] = Counter()
+    for span in trace.spans:
+        if not span.is_request or span.is_failed:
+            continue
+        key = _key(trace, span)
+        if _is_part(span):
+            sums[Series.PARTS][key] += 1
+            sums[Series.PART_BYTES][key] += span.size
+        else:
+            sums[Series.PAGES if _is_page(span) else Series.REQUESTS][key] += 1
+            requests[trace.caller(span).rank] += 1
+        if span.size:
+            sums[Series.BYTES][key] += span.size
+            moved[trace.caller(span).rank] += span.size
+        if span.names:
+            sums[Series.NAMES][key] += span.names
+        if span.is_commit:
+            sums[Series.COMMITS][key] += 1
+        if span.is_commit or span.kind == "delete":
+            sums[Series.WRITES][WHOLE] += span.calls
+    class_a, class_b = cost_model.billed_requests(trace.counts)
+    sums[Series.CLASS_A][WHOLE] += class_a - sum(map(_is_page, trace.spans))
+    sums[Series.CLASS_B][WHOLE] += class_b
+    sums[Series.RANK_REQUESTS][WHOLE] += max(requests.values(), default=0)
+    sums[Series.RANK_BYTES][WHOLE] += max(moved.values(), default=0)
+
+
+def _add_critical_path(sums: _Sums, trace: Trace, costs: CostModel) -> None:
+    """What is left of the block's time, once bytes, parts and pages are taken out, is waiting."""
+    waiting = trace.seconds
+    for index in order.critical_path(trace):
+        span = trace.spans[index]
+        if span.kind == COMPUTE:
+            sums[Series.DECLARED][WHOLE] += span.seconds
+        if not span.is_request or span.is_failed:
+            continue
+        if span.size:
+            sums[Series.PATH_BYTES][span.kind] += span.size
+            waiting -= span.size / costs.rate(span.kind)
+        if _is_part(span) or _is_page(span):
+            sums[Series.PATH_PARTS][WHOLE] += _is_part(span)
+            waiting -= costs.latency(span.kind)
+        else:
+            sums[Series.PATH_REQUESTS][_key(trace, span)] += 1
+    sums[Series.WAITING][WHOLE] += round(max(waiting, 0), 6)
+
+
+def _add_memory(sums: _Sums, round: Round) -> None:
+    readings = combining.readings(round)
+    peaks = [reading.gauged.get(memory.PORTABLE.name, 0) for reading in readings]
+    touched = [rank.memory_touched for rank in round[0].computed.of_ranks]
+    sums[Series.PAYLOAD][WHOLE] += max(reading.payload or 0 for reading in readings)
+    sums[Series.MEMORY][WHOLE] += sum(peaks) + round[0].workers_memory
+    sums[Series.RANK_MEMORY][WHOLE] += max(peaks)
+    sums[Series.TOUCHED][WHOLE] += sum(touched)
+    sums[Series.RANK_TOUCHED][WHOLE] += max(touched, default=0)
+
+
+def _add_lines(sums: _Sums, rounds: Sequence[Round]) -> None:
+    for round in rounds:
+        ranks = round[0].computed.of_ranks
+        busiest = max(ranks, key=lambda rank: rank.lines, default=None)
+        for rank in ranks:
+            for function in rank.functions:
+                sums[Series.LINES][function.function] += function.lines
+                if rank is busiest:
+                    sums[Series.RANK_LINES][function.function] += function.lines

@@ -1,0 +1,67 @@
+"""This pytest as the one that `gcsperf scale` starts. It hands back points, and judges nothing."""
+
+import sys
+from collections.abc import Generator
+
+import msgspec
+import pytest
+
+from gcsperf.errors import UsageError
+from gcsperf.plugin import items, variants
+from gcsperf.plugin.configuration import CONFIGURATION
+from gcsperf.plugin.scaling import COMMAND_PLAN, STUDY
+from gcsperf.scaling.exchange import Answer, Order
+
+
+class ScaleCommand:
+    def __init__(self, config: pytest.Config, order: Order) -> None:
+        known = config.stash[CONFIGURATION]
+        if known.benchmark.compare or known.benchmark.keeps_result or config.getoption("tx", None):
+            raise UsageError(
+                "`gcsperf scale` compares and saves nothing, and takes no -n; drop that"
+            )
+        if known.options.backend != "embedded" or known.options.accelerator != "cpu":
+            raise UsageError(
+                "`gcsperf scale` runs on the embedded store and the CPU; drop the other"
+            )
+        self._answers = order.answers
+        self._failure = ""
+        self._is_broken = False
+        config.stash[COMMAND_PLAN] = order.plan
+
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        items[:] = filter(_is_to_be_grown, items)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed and not self._failure:
+            self._failure = items.cause_of(report).partition("\n")[0]
+            self._is_broken = True
+        elif report.skipped:
+            self._failure = "it was skipped"
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        print(f"gcsperf: measuring {item.name}", file=sys.stderr, flush=True)
+        self._failure = ""
+        self._is_broken = False
+        result = yield
+        study = item.stash[STUDY]
+        options = variants.options_of(item)
+        is_whole = len(study.points) == len(study.plan.sizes)
+        answer = Answer(
+            items.name_of(item),
+            study.points,
+            options.modelled_network,
+            options.bucket_kind.name,
+            str(options.faults or ""),
+            failure=self._failure or ("" if is_whole else "it does not call `measure`"),
+            is_broken=self._is_broken and not study.refusal,
+        )
+        with open(self._answers, "ab") as file:
+            file.write(msgspec.json.encode(answer) + b"\n")
+        return result
+
+
+def _is_to_be_grown(item: pytest.Item) -> bool:
+    """The row that a `perf_scale` marker adds would be the same test once more."""
+    return items.uses(item, "measure") and not items.params_of(item).get(variants.SCALE)

@@ -1,0 +1,127 @@
+"""What changed between two traces, in words, with the line that is most to blame first."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from gcsperf import units
+from gcsperf.report import traces
+from gcsperf.store.spans import COMPUTE, SLEEP
+from gcsperf.tracing.shape import Shape, Sizes, Step
+
+MOST_BLAMED = 2
+LEAST_RISE = 1.02
+LEAST_SHARE = 0.1  # Of the largest rise.
+
+
+def explain(old: Shape | None, new: Shape) -> list[str]:
+    """For a row that regressed. A baseline of release 1 has no trace."""
+    if old is None:
+        blamed = [step for step in new.path[:1] if step.count]
+        lines = [f"critical path at {traces.place(step)}: {traces.step(step)}" for step in blamed]
+    else:
+        pairs = _that_grew(old, new)
+        blamed = [step for _, step in pairs]
+        lines = [_in_words(before, step, old) for before, step in pairs]
+        lines += _shape(old, new)
+    # A fix for a call that has not changed would lead away from the cause.
+    sites = {step.site for step in blamed}
+    for finding in new.findings:
+        if finding.place.partition(" ")[0] in sites:
+            where = f"{finding.pattern} at {finding.place or traces.NO_SITE}"
+            lines += [f"{where}: {traces.cost(finding, new)}", f"fix: {traces.fix(finding, new)}"]
+    return list(map(traces.printable, lines))
+
+
+def _that_grew(old: Shape, new: Shape) -> list[tuple[Step | None, Step]]:
+    """Each with its counterpart in the baseline. Those that took more time come first."""
+    grown = []
+    for before, step in _paired(old.path, new.path):
+        was_seconds = before.seconds if before else 0
+        has_more = step.total > (before.total if before else 0) and (before is None or before.total)
+        if before and _is_the_same_computing(before, step):
+            continue
+        is_slower = step.seconds > LEAST_RISE * was_seconds
+        if is_slower or (has_more and (before or old.has_every_step)):
+            grown.append((max(step.seconds - was_seconds, 0), before, step))
+    grown.sort(key=lambda each: -each[0])
+    largest = grown[0][0] if grown else 0
+    return [(before, step) for rise, before, step in grown if rise >= LEAST_SHARE * largest][
+        :MOST_BLAMED
+    ]
+
+
+def _is_the_same_computing(before: Step, step: Step) -> bool:
+    """Steps that have not changed come onto the path when the work beside them moves."""
+    if step.kind != COMPUTE or step.total > before.total:
+        return False
+    return step.seconds * before.count <= LEAST_RISE * before.seconds * step.count
+
+
+def _paired(old: Sequence[Step], new: Sequence[Step]) -> Iterator[tuple[Step | None, Step]]:
+    """Lines move with each edit. So the likest steps of one kind are paired, and each only once."""
+    candidates = [(before, step) for before in old for step in new if before.kind == step.kind]
+    counterparts: dict[Step, Step] = {}
+    for before, step in sorted(candidates, key=lambda pair: _distance(*pair)):
+        if step not in counterparts and before not in counterparts.values():
+            counterparts[step] = before
+    return ((counterparts.get(step), step) for step in new)
+
+
+def _distance(before: Step, step: Step) -> tuple[float, ...]:
+    old_file, _, old_line = before.site.rpartition(":")
+    new_file, _, new_line = step.site.rpartition(":")
+    is_untouched = (before.count, before.seconds, before.total) == (
+        step.count,
+        step.seconds,
+        step.total,
+    )
+    return (
+        before.call != step.call,
+        old_file != new_file,
+        not is_untouched,
+        before.example != step.example,
+        re.sub(r":\d+", "", before.within) != re.sub(r":\d+", "", step.within),
+        abs(int(old_line) - int(new_line)) if old_line.isdecimal() and new_line.isdecimal() else 0,
+    )
+
+
+def _in_words(before: Step | None, step: Step, old: Shape) -> str:
+    place = traces.place(step)
+    example = f", such as of {step.example}" if step.example else ""
+    if before is None and old.has_every_step:
+        is_new_kind = all(each.kind != step.kind for each in old.path)
+        is_request = step.kind not in (SLEEP, COMPUTE)
+        what = "a new kind of request" if is_new_kind and is_request else "new"
+        waited = f"; the program waits {units.seconds(step.seconds)}" if step.count else ""
+        return f"{what} at {place}: {traces.count(step.total, step.kind)}{example}{waited}"
+    was = traces.step(before) if before and before.count else "none"
+    if before and step.total <= before.total and step.count > before.count:
+        # What ends an overlap is mostly a change in how a function is called, and not in it.
+        where = (
+            f"{step.outer}, which leads to {place}" if step.outer and not before.count else place
+        )
+        return (
+            f"a lost overlap at {where}: {traces.count(step.count - before.count, step.kind)} "
+            f"ran beside other work, and now the program waits for them{example}; "
+            f"on the critical path {was} -> {traces.step(step)}"
+        )
+    if before and before.total and step.total > before.total and step.kind not in (SLEEP, COMPUTE):
+        counts = f"{before.total:,} -> {traces.count(step.total, step.kind)}"
+        waited = f"; on the critical path {was} -> {traces.step(step)}" if step.count else ""
+        return f"more requests at {place}: {counts}{example}{waited}"
+    return f"critical path at {place}: {was} -> {traces.step(step)}"
+
+
+def _shape(old: Shape, new: Shape) -> list[str]:
+    pairs = {"reads": (old.reads, new.reads), "writes": (old.writes, new.writes)}
+    moved = [f"{name} {_sizes(a)} -> {_sizes(b)}" for name, (a, b) in pairs.items() if a != b]
+    if old.in_flight != new.in_flight:
+        moved.append(f"at once {old.in_flight} -> {new.in_flight}")
+    return [f"shape: {'; '.join(moved)}"] if moved else []
+
+
+def _sizes(sizes: Sizes) -> str:
+    if not any(sizes.values()):
+        return "none"
+    usual = max(sizes, key=sizes.__getitem__)
+    return f"{sum(sizes.values()):,} ({sizes[usual]:,} of them {traces.size_range(usual)})"

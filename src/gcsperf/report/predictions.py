@@ -1,0 +1,156 @@
+"""The predictions of `gcsperf scale`, as text and as JSON."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gcsperf import units
+from gcsperf.report import columns, terminal
+from gcsperf.report.traces import printable
+from gcsperf.scaling import gated
+from gcsperf.scaling.growth import Growth
+from gcsperf.scaling.plan import spell
+from gcsperf.scaling.points import Point, Series
+from gcsperf.scaling.prediction import Prediction
+from gcsperf.scaling.timing import Cluster
+
+NO_PREDICTION = "NO PREDICTION"
+
+
+@dataclass(frozen=True)
+class Predicted:
+    test: str
+    growth: Growth
+    cluster: Cluster
+    prediction: Prediction
+
+    @property
+    def bucket_type(self) -> str:
+        return self.cluster.costs.bucket_type.name
+
+    @property
+    def title(self) -> str:
+        day = f", under {self.cluster.faults}" if self.cluster.faults else ""
+        return f"{self.test}, on {self.bucket_type}{day}"
+
+
+def lines(rows: Sequence[Predicted], refusals: Sequence[str]) -> list[str]:
+    found = []
+    if rows:
+        found += [*terminal.wrap([heading(rows[0])]), ""]
+        found += columns.aligned(table(rows), right=range(2, 7))
+    for row in rows:
+        found += ["", row.title, *terminal.wrap(details(row), indent=2)]
+    for refusal in refusals:
+        found += ["", *terminal.wrap([f"{NO_PREDICTION}  {refusal}"])]
+    return list(map(printable, found))
+
+
+def heading(row: Predicted) -> str:
+    text = gated.heading(row.growth.plan)
+    return (
+        f"{text[0].upper()}{text[1:]}. It takes {row.prediction.hosts:,} host(s) of "
+        f"{row.cluster.ranks_per_host} ranks, and a run every {row.cluster.interval:,g} s."
+    )
+
+
+def table(rows: Sequence[Predicted]) -> list[list[str]]:
+    cells = [
+        [
+            "row",
+            "bucket",
+            "predicted time",
+            "requests",
+            "dollars",
+            "accelerator-hours",
+            "a day",
+            "ruled by",
+        ]
+    ]
+    for row in rows:
+        prediction = row.prediction
+        cells.append(
+            [
+                row.test.rpartition("::")[2],
+                row.bucket_type,
+                units.between(prediction.seconds_low, prediction.seconds_high),
+                f"{prediction.requests:,}",
+                units.price(prediction.dollars),
+                units.value(prediction.accelerator_hours, ""),
+                units.value(prediction.accelerator_hours_a_day, ""),
+                prediction.ruled_by,
+            ]
+        )
+    return cells
+
+
+def details(row: Predicted) -> list[str]:
+    prediction = row.prediction
+    busiest = prediction.busiest_rank
+    axis = row.growth.axis.name
+    limits = (
+        f"{limit} from {spell({axis: size})}" for limit, size in prediction.limits_met_at.items()
+    )
+    orders = ", ".join(f"{name} {order}" for name, order in orders_of(row.growth).items())
+    spread = prediction.requests_low != prediction.requests_high
+    requests = f" ({prediction.requests_low:,} to {prediction.requests_high:,})" if spread else ""
+    return [
+        f"most likely {units.value(prediction.seconds, 's')}: "
+        f"{units.value(prediction.modelled_seconds, 's')} modelled, and "
+        f"{units.value(prediction.computing_seconds, 's')} of computing on the busiest rank",
+        f"{prediction.work}; growth: {orders}",
+        f"in all: {prediction.requests:,} requests{requests}, {prediction.serial_requests:,} in a "
+        f"row; {units.size(prediction.bytes_down)} read, "
+        f"{units.size(prediction.bytes_up)} written; "
+        f"{prediction.python_lines:,} Python lines; {units.size(prediction.memory)} of memory",
+        f"busiest rank: {busiest['requests']:,} requests, {units.size(busiest['bytes'])} moved, "
+        f"{busiest['python_lines']:,} Python lines, {units.size(busiest['memory'])} of memory",
+        f"limits first met: {'; '.join(limits) or 'none, up to a thousand times the target'}",
+        *(f"finding: {finding}" for finding in prediction.findings),
+    ]
+
+
+def orders_of(growth: Growth) -> dict[str, str]:
+    target = growth.axis.target
+    found = {}
+    for name, series in (
+        ("requests", Series.REQUESTS),
+        ("serial requests", Series.PATH_REQUESTS),
+        ("bytes", Series.BYTES),
+        ("computing", Series.RANK_LINES),
+    ):
+        is_count = series in (Series.REQUESTS, Series.PATH_REQUESTS)
+        least = 0 if is_count else gated.LEAST_SHARE * growth.total(series, target).value
+        found[name] = units.order(growth.leading_term(series, least=least).order)
+    return found
+
+
+def requests_of(point: Point) -> float:
+    return sum(point.total(series) for series in (Series.REQUESTS, Series.PAGES, Series.PARTS))
+
+
+def document(rows: Sequence[Predicted], refusals: Sequence[str]) -> dict[str, Any]:
+    return {"rows": list(map(_entry, rows)), "refusals": refusals}
+
+
+def _entry(row: Predicted) -> dict[str, Any]:
+    measured = [
+        {
+            "size": point.size,
+            "requests": requests_of(point),
+            "modelled_seconds": point.modelled_seconds,
+            "bytes": point.total(Series.BYTES),
+            "python_lines_of_busiest_rank": point.total(Series.RANK_LINES),
+        }
+        for point in row.growth.points
+    ]
+    return {
+        "name": row.test,
+        "bucket_type": row.bucket_type,
+        "faults": str(row.cluster.faults or ""),
+        "target": row.growth.plan.target,
+        "reach": {axis.name: axis.reach for axis in row.growth.plan.axes},
+        "predicted": row.prediction,
+        "growth": orders_of(row.growth),
+        "measured": measured,
+    }

@@ -1,0 +1,60 @@
+"""What one trial at one size measured, split into parts that each follow a simple curve.
+
+A total seldom does. So requests are kept by call site and computing by function. And what comes
+in steps is kept apart: a listing's later pages, and the parts of a large upload.
+"""
+
+import enum
+
+from msgspec import Struct
+
+from gcsperf.scaling.plan import Size
+
+
+class Series(enum.StrEnum):
+    """Those of requests are by `kind place`, those of lines by function, and the rest whole."""
+
+    REQUESTS = "requests"
+    """Without later pages and parts."""
+    PAGES = "later pages"
+    PARTS = "parts"
+    PART_BYTES = "bytes in parts"
+    COMMITS = "objects written"
+    BYTES = "bytes"
+    NAMES = "names listed"
+    WRITES = "writes"
+    CLASS_A = "class A requests"
+    CLASS_B = "class B requests"
+    PAYLOAD = "useful bytes"
+
+    PATH_REQUESTS = "serial requests"
+    """On the critical path, as are the next four."""
+    PATH_PARTS = "serial parts"
+    PATH_BYTES = "serial bytes"
+    WAITING = "waiting"
+    """For those requests' first bytes, in sleeps, and in declared computing."""
+    DECLARED = "declared computing"
+
+    LINES = "Python lines"
+    TOUCHED = "memory touched"
+    MEMORY = "peak memory"
+    RANK_REQUESTS = "requests of the busiest rank"
+    RANK_BYTES = "bytes of the busiest rank"
+    RANK_LINES = "Python lines of the busiest rank"
+    RANK_TOUCHED = "memory touched by the busiest rank"
+    RANK_MEMORY = "peak memory of the busiest rank"
+
+
+WHOLE = ""
+Values = dict[Series, dict[str, float]]
+
+
+class Point(Struct, frozen=True):
+    size: Size
+    ranks: int
+    values: Values
+    modelled_seconds: float
+    real_seconds: float
+
+    def total(self, series: Series) -> float:
+        return sum(self.values.get(series, {}).values())

@@ -1,0 +1,43 @@
+"""Fixes for requests that a library makes. Its user cannot rewrite it, but can set it up."""
+
+from msgspec.structs import replace
+
+from gcsperf.tracing.evidence import Finding
+
+_IN_MEMORY = "fetch the file in one request, and hand the library BytesIO(fs.cat_file(path))"
+_READ_AHEAD = "set USE_EXPERIMENTAL_ADAPTIVE_PREFETCHING=false, so that gcsfs reads large blocks"
+_LOG_LESS = "raise the logger's flush_logs_every_n_steps, or give it a local save_dir"
+
+# By pattern, and by what the call site holds.
+_FIXES = {
+    ("small reads in series", "duckdb"): (
+        "register fsspec.filesystem('simplecache', target_protocol='gs'), which fetches the file "
+        "once; or write the file with larger row groups"
+    ),
+    ("small reads in series", "pandas."): _IN_MEMORY,
+    ("small reads in series", "torch.load"): _IN_MEMORY,
+    ("small reads in series", "torch.distributed.checkpoint"): _READ_AHEAD,
+    ("small reads in series", "load_checkpoint"): _READ_AHEAD,
+    ("an upload on one stream", "lightning."): (
+        "pass Trainer(plugins=[DatafluxLightningCheckpoint(project)]), which sends parts at once"
+    ),
+    ("an upload on one stream", "torch.distributed.checkpoint"): (
+        "give the writer thread_count=8, so that each rank writes eight files at once"
+    ),
+    ("more written than kept", "ExperimentWriter"): _LOG_LESS,
+    ("writes to one name", "ExperimentWriter"): _LOG_LESS,
+    ("more written than kept", "save_checkpoint"): (
+        "save less often, with ModelCheckpoint's every_n_train_steps or every_n_epochs"
+    ),
+    ("repeated stats", "lightning."): (
+        "give the logger a local save_dir, and only ModelCheckpoint a dirpath in the bucket"
+    ),
+}
+
+
+def for_its_library(finding: Finding) -> Finding:
+    call = finding.place.partition(" ")[2]
+    for (pattern, library), fix in _FIXES.items():
+        if pattern == finding.pattern and library in call:
+            return replace(finding, fix=fix)
+    return finding

@@ -1,0 +1,120 @@
+"""How a client meets a bad day: its retries, back-offs and timeouts."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator
+
+from gcsperf import units
+from gcsperf.store.spans import SLEEP, Span
+from gcsperf.tracing.evidence import Evidence, Finding, seconds
+
+LONG_BACK_OFF = 10  # Times what the failed attempt took.
+TIMEOUT = 1  # The seconds that the fix for a stall is priced at.
+FEWEST_IN_BATCH = 4
+SLOW_MEMBER = 1.5  # Times the batch's median.
+
+
+def requests_never_retried(evidence: Evidence) -> Iterator[Finding]:
+    """A client may retry with another request, such as one that asks how much has arrived."""
+    trace = evidence.trace
+    retried = {span.repeats for span in trace.spans}
+    last_asked = {(trace.caller(span).process, span.name): span.start for span in trace.spans}
+    dropped = (
+        span
+        for index, span in enumerate(trace.spans)
+        if trace.faults and span.is_failed and span.status and index not in retried
+        if last_asked[trace.caller(span).process, span.name] < span.end
+    )
+    for place, spans in evidence.by_place(dropped):
+        first = spans[0]
+        what = f"{len(spans):,} failed request(s), such as the {first.kind} of {first.name}"
+        fix = "retry 408, 429, 5xx and broken connections, or a job that fails must start over"
+        lost = max(span.end for span in spans)
+        yield Finding("never retried", what, place, lost, fix, is_priced=False, is_a_risk=True)
+
+
+def back_offs(evidence: Evidence) -> list[tuple[Span, Span]]:
+    """Each sleep on the critical path that follows a failed request, with that request."""
+    spans = evidence.trace.spans
+    found = []
+    for sleep in evidence.path:
+        if sleep.kind == SLEEP and sleep.after >= 0 and spans[sleep.after].is_failed:
+            found.append((sleep, spans[sleep.after]))
+    return found
+
+
+def long_back_offs(evidence: Evidence) -> Iterator[Finding]:
+    pairs = back_offs(evidence)
+    long = (sleep for sleep, failed in pairs if sleep.seconds > LONG_BACK_OFF * failed.seconds)
+    fault = statistics.median(failed.seconds for _, failed in pairs) if pairs else 0
+    for place, sleeps in evidence.by_place(long):
+        longest = units.seconds(max(sleep.seconds for sleep in sleeps))
+        what = f"{len(sleeps):,} wait(s) of up to {longest}, after faults of {units.seconds(fault)}"
+        fix = f"begin the back-off near {units.seconds(2 * fault)}, and double it from there"
+        cost = seconds(sleeps) - 2 * fault * len(sleeps)
+        yield Finding("a long back-off", what, place, cost, fix)
+
+
+def whole_objects_sent_again(evidence: Evidence) -> Iterator[Finding]:
+    """What had arrived is sent again: a part that had succeeded, or the start of a download."""
+    spans = evidence.trace.spans
+
+    def had_arrived(span: Span) -> bool:
+        return span.kind == "download" or not spans[span.repeats].is_failed
+
+    again = (span for span in evidence.path if span.sent_again and had_arrived(span))
+    for place, own in evidence.by_place(again):
+        size = sum(span.sent_again for span in own)
+        redone = [span for span in own if span.attempt == 1]
+        resent = sum(span.sent_again for span in own if span.attempt > 1)
+        cost = seconds(redone) + resent / evidence.costs.rate(own[0].kind)
+        what = f"{units.size(size)} that had arrived is sent again, as of {own[0].name}"
+        fix = "retry the part that failed, and go on from the last byte that arrived"
+        yield Finding("a whole object sent again", what, place, cost, fix)
+
+
+def waits_with_no_timeout(evidence: Evidence) -> Iterator[Finding]:
+    stalled = (span for span in evidence.path if span.stall > TIMEOUT and span.status)
+    for place, spans in evidence.by_place(stalled):
+        what = f"{len(spans):,} stall(s) of {units.seconds(spans[0].stall)} were waited out"
+        fix = f"time out after about {TIMEOUT} s and retry, or send a second request by then"
+        cost = sum(span.stall - TIMEOUT for span in spans)
+        yield Finding("a wait with no timeout", what, place, cost, fix)
+
+
+def batches_that_wait_for_the_slowest(evidence: Evidence) -> Iterator[Finding]:
+    """A batch is the requests that one line of one process sent at one instant."""
+    trace = evidence.trace
+    batches = defaultdict(list)
+    for span in trace.spans:
+        if span.is_request:
+            batches[span.caller, span.kind, span.start].append(span)
+    unlucky = (span for span in evidence.path if span.stall or span.latency_factor > 1)
+    for place, spans in evidence.by_place(unlucky):
+        waits = []
+        for span in spans:
+            batch = batches[span.caller, span.kind, span.start]
+            usual = statistics.median(member.seconds for member in batch)
+            if len(batch) >= FEWEST_IN_BATCH and span.seconds > SLOW_MEMBER * usual:
+                waits.append(span.seconds - usual)
+        if waits:
+            what = f"{len(waits):,} batch(es) waited up to {units.seconds(max(waits))} for one"
+            fix = "keep a window of requests in flight, or send a slow one a second time"
+            yield Finding("a batch waits for its slowest member", what, place, sum(waits), fix)
+
+
+def ranks_retrying_in_step(evidence: Evidence) -> Iterator[Finding]:
+    trace = evidence.trace
+    if evidence.ranks < 2:
+        return
+    ranks_at = defaultdict(set)
+    for span in trace.spans:
+        if span.kind == SLEEP and span.after >= 0 and trace.spans[span.after].is_failed:
+            ranks_at[round(span.end, 3)].add(trace.caller(span).rank)
+    sleeps = (sleep for sleep, _ in back_offs(evidence))
+    in_step = (each for each in sleeps if len(ranks_at[round(each.end, 3)]) == evidence.ranks)
+    for place, spans in evidence.by_place(in_step):
+        what = f"all {evidence.ranks} ranks retried in the same millisecond, {len(spans):,} time(s)"
+        fix = "sleep for a random share of the back-off, or each retry meets the same crowd"
+        # With full jitter, a rank sleeps half as long on average.
+        yield Finding("ranks retry in step", what, place, seconds(spans) / 2, fix, is_a_risk=True)
