@@ -1,16 +1,21 @@
-"""What Linux's /proc tells of processes."""
+"""What Linux tells of processes, and how those that a program leaves behind are ended."""
 
 import contextlib
+import ctypes
 import hashlib
 import os
 import re
 import socket
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
 PROC = Path("/proc")
+PR_SET_CHILD_SUBREAPER = 36
+GRACE = 2  # Seconds, from SIGTERM to SIGKILL.
 
 
 def threads(pid: int) -> list[str]:
@@ -94,3 +99,28 @@ def usage(pid: int) -> Usage:
         return Usage()
     faults, children_faults, _, _, user, system, *of_children = map(int, fields[7:15])
     return Usage(faults, children_faults, user + system, sum(of_children))
+
+
+def adopt_orphans(is_wanted: bool = True) -> None:
+    """A process below this one whose parent ends becomes this one's child."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, int(is_wanted), 0, 0, 0)
+
+
+@contextlib.contextmanager
+def ending_new_children() -> Iterator[None]:
+    """Whatever is started inside ends with it, even a daemon."""
+    this = psutil.Process()
+    earlier = set(this.children())
+    adopt_orphans()
+    try:
+        yield
+    finally:
+        while left := [child for child in this.children() if child not in earlier]:
+            for end in (psutil.Process.terminate, psutil.Process.kill):
+                for process in left:
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        end(process)
+                _, left = psutil.wait_procs(left, GRACE)
+            earlier.update(left)  # Nothing can end these.
+        adopt_orphans(False)

@@ -38,6 +38,8 @@ class Admin:
         self.is_anonymous = authorized is None
         self.is_embedded = False
         """Our own store, which fills and empties a folder in one call."""
+        self.is_our_child = False
+        """This process started it, so it can serve this machine's files."""
         self.bucket_types: dict[str, BucketType] = {}
         """Of the buckets that have been inspected."""
         self.counts = counting.empty_counts()

@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from gcsperf import processes, startup
+from gcsperf.backends import filling
 from gcsperf.backends.admin import TIMEOUT, Admin, StoreError
 from gcsperf.backends.lease import Lease, SharedRun
 from gcsperf.backends.pointing import Pointing
@@ -25,7 +26,7 @@ from gcsperf.errors import UsageError, WorkloadError
 from gcsperf.model import Model
 from gcsperf.options import Options
 from gcsperf.parsing import Location
-from gcsperf.store import CONTROL, OWN_ENVIRONMENT
+from gcsperf.store import CONTROL, OWN_ENVIRONMENT, SECRET_VARIABLE
 from gcsperf.store.control import Start, Tally
 from gcsperf.store.spans import Trace
 from gcsperf.tracing import order
@@ -88,7 +89,7 @@ class Embedded:
         log.info("the store is at %s", self.admin.endpoint)
         self._pointing = Pointing(self.admin, clients, options.credentials == "own", "gcsperf")
         self._held.callback(self._pointing.close)
-        self._can_change_type = self.process is not None and upstream is None
+        self._can_change_type = self.admin.is_our_child = bool(self.process and not upstream)
         base = (options.bucket if self._is_lasting else None) or DEFAULT_BUCKET
         # On a store that outlives the run, a bucket that the user named must already be there.
         made = [] if options.bucket and self._is_lasting else [base.bucket, FORMER_BUCKET]
@@ -240,6 +241,7 @@ def take_trace(admin: Admin, network: str) -> Trace:
 
 def start_store(upstream: str | None = None) -> tuple["subprocess.Popen[bytes]", str]:
     variables = os.environ | json.loads(os.environ.get(OWN_ENVIRONMENT, "{}"))
+    variables[SECRET_VARIABLE] = filling.SECRET
     # Bound here, so that the port is known at once and nobody else can take it.
     with socket.create_server(("127.0.0.1", 0)) as listener:
         arguments = [str(listener.fileno()), *filter(None, [upstream])]

@@ -1,27 +1,55 @@
 """Puts a test's data into the store through none of the clients under test."""
 
-from collections.abc import Mapping
+import os
+import secrets
+import stat
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
+import psutil
 
+from gcsperf import units
 from gcsperf.backends.admin import Admin
+from gcsperf.errors import UsageError, WorkloadError
 from gcsperf.generated import generated
 from gcsperf.parsing import Location
-from gcsperf.store import CONTROL
+from gcsperf.store import CONTROL, SECRET_HEADER
 
 Objects = Mapping[str, int | bytes | Path]
-NAMES_A_CALL = 20_000
+NAMES_A_CALL = 2000
+SECRET = secrets.token_hex()
+LARGE_FILE = 2**26  # A smaller one is copied, so that the test may go on to change it.
+MOST_CHECKSUMMED = 2**29  # Bytes of files. Reading more would keep the user waiting.
+MOST_GENERATED = 2**40  # The store keeps none of these bytes, but must checksum them.
+UPLOADS_AT_ONCE = 8
+
+
+class File(NamedTuple):
+    path: str
+    size: int
 
 
 def fill(admin: Admin, folder: Location, objects: Objects) -> None:
     """Our own store makes the objects that are given as a size itself, and keeps no bytes."""
-    made = [(n, size) for n, size in objects.items() if isinstance(size, int) and admin.is_embedded]
+    made = {}
+    linked = {}
+    for name, given in objects.items():
+        if isinstance(given, int) and admin.is_embedded:
+            made[name] = given
+        elif isinstance(given, Path) and admin.is_our_child and size_of(given) >= LARGE_FILE:
+            linked[name] = File(str(given.absolute()), size_of(given))
+    uploaded = objects.keys() - made.keys() - linked.keys()
+    _refuse_too_much(sum(made.values()), [size_of(objects[name]) for name in uploaded])
+
     query = {"bucket": folder.bucket, "prefix": folder.folder}
-    for start in range(0, len(made), NAMES_A_CALL):
-        body = msgspec.json.encode(made[start : start + NAMES_A_CALL])
+    sizes = list(made.items())
+    for start in range(0, len(sizes), NAMES_A_CALL):
+        body = msgspec.json.encode(sizes[start : start + NAMES_A_CALL])
         admin.call("POST", f"{CONTROL}/fill", params=query, data=body, timeout=600)
+    link(admin, folder, linked)
 
     def upload(name: str) -> None:
         given = objects[name]
@@ -29,11 +57,64 @@ def fill(admin: Admin, folder: Location, objects: Objects) -> None:
         place = Location(folder.bucket, folder.folder + name)
         admin.write(place, data.read_bytes() if isinstance(data, Path) else data)
 
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(upload, objects.keys() - dict(made).keys()))
+    with ThreadPoolExecutor(UPLOADS_AT_ONCE) as pool:
+        list(pool.map(upload, uploaded))
 
 
-def files_under(folder: Path) -> dict[str, Path]:
-    if folder.is_file():
-        return {folder.name: folder}
-    return {str(path.relative_to(folder)): path for path in folder.rglob("*") if path.is_file()}
+def size_of(given: int | bytes | Path) -> int:
+    if isinstance(given, Path):
+        return given.stat().st_size
+    return given if isinstance(given, int) else len(given)
+
+
+def _refuse_too_much(made: int, uploaded: list[int]) -> None:
+    if made > MOST_GENERATED:
+        raise WorkloadError(
+            f"{units.size(made)} of objects is over the limit of {units.size(MOST_GENERATED)}; "
+            "fill less, and let `gcsperf scale` predict the rest"
+        )
+    at_once = sum(sorted(uploaded)[-UPLOADS_AT_ONCE:])
+    if at_once > (free := psutil.virtual_memory().available):
+        raise WorkloadError(
+            f"filling this store takes {units.size(at_once)} of memory, and {units.size(free)} is "
+            "free; use smaller objects, or the embedded backend"
+        )
+
+
+def link(admin: Admin, folder: Location, files: Mapping[str, File]) -> None:
+    """The store serves each from its file. The smallest get checksums."""
+    entries = []
+    checksummed = 0
+    for name, file in sorted(files.items(), key=lambda pair: pair[1].size):
+        checksummed += file.size
+        entries.append((name, os.fsencode(file.path), file.size, checksummed <= MOST_CHECKSUMMED))
+    query = {"bucket": folder.bucket, "prefix": folder.folder}
+    for start in range(0, len(entries), NAMES_A_CALL):
+        body = msgspec.msgpack.encode(entries[start : start + NAMES_A_CALL])
+        headers = {SECRET_HEADER: SECRET}
+        admin.call("POST", f"{CONTROL}/link", params=query, data=body, headers=headers, timeout=600)
+
+
+def files_under(path: Path) -> dict[str, File]:
+    """By their names in that folder, through links. A single file has its own name."""
+    try:
+        return dict(_walk(str(path.absolute()), "" if path.is_dir() else path.name, ()))
+    except OSError as error:
+        raise UsageError(f"--from cannot read {error.filename}: {error.strerror}") from None
+
+
+def _walk(path: str, name: str, above: tuple[tuple[int, int], ...]) -> Iterator[tuple[str, File]]:
+    """`above` identifies each folder that the path is in."""
+    found = os.stat(path)
+    if stat.S_ISDIR(found.st_mode):
+        identity = (found.st_dev, found.st_ino)
+        if identity in above:
+            raise UsageError(f"--from: the link {path} leads back to a folder above it; remove it")
+        for entry in os.listdir(path):
+            yield from _walk(f"{path}/{entry}", f"{name}/{entry}".lstrip("/"), (*above, identity))
+    elif not (stat.S_ISREG(found.st_mode) and os.access(path, os.R_OK)):
+        raise UsageError(f"--from: {path} is no readable file; move it away, or let it be read")
+    elif name.encode(errors="replace").decode() != name:
+        raise UsageError(f"--from: the name of {path!a} is not UTF-8, as an object's is; rename it")
+    else:
+        yield name, File(path, found.st_size)

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec.structs import replace
 
-from gcsperf import clock, startup
+from gcsperf import clock, processes, startup
 from gcsperf import model as models
 from gcsperf.backends import filling, mounting
 from gcsperf.backends.admin import Admin
@@ -52,6 +52,8 @@ class TracedRun:
 class Program:
     command: Sequence[str]
     is_quiet: bool = False
+    step_time: float = 0
+    """The seconds of computing to add after each batch of a DataLoader."""
 
     def run(
         self, variables: Mapping[str, str], must_stop: Callable[[], object] = bool
@@ -107,7 +109,7 @@ def _wait(process: "subprocess.Popen[bytes]", must_stop: Callable[[], object]) -
 def on_the_store(
     program: Program,
     clients: Iterable[Client],
-    objects: Sequence[tuple[Location, filling.Objects]],
+    objects: Sequence[tuple[Location, Mapping[str, filling.File]]],
     options: Options,
     mount: Path | None = None,
 ) -> TracedRun:
@@ -118,7 +120,7 @@ def on_the_store(
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="gcsperf-"))
         admin.call("POST", f"{CONTROL}/bucket_type?name={bucket_type.name}")
         for folder, files in objects:
-            filling.fill(admin, folder, files)
+            filling.link(admin, folder, files)
         pointing = stack.enter_context(_pointing(admin, clients, options))
         variables = pointing.environment(models.NEWEST, bucket_type)
         if mount:
@@ -132,7 +134,10 @@ def on_the_store(
         variables |= startup.watching([admin.endpoint], True)
         variables |= startup.HOOK_WAITS
         variables[startup.TIMER_TABLE] = timers.path
+        if program.step_time:
+            variables[startup.STEP_TIME] = str(program.step_time)
         variables[clock.VARIABLE] = urlsplit(admin.endpoint).netloc
+        stack.enter_context(processes.ending_new_children())
         code, usage = program.run(variables, must_stop=lambda: timers.failure)
         answer = admin.call("POST", f"{CONTROL}/stop", timeout=None)
         return TracedRun(
@@ -156,6 +161,7 @@ def watched(program: Program, clients: Iterable[Client], options: Options) -> Tr
             admin = stack.enter_context(contextlib.closing(Admin(endpoint)))
             pointing = stack.enter_context(_pointing(admin, clients, options))
             variables |= pointing.environment(models.NEWEST, options.bucket_kind)
+        stack.enter_context(processes.ending_new_children())
         code, usage = program.run(variables)
         return TracedRun(code, replace(log.take(), usage=usage))
 

@@ -8,13 +8,11 @@ from msgspec.structs import replace
 
 from gcsperf.cli.common import add_storage_argument, one_run, storage_of
 from gcsperf.errors import UsageError
-from gcsperf.gate.conclusion import conclude
 from gcsperf.gate.effort import baseline_trials
-from gcsperf.gate.references import Baselines, Stored
-from gcsperf.gate.verdicts import Judgement
-from gcsperf.report import terminal
+from gcsperf.gate.references import Stored
+from gcsperf.report import review, terminal
 from gcsperf.results import writing
-from gcsperf.results.record import Run
+from gcsperf.results.record import Row, Run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,26 +31,31 @@ def main(arguments: argparse.Namespace) -> int:
     if not rows:
         raise UsageError(f"{run.path} has no row that matches -k {arguments.k!r}")
     run = replace(run, rows=rows, broken=(), is_cut_short=False)
-    judgements = conclude(run, Baselines(storage.load(), run).references(rows)).judgements
-    changes = tuple(line for judgement in judgements for line in _change(judgement, run))
-    accepted = replace(run, kind="baseline", red=False, reason=reason, changes=changes, retired=())
+    accepted = replace(run, kind="baseline", red=False, reason=reason, retired=())
+    accepted = review.with_its_changes(accepted, storage.load())
+    caveats = (line for row in rows for line in _caveat(row, run))
+    accepted = replace(accepted, changes=(*accepted.changes, *caveats))
     try:
         path = storage.save(reason, writing.encode(accepted))
+        text = review.rewrite(storage)
     except OSError as error:
         raise UsageError(f"nothing was accepted: {error}") from None
-    print(*changes, f"accepted {len(rows)} row(s) into {path}; commit it", sep="\n")
+    print(
+        *accepted.changes,
+        f"accepted {len(rows)} row(s) into {path}; commit it with {text}",
+        sep="\n",
+    )
     return 0
 
 
-def _change(judgement: Judgement, run: Run) -> list[str]:
-    lines, trials = terminal.explain(judgement), len(judgement.row.trials)
-    if not Stored(judgement.row, run).has_timings:
-        lines += terminal.wrap(
-            ["portable figures only: this run has no timings fit for a baseline"], 11
-        )
-    elif 0 < trials < baseline_trials(judgement.row):
-        lines += terminal.wrap([f"only {trials} trials: intervals will be wider"], 11)
-    return lines
+def _caveat(row: Row, run: Run) -> list[str]:
+    if not Stored(row, run).has_timings:
+        why = "portable figures only: this run has no timings fit for a baseline"
+    elif 0 < len(row.trials) < baseline_trials(row):
+        why = f"only {len(row.trials)} trials: intervals will be wider"
+    else:
+        return []
+    return terminal.wrap([f"{row.name}: {why}"])
 
 
 def matches(expression: str, name: str) -> bool:

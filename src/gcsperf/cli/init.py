@@ -1,8 +1,10 @@
 """Write a conftest, a first benchmark and a workflow into this repository. Overwrites nothing."""
 
 import argparse
+import sys
 from pathlib import Path
 
+from gcsperf.declarations.client import installed
 from gcsperf.errors import PASSED, UsageError
 
 STARTER = Path(__file__).with_name("starter")
@@ -28,17 +30,27 @@ def main(arguments: argparse.Namespace) -> int:
         path = root / name
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with path.open("xb") as file:
-                file.write((STARTER / source).read_bytes())
+            with path.open("x") as file:
+                file.write(_filled_in((STARTER / source).read_text()))
             print(f"wrote {name}")
         except FileExistsError:
             print(f"kept your {name}")
     if b"gcsperf.fixtures" not in (root / "conftest.py").read_bytes():
         print(f"add this line to your conftest.py: {PLUGIN_LINE}")
+    if not installed("gcsfs"):
+        print("the first benchmark needs gcsfs: pip install gcsfs")
     print(
         "next, from the repository's root:",
         "  pytest perf --perf-gate=portable --benchmark-save=first    # then commit baselines/",
         "  pytest perf --perf-gate=portable --benchmark-compare",
+        "for the workflow, set the repository's variable GCSPERF_URL, as its comment says",
         sep="\n",
     )
     return PASSED
+
+
+def _filled_in(text: str) -> str:
+    """The workflow must run the versions that the baseline is saved with."""
+    pins = (f"{name}=={version}" for name in ("gcsfs", "fsspec") if (version := installed(name)))
+    text = text.replace("@GCSFS@", " ".join(pins) or "gcsfs")
+    return text.replace("@PYTHON@", f"{sys.version_info.major}.{sys.version_info.minor}")

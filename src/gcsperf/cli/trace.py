@@ -18,9 +18,11 @@ from gcsperf.network import network_name
 from gcsperf.options import Options, load_options
 from gcsperf.parsing import Location, parse_value
 from gcsperf.report import traces
-from gcsperf.tracing import chrome, shape
+from gcsperf.store.spans import Trace
+from gcsperf.tracing import chrome, shape, steps
 
 if TYPE_CHECKING:
+    from gcsperf.backends.filling import File
     from gcsperf.backends.traced import TracedRun
 
 
@@ -58,6 +60,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="show every bucket under DIR, through gcsfuse (default: /gcs)",
     )
+    add("--step-time", metavar="SECONDS", help="a training step's: says how long it waits for data")
+    add("--steps", metavar="N", help="how many there are, for a loader that is no DataLoader")
     add("--perf-credentials", dest="credentials", help="own lets yours through to the program")
     add("--perf-backend", dest="backend", help="gcs only watches the program use its real bucket")
     add("--perf-endpoint", dest="endpoint", help="with gcs: a local store to point it at")
@@ -68,13 +72,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from gcsperf.report import page
+    from gcsperf.report import trace_page
 
     options = load_options(vars(arguments), os.environ, project_root())
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     if not command:
         raise UsageError("name the program to trace, as in `gcsperf trace -- python train.py`")
     variants = _variants(arguments, options)
+    if arguments.step_time is not None:
+        arguments.step_time = parse_value(parsing.positive, arguments.step_time, "--step-time")
+    if arguments.steps is not None:
+        arguments.steps = parse_value(parsing.count, arguments.steps, "--steps")
+    if arguments.steps and not arguments.step_time:
+        raise UsageError("--steps needs the time of one; add --step-time=SECONDS")
     for folder in filter(None, [options.trace, arguments.output and arguments.output.parent]):
         folder.mkdir(parents=True, exist_ok=True)  # Found now, not after the run.
     if arguments.output and arguments.output.is_dir():
@@ -84,6 +94,7 @@ def main(arguments: argparse.Namespace) -> int:
     first = runs[0]
     whole = shape.whole(first.trace)
     lines = _ending(first) + traces.summary(first.trace, whole)
+    lines += _waiting_for_data(first.trace, arguments)
     if options.backend != "gcs" and first.trace.counts.get("upload"):
         lines.append("what it wrote went to the embedded store, and is gone")
     for run in runs[1:]:
@@ -94,7 +105,7 @@ def main(arguments: argparse.Namespace) -> int:
         labelled = zip(_labels(variants), runs, strict=True)
         lines += traces.what_if([(label, run.exit_code, run.trace) for label, run in labelled])
     if arguments.output:
-        html = page.render_trace(first.trace, whole, lines)
+        html = trace_page.render(first.trace, whole, lines)
         arguments.output.write_text(html, "utf-8", "replace")
         lines.append(f"wrote {arguments.output}")
     if options.trace:
@@ -151,7 +162,7 @@ def _run(
     command: Sequence[str], arguments: argparse.Namespace, variants: Sequence[Options]
 ) -> "list[TracedRun]":
     # Here, so that the offline commands do not wait for an HTTP library to load.
-    from gcsperf.backends import filling, traced
+    from gcsperf.backends import traced
 
     sources = list(map(_source, arguments.sources))
     program = traced.Program(command)
@@ -165,24 +176,57 @@ def _run(
         return [traced.watched(program, clients, variants[0])]
     if arguments.endpoint or arguments.backend not in (None, "embedded"):
         raise UsageError("trace starts its own store; to watch another, add --perf-backend=gcs")
-    objects = [(to, filling.files_under(path)) for path, to in sources]
-    runs = [traced.on_the_store(program, clients, objects, variants[0], arguments.mount_at)]
+
+    def run_once(program: traced.Program, variant: Options) -> "TracedRun":
+        run = traced.on_the_store(program, clients, sources, variant, arguments.mount_at)
+        if arguments.step_time:
+            steps.mark_steps(run.trace, arguments.step_time)
+        return run
+
+    runs = [run_once(program, variants[0])]
     if runs[0].exit_code:
         return runs
     again = dataclasses.replace(program, is_quiet=True)
+    if arguments.step_time and not (arguments.steps or steps.has_steps(runs[0].trace)):
+        print("gcsperf: running it again, with a step after each batch", file=sys.stderr)
+        again = dataclasses.replace(again, step_time=arguments.step_time)
+        runs = [run_once(again, variants[0])]
     for variant, labels in zip(variants[1:], _labels(variants)[1:], strict=True):
         print(f"gcsperf: running it again, on {', '.join(labels.values())}", file=sys.stderr)
-        runs.append(traced.on_the_store(again, clients, objects, variant, arguments.mount_at))
+        runs.append(run_once(again, variant))
     return runs
 
 
-def _source(text: str) -> tuple[Path, Location]:
+def _source(text: str) -> "tuple[Location, dict[str, File]]":
+    """A folder in the store, and the files to show in it."""
+    from gcsperf.backends import filling
+
     name, equals, url = text.rpartition("=gs://")
     if not (equals and name):
         raise UsageError(f"--from {text}: write DIR=gs://BUCKET/PREFIX")
-    if not (path := Path(name).expanduser()).exists():
+    path = Path(name).expanduser()
+    if not os.path.lexists(path):
         raise UsageError(f"--from {text}: {name} does not exist")
-    return path, parse_value(parsing.location, url, "--from")
+    place = parse_value(parsing.location, url, "--from")
+    files = filling.files_under(path)
+    folder, _, last = place.prefix.rpartition("/")
+    is_named_like_a_file = last == path.name or bool(Path(last).suffix)
+    if not path.is_dir() and is_named_like_a_file and not url.endswith("/"):
+        return Location(place.bucket, folder), {last: files[path.name]}
+    return place, files
+
+
+def _waiting_for_data(trace: Trace, arguments: argparse.Namespace) -> list[str]:
+    if steps.has_steps(trace):
+        return [steps.waiting_in_words(trace)]
+    if arguments.steps:
+        return [steps.bounds_in_words(trace, arguments.step_time, arguments.steps)]
+    if arguments.step_time:
+        return [
+            "no step was found, as the program uses no DataLoader; add --steps=N, or call "
+            "gcsperf.clock.compute(SECONDS) for each"
+        ]
+    return []
 
 
 def _ending(run: "TracedRun") -> list[str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gcsperf.gate import constants
+from gcsperf.gate import constants, student
 from gcsperf.results.record import Trial
 
 SHOWN = 0.025  # Each tail of the interval that is printed, which is the usual 95%.
@@ -29,9 +29,7 @@ class Estimate:
 
     def margin(self, risk: float) -> float:
         """One-sided, by Student's t: chance alone exceeds it with probability `risk`."""
-        from scipy.special import stdtrit  # Slow to import, and exact figures do without.
-
-        return float(stdtrit(self.freedom, 1 - risk)) * self.error + self.slack
+        return student.quantile(int(self.freedom), 1 - risk) * self.error + self.slack
 
 
 def difference(old: Sequence[float], new: Sequence[float], drift: float = 0) -> Estimate | None:
@@ -88,9 +86,8 @@ def drift_between(
     steps = [after.value - before.value for before, after in itertools.pairwise(runs)]
     if not steps[2:]:  # Too few for a median to pass over a jump.
         return 0
-    from scipy.stats import median_abs_deviation
-
-    return float(median_abs_deviation(steps, scale="normal"))
+    deviations = np.abs(np.subtract(steps, np.median(steps)))
+    return float(np.median(deviations)) / statistics.NormalDist().inv_cdf(0.75)
 
 
 def _slope(old: Sequence[Trial], new: Sequence[Trial], computing: float) -> tuple[float, float]:
@@ -103,13 +100,11 @@ def _slope(old: Sequence[Trial], new: Sequence[Trial], computing: float) -> tupl
         return computing / 2, computing / 2
     if np.allclose(times, 0):
         return 0, 0
-    from scipy.stats import linregress
-
-    fit = linregress(probes, times)
+    (fitted, _), covariance = np.polyfit(probes, times, deg=1, cov=True)
     # The probe's own noise flattens the fit. But a row follows it no further than it scatters.
     most = min(computing, float(np.std(times) / np.std(probes)))
-    slope = min(max(float(fit.slope), 0), most)
-    return slope, min(most - slope + float(fit.stderr), computing)
+    slope = min(max(float(fitted), 0), most)
+    return slope, min(most - slope + math.sqrt(covariance[0, 0]), computing)
 
 
 def _spread(*sides: Sequence[float]) -> np.ndarray:

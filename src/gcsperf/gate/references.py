@@ -168,7 +168,7 @@ class Baselines:
         rows: dict[str, Stored] = {}
 
         def is_for(run: Run, row: Row) -> bool:
-            own, other = (_relevant(each, row) for each in (profile, run.profile))
+            own, other = (relevant(each, row) for each in (profile, run.profile))
             return self._picked or run.plain or own == other
 
         for run in self.runs:
@@ -196,7 +196,7 @@ def _changes(stored: Stored, row: Row) -> list[str]:
     return work.changes(stored.row, stored.run, row.work, row.identity)
 
 
-def _relevant(profile: Mapping[str, Any], row: Row) -> dict[str, Any]:
+def relevant(profile: Mapping[str, Any], row: Row) -> dict[str, Any]:
     """The options, and the settings of the row's own workload."""
     prefix = f"{row.identity.workload}."
     return {

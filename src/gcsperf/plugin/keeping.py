@@ -11,6 +11,7 @@ from gcsperf.errors import PASSED
 from gcsperf.gate.conclusion import Conclusion, Events
 from gcsperf.plugin import benchmark_plugin
 from gcsperf.plugin.configuration import CONFIGURATION
+from gcsperf.report import review
 from gcsperf.results import writing
 from gcsperf.results.record import Run
 from gcsperf.results.storage import Storage
@@ -37,16 +38,20 @@ def keep(config: pytest.Config, conclusion: Conclusion, events: Events, has_test
 
 def _write(config: pytest.Config, conclusion: Conclusion, events: Events) -> list[str]:
     benchmark = config.stash[CONFIGURATION].benchmark
+    storage = Storage(benchmark.storage)
     run = replace(conclusion.run, red=conclusion.exit_code != PASSED)
     if benchmark.save and not run.red:
         retired = tuple(row.name for row in (*events.gone, *events.unmeasured))
         run = replace(run, kind="baseline", retired=retired)
-    lines = []
+        run = review.with_its_changes(run, storage.load())
+    lines = ["this baseline changes:", *run.changes] if run.changes else []
     if name := benchmark.save or benchmark.autosave:
-        path = Storage(benchmark.storage).save(name, _document(config, run, benchmark.save_data))
+        path = storage.save(name, _document(config, run, benchmark.save_data))
         kind = "the baseline" if run.is_baseline else "history, not as a baseline"
         why = ", since the run went red" if run.red and benchmark.save else ""
         lines.append(f"saved as {kind}{why}: {_shown(config, path)}")
+    if run.is_baseline:
+        lines.append(f"rewrote {_shown(config, review.rewrite(storage))}; commit both")
     if benchmark.json:
         benchmark.json.parent.mkdir(parents=True, exist_ok=True)
         writing.write(benchmark.json, _document(config, run, with_data=True))

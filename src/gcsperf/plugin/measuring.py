@@ -191,7 +191,7 @@ class Measure:
         folder = self._new_folder(bucket)
         with self._running_on("cpu"):
             self._resources.hosts.decide(lambda: filling.fill(bucket.admin, folder, objects), int)
-        sizes = sorted((name, _size(given)) for name, given in objects.items())
+        sizes = sorted((name, filling.size_of(given)) for name, given in objects.items())
         self._note_prepared(hashlib.sha256(ascii(sizes).encode()).hexdigest()[:16])
         return folder
 
@@ -254,12 +254,6 @@ def _file_name(test: str) -> str:
     """The hash keeps apart two tests whose names differ only in what a file's cannot hold."""
     words = re.sub(r"[^\w-]+", "_", test.replace(".py::", "_"), flags=re.ASCII).strip("_")
     return f"{words[-150:]}_{hashlib.sha256(ascii(test).encode()).hexdigest()[:6]}.json"
-
-
-def _size(given: int | bytes | Path) -> int:
-    if isinstance(given, Path):
-        return given.stat().st_size
-    return given if isinstance(given, int) else len(given)
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ modules fixed for good, and it may already belong to the user's own tests.
 """
 
 import contextlib
-import ctypes
 import faulthandler
 import functools
 import gc
@@ -24,10 +23,10 @@ from typing import NoReturn
 
 from msgspec import Struct
 
+from gcsperf import processes
 from gcsperf.errors import ProofError, headline, redact
 from gcsperf.ranks import seeds
 
-PR_SET_CHILD_SUBREAPER = 36
 GRACE = 2
 LONGEST_TRACEBACK = 20_000
 
@@ -66,9 +65,7 @@ class Raised(Struct, frozen=True):
 
 
 def serve(descriptor: int, scratch: str) -> None:
-    if sys.platform == "linux":
-        # A dead rank's loader workers then become ours to reap.
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    processes.adopt_orphans()  # A dead rank's loader workers then become ours to reap.
     control = Connection(descriptor)
     ranks: set[int] = set()
     parent = os.getppid()

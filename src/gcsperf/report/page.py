@@ -7,67 +7,39 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from gcsperf import units
 from gcsperf.declarations.workload import Workload
 from gcsperf.figures import modelled
 from gcsperf.gate.outcomes import WORST_FIRST, Verdict
-from gcsperf.report import change_points, charts, functions, table, terminal, traces, trends
+from gcsperf.report import change_points, charts, functions, table, templates, terminal, trends
 from gcsperf.report.history import Entry, History
 from gcsperf.report.trends import Setup, Trend
-from gcsperf.results.record import commit_change
-from gcsperf.store.spans import Trace
-from gcsperf.tracing.shape import Shape
+from gcsperf.results.record import Row, commit_change
 
 OPEN_AT_FIRST = 3
+MOST_ACCEPTED = 20
 
 
 def render(history: History, workloads: Mapping[str, Workload]) -> str:
     setups = trends.setups(history)
     tally = Counter(trend.judgement.verdict for setup in setups for trend in setup.trends)
-    return (
-        _templates()
-        .get_template("page.html")
-        .render(
-            tally={verdict: tally[verdict] for verdict in WORST_FIRST if tally[verdict]},
-            headline=_headline(tally),
-            span=_span(history.entries),
-            unreadable=history.unreadable,
-            setups=[_setup(setup, workloads) for setup in setups],
-            has_change_points=change_points.IS_AVAILABLE,
-            plotly=_plotly(),
-        )
+    return templates.render(
+        "page.html",
+        tally={verdict: tally[verdict] for verdict in WORST_FIRST if tally[verdict]},
+        headline=_headline(tally),
+        span=_span(history.entries),
+        unreadable=history.unreadable,
+        setups=[_setup(setup, workloads) for setup in setups],
+        has_change_points=change_points.IS_AVAILABLE,
+        plotly=_plotly(),
     )
-
-
-def render_trace(trace: Trace, shape: Shape, lines: Sequence[str]) -> str:
-    headline = f"{traces.requests(trace):,} requests, {len(shape.findings):,} finding(s)"
-    return (
-        _templates().get_template("trace.html").render(headline=headline, shape=shape, lines=lines)
-    )
-
-
-def _templates() -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([Path(__file__).parent]),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    templates.filters |= {
-        "seconds": units.seconds,
-        "requests": traces.count,
-        "size_range": traces.size_range,
-    }
-    return templates
 
 
 def _plotly() -> str:
+    """Its script, or nothing in the light install."""
     spec = importlib.util.find_spec("plotly")  # Its Python side is slow to import, and not needed.
-    assert spec is not None
+    if spec is None:
+        return ""
     return (Path(str(spec.origin)).parent / "package_data/plotly.min.js").read_text("utf-8")
 
 
@@ -89,11 +61,12 @@ def _setup(setup: Setup, workloads: Mapping[str, Workload]) -> dict[str, Any]:
     profile, machine = dict(newest.run.profile), newest.run.machine
     words = [str(profile.pop(key)) for key in ("backend", "size") if key in profile]
     profile.pop("accelerator", None)
+    profile |= _as_the_rows_ran([trend.judgement.row for trend in setup.trends])
     facts = [machine.get("cpu"), machine.get("cores") and f"{machine['cores']} cores"]
     facts += [
         machine.get("accelerators") and f"{machine['accelerators']} x {machine.get('accelerator')}"
     ]
-    facts += [f"{name} {value}" for name, value in profile.items()]
+    facts += [f"{name} {value}" for name, value in profile.items() if value]
     steps = [[], *(trends.changes(*pair) for pair in itertools.pairwise(entries))]
     places = {entry.path: place for place, entry in enumerate(entries)}
     is_explained = any(trend.judgement.verdict is Verdict.REGRESSED for trend in setup.trends)
@@ -101,6 +74,16 @@ def _setup(setup: Setup, workloads: Mapping[str, Workload]) -> dict[str, Any]:
         "title": ", ".join(words) or "pytest-benchmark",
         "facts": " · ".join(map(str, filter(None, [*facts, _span(entries)]))),
         "is_red": newest.run.red and not is_explained,
+        "accepted": [
+            {
+                "name": entry.name,
+                "date": entry.run.date[:10],
+                "reason": entry.run.reason,
+                "moves": moves,
+            }
+            for entry in reversed(entries)
+            if (moves := entry.run.changes)
+        ][:MOST_ACCEPTED],
         "runs": [
             {
                 "name": entry.name,
@@ -114,6 +97,14 @@ def _setup(setup: Setup, workloads: Mapping[str, Workload]) -> dict[str, Any]:
         "rows": [_row(trend, places, newest, n) for n, trend in enumerate(setup.trends)],
         "pairs": _side_by_side(setup.trends, workloads),
     }
+
+
+def _as_the_rows_ran(rows: Sequence[Row]) -> dict[str, str]:
+    """A run's options are only what its tests may take."""
+    networks = {f"{row.portable.network} (modelled)" for row in rows if row.portable.is_clocked}
+    networks |= {str(row.work["network"]) for row in rows if row.trials and "network" in row.work}
+    ranks = sorted({row.work["ranks"] for row in rows if isinstance(row.work.get("ranks"), int)})
+    return {"network": " and ".join(sorted(networks)), "ranks": " and ".join(map(str, ranks))}
 
 
 def _row(trend: Trend, places: dict[Path, int], newest: Entry, position: int) -> dict[str, Any]:

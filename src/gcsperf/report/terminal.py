@@ -30,7 +30,7 @@ def reasons(judgement: Judgement) -> list[str]:
     row = judgement.row
     lines = [judgement.obstacle, _time(judgement)]
     lines += [f"--benchmark-compare-fail: {why}" for why in judgement.failed_checks]
-    lines.append(", ".join([*map(_phrase, _moved(judgement)), *_mean_read(judgement)]))
+    lines.append(", ".join([*map(_phrase, moved(judgement)), *_mean_read(judgement)]))
     traded = [each for each in judgement.outcomes if each.is_traded]
     if traded := [each for each in traded if not _is_echo(each, judgement)]:
         lines.append(f"in exchange: {', '.join(map(_phrase, traded))}; {_cost(judgement)}")
@@ -74,10 +74,10 @@ def _time(judgement: Judgement) -> str:
     )
 
 
-def _moved(judgement: Judgement) -> list[Outcome]:
+def moved(judgement: Judgement) -> list[Outcome]:
     """The figures that changed, but for wall time and for those that only echo another."""
-    moved = [each for each in judgement.outcomes if each.verdict is not Verdict.UNCHANGED]
-    return [each for each in moved if each is not judgement.time and not _is_echo(each, judgement)]
+    found = [each for each in judgement.outcomes if each.verdict is not Verdict.UNCHANGED]
+    return [each for each in found if each is not judgement.time and not _is_echo(each, judgement)]
 
 
 def _is_echo(outcome: Outcome, judgement: Judgement) -> bool:
@@ -100,7 +100,7 @@ def _where(judgement: Judgement) -> list[str]:
     row, baseline = judgement.row, judgement.reference.portable
     old = baseline.row if baseline else None
     first_round = judgement.on(modelled.FIRST_ROUND_TIME)
-    if row.first_trace and first_round in _moved(judgement):
+    if row.first_trace and first_round in moved(judgement):
         changes = blame.explain((old.first_trace or old.trace) if old else None, row.first_trace)
         return ["in the first round:", *changes]
     return blame.explain(old.trace if old else None, row.trace) if row.trace else []

@@ -230,7 +230,9 @@ class Run(Struct, frozen=True, omit_defaults=True, kw_only=True):
     kind: Literal["baseline", "history"]
     reason: str = ""
     changes: tuple[str, ...] = ()
-    """What `gcsperf accept` changed, for whoever reviews the file."""
+    """What moved against the baselines that it replaced, for whoever reviews the file."""
+    moves: dict[str, str] = {}
+    """The same in a few words, by row."""
     retired: tuple[str, ...] = ()
     """Rows that had gone when this baseline was saved, and so are not missing any more."""
     timings: bool

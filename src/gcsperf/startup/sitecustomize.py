@@ -37,6 +37,8 @@ if __name__ == "sitecustomize":
         importlib.import_module("gcsperf_hooks.grpc_clients").install()
     if "_GCSPERF_HOOK_WAITS" in os.environ:
         importlib.import_module("gcsperf_hooks.waits").install()
+    if "_GCSPERF_STEP_TIME" in os.environ:
+        importlib.import_module("gcsperf_hooks.steps").install()
     if os.path.isdir(os.environ.get("_GCSPERF_FUNCTION_TABLES", "")):
         computing = importlib.import_module("gcsperf_hooks.computing")
         computing.attach()

@@ -9,3 +9,6 @@ SERVICE_HOST = "storage.googleapis.com"
 # gcsfs sends batches only to an endpoint that has the service's name in it, so the store answers
 # under this path too.
 PRODUCTION_PATH = f"/{SERVICE_HOST}"
+# Anyone on this machine can reach the store's port, so a call that reads files needs a secret.
+SECRET_VARIABLE = "_GCSPERF_STORE_SECRET"
+SECRET_HEADER = "X-Gcsperf-Secret"

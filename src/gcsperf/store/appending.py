@@ -28,7 +28,7 @@ class Appender:
             raise ApiError(416, f"The write begins at {offset}, and the object ends at {size}.")
         target.content.extend(data, size - offset, data.size)
         target.resource["size"] = str(target.content.size)
-        target.resource["crc32c"] = target.content.hashes()["crc32c"]
+        target.resource["crc32c"] = target.content.hashes().get("crc32c", "")
         target.resource["updated"] = timestamp()
 
     def finalize(self) -> None:

@@ -163,8 +163,9 @@ class Buckets:
             "contentType": "application/octet-stream",
             "timeCreated": now,
             "updated": now,
-            "crc32c": content.hashes()["crc32c"],
         }
+        if crc := content.hashes().get("crc32c"):
+            resource["crc32c"] = crc
         if md5 := content.hashes().get("md5"):
             resource["md5Hash"] = md5
         if home.type.is_zonal and not is_appendable:

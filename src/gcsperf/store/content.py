@@ -7,48 +7,82 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 
 import google_crc32c
 
+from gcsperf.store.disk import SPILL, FilePiece, LocalFile
 from gcsperf.store.errors import ApiError
 
 # Hashing a checkpoint with MD5 would be most of the store's CPU. Clients verify with CRC32C,
 # and Cloud Storage's own composite and multipart objects have no MD5 either.
 MD5_LIMIT = 2**20
+BLOCK = 2**20  # A file is read this much at a time.
 
 
 class Content:
     """Bytes kept in the pieces they arrived in, so that an object is never held twice."""
 
+    __slots__ = ("_crc", "_ends", "_hashes", "_pieces", "has_md5", "size")
+
     def __init__(self, pieces: Iterable[bytes] = ()) -> None:
         self.has_md5 = True
-        self.pieces: list[bytes] = []
-        self._ends: list[int] = []
         self.size = 0
-        self._crc = 0
+        self._pieces: list[bytes | FilePiece] = []
+        self._ends: list[int] = []
+        self._crc: int | None = 0
+        """None if some of the bytes were never read."""
         self._hashes: dict[str, str] = {}
         for piece in pieces:
-            self.append(piece)
+            self._add(piece)
 
     @classmethod
     def joined(cls, parts: Iterable["Content"]) -> "Content":
-        return cls(piece for part in parts for piece in part.pieces)
+        whole = cls()
+        for part in parts:
+            whole.extend(part, 0, part.size)
+        return whole
 
-    def append(self, piece: bytes) -> None:
-        self._hashes = {}
-        self.pieces.append(piece)
-        self.size += len(piece)
-        self._ends.append(self.size)
-        self._crc = google_crc32c.extend(self._crc, piece)
+    @classmethod
+    def of_file(cls, path: str, size: int, has_checksums: bool) -> "Content":
+        content = cls()
+        content._crc = 0 if has_checksums else None
+        content._add(FilePiece(LocalFile(path), 0, size))
+        return content
+
+    def append(self, data: bytes) -> None:
+        """Of an upload, which may have to go to disk."""
+        self._add(SPILL.keep(data))
 
     def extend(self, other: "Content", start: int, stop: int) -> None:
-        for view in other.views(start, stop):
-            is_whole = view.nbytes == len(view.obj)  # type: ignore[arg-type]
-            self.append(view.obj if is_whole else view.tobytes())  # type: ignore[arg-type]
+        if other._crc is None:
+            self._crc = None
+        for piece, first, last in list(other._overlapping(start, stop)):
+            if isinstance(piece, FilePiece):
+                self._add(FilePiece(piece.file, piece.start + first, last - first))
+            else:
+                self._add(piece[first:last])  # Python makes no copy of a whole one.
 
-    def views(self, start: int, stop: int) -> Iterator[memoryview]:
-        for index in range(bisect.bisect_right(self._ends, start), len(self.pieces)):
-            offset = self._ends[index] - len(self.pieces[index])
+    def _add(self, piece: bytes | FilePiece) -> None:
+        self._hashes = {}
+        self._pieces.append(piece)
+        self.size += len(piece)
+        self._ends.append(self.size)
+        if self._crc is not None:
+            for block in [piece] if isinstance(piece, bytes) else _blocks(piece, 0, len(piece)):
+                self._crc = google_crc32c.extend(self._crc, block)
+
+    def _overlapping(self, start: int, stop: int) -> Iterator[tuple[bytes | FilePiece, int, int]]:
+        """Each piece that has some of that range, with where in the piece that lies."""
+        for index in range(bisect.bisect_right(self._ends, start), len(self._pieces)):
+            piece = self._pieces[index]
+            offset = self._ends[index] - len(piece)
             if offset >= stop or start >= stop:
                 return
-            yield memoryview(self.pieces[index])[max(start - offset, 0) : stop - offset]
+            yield piece, max(start - offset, 0), min(stop - offset, len(piece))
+
+    def views(self, start: int, stop: int) -> Iterator[memoryview]:
+        for piece, first, last in self._overlapping(start, stop):
+            if isinstance(piece, FilePiece):
+                yield from map(memoryview, _blocks(piece, first, last))
+            else:
+                yield memoryview(piece)[first:last]
 
     async def read(self, start: int, stop: int) -> AsyncIterator[memoryview]:
         for view in self.views(start, stop):
@@ -56,10 +90,11 @@ class Content:
 
     def hashes(self) -> dict[str, str]:
         """Kept, since every download's headers need them."""
-        if not self._hashes:
+        if not self._hashes and self._crc is not None:
             digests = {"crc32c": self._crc.to_bytes(4, "big")}
             if self.has_md5 and self.size <= MD5_LIMIT:
-                digests["md5"] = hashlib.md5(b"".join(self.pieces), usedforsecurity=False).digest()
+                data = b"".join(self.views(0, self.size))
+                digests["md5"] = hashlib.md5(data, usedforsecurity=False).digest()
             self._hashes = {name: base64.b64encode(d).decode() for name, d in digests.items()}
         return self._hashes
 
@@ -70,3 +105,8 @@ class Content:
         for name, digest in self.hashes().items():
             if claimed.get(name) not in (None, digest):
                 raise ApiError(400, f"Provided {name} doesn't match calculated {name} {digest}")
+
+
+def _blocks(piece: FilePiece, start: int, stop: int) -> Iterator[bytes]:
+    for at in range(start, stop, BLOCK):
+        yield piece.file.read(piece.start + at, min(BLOCK, stop - at))

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from gcsperf.store.spans import SLEEP, Span, Trace
+from gcsperf.store.spans import SLEEP, Trace
 from gcsperf.tracing import findings, order
 from gcsperf.tracing.evidence import Evidence, Finding, seconds
 
@@ -108,8 +108,8 @@ def _without_bars(evidence: Evidence) -> Shape:
 
 def _steps(evidence: Evidence) -> tuple[Step, ...]:
     trace = evidence.trace
-    every: dict[tuple[str, ...], list[Span]] = defaultdict(list)
-    on_path: dict[tuple[str, ...], list[Span]] = defaultdict(list)
+    every = defaultdict(list)
+    on_path = defaultdict(list)
     for index, span in enumerate(trace.spans):
         caller = trace.caller(span)
         key = (span.kind, caller.site, caller.call, caller.within)

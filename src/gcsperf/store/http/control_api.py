@@ -1,11 +1,15 @@
 """The calls through which gcsperf steers its store. They are neither counted nor delayed."""
 
+import hmac
+import os
+import secrets
+
 import msgspec
 from aiohttp import web
 
 from gcsperf.bucket_types import BUCKET_TYPES
 from gcsperf.generated import pieces
-from gcsperf.store import CALLER_HEADER, CONTROL
+from gcsperf.store import CALLER_HEADER, CONTROL, SECRET_HEADER, SECRET_VARIABLE, disk
 from gcsperf.store.buckets import Buckets
 from gcsperf.store.clocks.virtual import VirtualClock
 from gcsperf.store.content import Content
@@ -13,6 +17,7 @@ from gcsperf.store.control import Start
 from gcsperf.store.service import Service
 from gcsperf.store.tls import Certificates
 
+_SECRET = os.environ.get(SECRET_VARIABLE) or secrets.token_hex()
 # Where a VM's metadata server gives out the tokens of its service account.
 _ACCOUNT = "/computeMetadata/v1/instance/service-accounts/{account}"
 
@@ -26,7 +31,7 @@ class ControlApi:
     def routes(self) -> list[web.RouteDef]:
         handlers = (
             *(self.start, self.stop, self.clock, self.seen, self.trace),
-            *(self.open, self.fill, self.put, self.empty, self.bucket_type),
+            *(self.open, self.fill, self.link, self.put, self.empty, self.bucket_type),
             *(self.token, self.certificate, self.unclosed),
         )
         return [
@@ -60,7 +65,9 @@ class ControlApi:
         return web.Response(body=msgspec.msgpack.encode(self._service.trace))
 
     async def open(self, http: web.Request) -> web.Response:
+        """For a traced program, which is not timed, so that a disk cannot slow it."""
         self._buckets.makes_any_bucket = True
+        disk.SPILL.memory_limit = disk.LITTLE_MEMORY
         return web.Response()
 
     async def fill(self, http: web.Request) -> web.Response:
@@ -68,6 +75,16 @@ class ControlApi:
         bucket, prefix = http.query["bucket"], http.query["prefix"]
         for name, size in msgspec.json.decode(await http.read(), type=list[tuple[str, int]]):
             self._buckets.put(bucket, prefix + name, Content(pieces(name, size)), {})
+        return web.Response()
+
+    async def link(self, http: web.Request) -> web.Response:
+        """Makes objects whose bytes stay in files, which only the store's own parent may name."""
+        if not hmac.compare_digest(http.headers.get(SECRET_HEADER, ""), _SECRET):
+            return web.Response(status=403, text="only the run that started this store may do that")
+        bucket, prefix = http.query["bucket"], http.query["prefix"]
+        for name, path, size, has_checksums in msgspec.msgpack.decode(await http.read()):
+            content = Content.of_file(os.fsdecode(path), size, has_checksums)
+            self._buckets.put(bucket, prefix + name, content, {})
         return web.Response()
 
     async def put(self, http: web.Request) -> web.Response:

@@ -86,7 +86,8 @@ def _headers(call: Call, stored: Object) -> dict[str, str]:
             headers[header] = str(value)
     for key, value in resource.get("metadata", {}).items():
         headers[f"X-Goog-Meta-{key}"] = str(value)
-    headers["X-Goog-Hash"] = stored.content.hash_header()
+    if hashes := stored.content.hash_header():
+        headers["X-Goog-Hash"] = hashes
     headers["X-Goog-Stored-Content-Length"] = str(stored.content.size)
     headers["X-Goog-Stored-Content-Encoding"] = resource.get("contentEncoding", "identity")
     return headers

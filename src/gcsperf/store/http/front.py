@@ -60,7 +60,10 @@ class Call(Exchange):
                 yield piece
 
     async def receive_content(self) -> Content:
-        return Content([piece async for piece in self.receive()])
+        content = Content()
+        async for piece in self.receive():
+            content.append(piece)
+        return content
 
     async def receive_bytes(self) -> bytes:
         return b"".join([piece async for piece in self.receive()])

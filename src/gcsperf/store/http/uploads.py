@@ -141,4 +141,6 @@ def _split_related(body: bytes, content_type: str) -> tuple[Resource, Content]:
     start = body.index(newline * 2, second + len(newline)) + 2 * len(newline)
     if declared := re.search(rb"(?i)content-type: *([^\r\n]+)", body[second:start]):
         given.setdefault("contentType", declared[1].decode())
-    return given, Content([body[start : body.rindex(newline + boundary + b"--")]])
+    content = Content()
+    content.append(body[start : body.rindex(newline + boundary + b"--")])
+    return given, content

@@ -1,0 +1,30 @@
+"""Student's t distribution. SciPy has it, but would be over half of the light install."""
+
+import functools
+import math
+
+
+@functools.cache
+def quantile(freedom: int, probability: float) -> float:
+    """For a probability of a half or more. It is found by halving the range of an angle."""
+    low = 0.0
+    high = math.pi / 2
+    for _ in range(60):
+        angle = (low + high) / 2
+        if _probability_within(freedom, angle) < 2 * probability - 1:
+            low = angle
+        else:
+            high = angle
+    return math.sqrt(freedom) * math.tan(high)
+
+
+def _probability_within(freedom: int, angle: float) -> float:
+    """That |t| is under sqrt(freedom) * tan(angle). Abramowitz and Stegun, 26.7.3 and 26.7.4."""
+    is_odd = freedom % 2
+    term = math.cos(angle) if is_odd else 1.0
+    series = 0.0
+    for power in range(is_odd, freedom - 1, 2):
+        series += term
+        term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
+    series *= math.sin(angle)
+    return 2 / math.pi * (angle + series) if is_odd else series

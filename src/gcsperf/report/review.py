@@ -1,0 +1,130 @@
+"""What a new baseline changes, for whoever reviews it: in its file, and in baselines.txt."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gcsperf import units
+from gcsperf.figures import growth, modelled
+from gcsperf.gate import references
+from gcsperf.gate.conclusion import conclude
+from gcsperf.gate.outcomes import Verdict
+from gcsperf.gate.references import Baselines
+from gcsperf.gate.rules import priced
+from gcsperf.gate.verdicts import Judgement
+from gcsperf.report import table, terminal, traces
+from gcsperf.results.record import Row, Run
+from gcsperf.results.storage import Storage
+
+FILE = "baselines.txt"
+HEADING = (
+    "# A line for each gated row. gcsperf rewrites this at every save; the gate reads the JSON."
+)
+# What a row ran with, where that is not the usual.
+_USUAL = {
+    "size": "quick",
+    "backend": "embedded",
+    "network": "lan",
+    "accelerator": "cpu",
+    "ranks": "2",
+}
+MOST_NAMED = 2
+
+
+def with_its_changes(run: Run, stored: Sequence[Run]) -> Run:
+    """Against the baselines that it is to replace. A row that is new has not changed."""
+    judgements = conclude(run, Baselines(stored, run).references(run.rows)).judgements
+    changes = []
+    moves = {}
+    for judgement in judgements:
+        if move := _move(judgement):
+            moves[judgement.row.name] = move
+            is_judged = judgement.verdict not in (Verdict.UNCHANGED, Verdict.NEW)
+            changes += (
+                terminal.explain(judgement)
+                if is_judged
+                else terminal.wrap([f"MOVED  {judgement.row.name}: {move}"])
+            )
+    changes += [f"GONE  {name}" for name in run.retired]
+    return replace(run, changes=tuple(changes), moves=moves)
+
+
+def _move(judgement: Judgement) -> str:
+    """Such as `modelled time 1.62 s to 2.45 s`."""
+    if judgement.reference.other_work:
+        return f"other work: {', '.join(judgement.reference.other_work[:MOST_NAMED])}"
+    moved = [each for each in terminal.moved(judgement) if each.verdict is not Verdict.INCONCLUSIVE]
+    if judgement.time and judgement.time.verdict in (Verdict.REGRESSED, Verdict.IMPROVED):
+        moved.insert(0, judgement.time)
+    pairs = [(each.figure, each.old, each.new) for each in moved[:MOST_NAMED]]
+    # The gate does not compare the times of two models, but a reviewer should see them.
+    baseline = judgement.reference.portable
+    if baseline and modelled.TIME in judgement.excused:
+        old = baseline.row.typical(modelled.TIME)
+        new = judgement.row.typical(modelled.TIME)
+        if old and new and units.seconds(old) != units.seconds(new):
+            pairs.insert(0, (modelled.TIME, old, new))
+    return (
+        ", ".join(
+            f"{figure.title} {units.value(old, figure.unit)} to {units.value(new, figure.unit)}"
+            for figure, old, new in pairs
+        )
+        or judgement.obstacle
+    )
+
+
+def rewrite(storage: Storage) -> Path:
+    path = storage.folder / FILE
+    path.write_text(text_of(storage.load()), "utf-8", "replace")
+    return path
+
+
+def text_of(stored: Sequence[Run]) -> str:
+    """A row keeps its line until it moves, so that figures which waver make no diff."""
+    lines: dict[str, tuple[list[str], str]] = {}
+    for run in references.oldest_first(run for run in stored if run.is_baseline):
+        for name in run.retired:
+            lines = {
+                label: line for label, line in lines.items() if label != _label(name, run, None)
+            }
+        for row in run.rows:
+            label = _label(row.name, run, row)
+            exact = _exact_figures(row)
+            move = run.moves.get(row.name)
+            if move or label not in lines or lines[label][0] != exact:
+                note = f"  # {move} ({run.reason})" if move else ""
+                lines[label] = (
+                    exact,
+                    f"{label}: {', '.join(exact + _other_figures(row, run))}{note}",
+                )
+    found = (traces.printable(line) for _, (_, line) in sorted(lines.items()))
+    return "\n".join([HEADING, *found, ""])
+
+
+def _label(name: str, run: Run, row: Row | None) -> str:
+    """A workload's settings are part of it only for that workload's rows."""
+    profile = references.relevant(run.profile, row) if row else run.profile
+    unusual = [
+        f"{key}={value}" for key, value in sorted(profile.items()) if _USUAL.get(key) != value
+    ]
+    return f"{name} ({', '.join(unusual)})" if unusual else name
+
+
+def _exact_figures(row: Row) -> list[str]:
+    found = []
+    for figure, word in ((modelled.TIME, "modelled"), (growth.TIME, "predicted")):
+        if (seconds := row.typical(figure)) is not None:
+            found.append(f"{units.value(seconds, 's')} {word}")
+    if requests := table.requests(row):
+        found.append(f"{requests:,.0f} requests")
+    return found
+
+
+def _other_figures(row: Row, run: Run) -> list[str]:
+    found = []
+    if computing := priced.computing_time(row):
+        found.append(f"{units.seconds(computing)} computing")
+    if run.timings and (row.trials or row.is_plain):
+        found.append(f"{units.seconds(row.stats['median'])} measured")
+    return found
