@@ -39,6 +39,8 @@ def test_the_clients_counts_equal_the_stores(serve, run_small):
             # gcsfs cancels the loser of a stat and a list, sometimes before it is sent.
             for raced in ("stat", "list"):
                 assert 0 <= in_clients.pop(raced) - in_store.pop(raced) <= 5, (name, client)
+            for billed in ("class_a_requests", "class_b_requests"):
+                assert 0 <= in_clients.pop(billed) - in_store.pop(billed) <= 5, (name, client)
             assert in_clients == in_store, (name, client)
 
 

@@ -39,9 +39,9 @@ def test_access(service, refuse, level, text):
 @pytest.mark.parametrize(
     ("settings", "level", "text"),
     [
-        ({"locationType": "zone"}, "FAILED", "is zonal"),
+        ({"locationType": "zone"}, "ok", "whose type is rapid"),
         ({"retentionPolicy": {"retentionPeriod": "9"}}, "FAILED", "retains or holds"),
-        ({"hierarchicalNamespace": {"enabled": True}}, "warning", "empty folders"),
+        ({"hierarchicalNamespace": {"enabled": True}}, "ok", "whose type is hns"),
         ({"versioning": {"enabled": True}}, "warning", "object versions"),
         ({"storageClass": "COLDLINE"}, "warning", "is COLDLINE"),
         ({"softDeletePolicy": {"retentionDurationSeconds": "604800"}}, "warning", "for 7 days"),

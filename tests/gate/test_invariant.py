@@ -9,7 +9,8 @@ from gcsperf.gate.excuses import Excuse
 from tests.builders import MACHINE, clocked, concluded, run, trials
 
 OWN = Figure("own")
-PORTABLE = [figure.name for figure in figures.BUILT_IN if figure.portable] + [OWN.name]
+OF_THE_PASS = (each for each in figures.BUILT_IN if each.portable and each.depends_on != "build")
+PORTABLE = [figure.name for figure in (*OF_THE_PASS, OWN)]
 
 
 @st.composite

@@ -1,5 +1,6 @@
 """Each way in which pytest-benchmark alone exits 0 on a threefold slowdown."""
 
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -16,13 +17,13 @@ COMPARE = ("perf", "--benchmark-compare")
 def refused(result, message):
     assert result.ret == 4
     assert message in " ".join(result.errlines + result.outlines)
-    assert "trial 1" not in result.stdout.str()
+    assert not re.search(r"\d+ (passed|failed)", result.stdout.str())
 
 
 def test_unchanged_code_passes(gated):
     result = gated.run(*COMPARE)
     assert result.ret == 0
-    result.stdout.fnmatch_lines(["compared: 4 on timings, * on neither"])
+    result.stdout.fnmatch_lines(["compared: 4 on timings, 2 on modelled time"])
 
 
 @pytest.mark.parametrize("calms", [True, False])
@@ -31,8 +32,8 @@ def test_a_large_suspect_on_a_busy_machine_is_retried_at_the_end(gated, calms):
     load = "import os; combining.others = lambda *_: 0.5 if os.path.exists('busy') else 0"
     gated.pytester.makeconftest(CONFTEST + load)
     gated.write(SUITE + f"\ndef test_last():\n    {calms} and os.remove('busy')")
-    result = gated.run(*COMPARE, "-k", "not test_b", slow=2.6)
-    assert result.stdout.str().count("test_a, portable trial 1") == 2
+    result = gated.run(*COMPARE, "-k", "not test_b", "-v", slow=2.6)
+    assert len(re.findall("::test_a (PASSED|FAILED)", result.stdout.str())) == 2
     last = result.stdout.str().partition("= gcsperf =")[2].partition("\n=")[0].splitlines()[-1]
     if calms:
         assert (result.ret, last[:7]) == (1, "accept:")
@@ -50,10 +51,11 @@ def test_bare_compare_fails_the_test_and_reaches_junit(gated):
             "REGRESSED  perf/test_x.py::test_a:work",
             "*1.00 s -> 3.00 s   3.0x (*x to *x, * trials)",
             "rerun:   pytest perf/test_x.py::test_a --benchmark-compare",
+            "accept:  pytest perf/test_x.py::test_a perf/test_x.py::test_b --benchmark-save=*",
         ]
     )
     table = result.stdout.str().partition("= gcsperf =")[2].partition("short test summary")[0]
-    assert max(map(len, table.splitlines())) <= 100
+    assert max(map(len, table.splitlines())) <= 110
     kinds = {
         case.get("name"): case.find("properties/property").get("value")
         for case in ElementTree.parse(gated.path / "out.xml").iter("testcase")

@@ -22,7 +22,7 @@ def gated_by_release_1(new):
     shipped = Storage(RELEASE_1 / "baselines").load()
     assert concluded(shipped, new).tally == {"unchanged": 49 if HAS_DATAFLUX else 28}
     (timed,) = Storage(RELEASE_1 / "timings").load()
-    rows = tuple(replace(row, trials=row.portable.trials) for row in new.rows)
+    rows = tuple(replace(row, trials=row.portable.trials, model=1) for row in new.rows)
     as_if_there = replace(new, rows=rows, machine=timed.machine, timings=True)
     assert all(judgement.time for judgement in concluded([timed], as_if_there).judgements)
 
@@ -42,7 +42,7 @@ def test_smoke_passes_against_the_committed_baseline_and_leaves_nothing(
     )
     tests, rows = (30, 51) if HAS_DATAFLUX else (15, 29)
     result.assert_outcomes(passed=tests)
-    result.stdout.fnmatch_lines([f"compared: 0 on timings, {rows} on modelled time, 0 on neither"])
+    result.stdout.fnmatch_lines([f"compared: 0 on timings, {rows} on modelled time"])
     assert result.ret == 0
     gated_by_release_1(reading.read(project.path / "run.json"))
     assert not list(scratch.iterdir())

@@ -38,19 +38,20 @@ def test_load(measure, cpu_process, bucket, case):
 def test_each_fails_on_its_own_figure_and_auto_takes_no_timed_trial(project):
     project.write(SOURCE)
     assert project.run("perf", "--perf-gate=portable", "--benchmark-save=base", "-n2").ret == 0
-    result = project.run("perf", "--benchmark-compare", slow="bad")
+    result = project.run("perf", "--benchmark-compare", "-v", slow="bad")
     result.assert_outcomes(passed=1, failed=5)
     result.stdout.fnmatch_lines(
         [
-            "*none]  * 164 ms * 2 * 8 * unchanged  model, counts, resources",
+            "*none]  * 164 ms * 2 * 8 * unchanged  model, counts, resources, computing",
             "*pool]  * 328 ms * 4 * 8 * REGRESSED  modelled time, serial requests",
             "*client] * REGRESSED  new connections",
-            "*copy] * REGRESSED  portable memory",
+            "*copy] * REGRESSED  memory touched, portable memory",
             "*thread] * REGRESSED  threads left",
             "*descriptor] * REGRESSED  descriptors left",
         ]
     )
-    assert "timed trial" not in result.stdout.str()
+    assert "portable trial" in result.stderr.str()
+    assert "timed trial" not in result.stderr.str()
 
 
 def test_the_network_command_finds_at_least_the_delays_and_leaves_nothing(serve):

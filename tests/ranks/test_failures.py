@@ -66,11 +66,11 @@ def test_the_slowest_rank_decides_and_set_up_hides_no_memory(run_trial):
     trials = run_trial(uneven, TWO).trials
     assert trials[""][0].times[0] >= 0.3
     assert trials["part"][0].times == (2,)
-    assert trials[""][0].memory[0] == pytest.approx(100e6, rel=0.1)
+    assert trials[""][0].values("memory")[0] == pytest.approx(100e6, rel=0.1)
 
 
 def test_without_a_bucket_counts_are_absent_and_not_zero(run_trial):
-    assert run_trial(uneven, backend=None).trials[""][0].counts == ()
+    assert run_trial(uneven, backend=None).trials[""][0].counts == []
 
 
 def flood(rank):
@@ -91,4 +91,4 @@ def test_only_the_end_of_a_flood_of_output_is_read(run_trial, capsys):
 
 def test_a_part_row_has_no_cpu_time_of_the_whole(run_trial):
     trials = run_trial(uneven).trials
-    assert (len(trials[""][0].cpu), trials["part"][0].cpu) == (1, ())
+    assert (len(trials[""][0].values("cpu")), trials["part"][0].values("cpu")) == (1, ())

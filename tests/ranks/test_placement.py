@@ -1,8 +1,10 @@
+from types import SimpleNamespace
+
 import pytest
 
 from gcsperf.errors import UsageError
 from gcsperf.ranks.accelerators import Accelerators, ranks_on_host
-from gcsperf.ranks.group import ProcessGroup
+from gcsperf.ranks.cluster import Cluster
 from gcsperf.ranks.placement import Placement, locate
 
 JOBSET = {"COORDINATOR_ADDRESS": "first:99", "NODE_RANK": "1", "NUM_NODES": "3"}
@@ -50,9 +52,13 @@ def test_more_ranks_than_devices():
 
 
 def test_every_rank_is_started_by_one_pytest():
-    assert [ProcessGroup(4).share(index, 2) for index in range(2)] == [[0, 1], [2, 3]]
-    assert [ProcessGroup(1).share(index, 2) for index in range(2)] == [[0], []]
-    assert [ProcessGroup(2).share(index, 4) for index in range(4)] == [[0], [], [1], []]
+    def own_ranks(ranks, pytests):
+        places = (Placement(index=index, size=pytests) for index in range(pytests))
+        return [Cluster.own_ranks(SimpleNamespace(place=place), ranks) for place in places]
+
+    assert own_ranks(4, pytests=2) == [[0, 1], [2, 3]]
+    assert own_ranks(1, pytests=2) == [[0], []]
+    assert own_ranks(2, pytests=4) == [[0], [], [1], []]
 
 
 def test_the_variables_that_gke_sets_on_a_tpu_slice():

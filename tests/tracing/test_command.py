@@ -87,7 +87,7 @@ def test_torchruns_ranks_and_their_loaders_workers_are_traced():
     )  # fmt: skip
     assert done.returncode == 0, done.stderr
     assert "4 downloads in 400 ms at train.py:6" in done.stderr
-    assert sorted(event["pid"] for event in events()) == [1] * 8 + [2] * 8
+    assert sorted(e["pid"] for e in events() if e["cat"] == "download") == [1] * 8 + [2] * 8
     assert len({event["args"]["process"] for event in events()}) == 4
     assert {(e["args"]["site"], e["args"]["call"]) for e in events()} == {
         ("train.py:6", "gcsfs.cat_file")
@@ -97,7 +97,7 @@ def test_torchruns_ranks_and_their_loaders_workers_are_traced():
 def test_each_network_gets_a_line_and_the_output_comes_once():
     done = trace(READS, "--perf-network=10ms,1000MB/s", "--perf-network=gcs")
     assert done.stdout == "done\n"
-    assert re.search(r"10ms,1000MB/s,1000MB/s +100 ms +10\ngcs +650 ms +10\n", done.stderr)
+    assert re.search(r"10ms,1000MB/s,1000MB/s +100 ms +10 .*\ngcs +650 ms +10 ", done.stderr)
 
 
 def test_sleeps_and_declared_computing_are_modelled():
@@ -157,8 +157,10 @@ def test_an_objects_name_stays_text_in_the_terminal_and_the_page():
     assert "\x1b" not in done.stderr
     with browsing(Path("page.html").absolute()) as page:
         assert page.locator("img").count() == 0
-        assert page.locator(".waterfall i.critical").count() == 3
-        assert page.locator(".lanes div").first.get_attribute("title").count(name) == 1
+        assert name[1:] in page.locator(".finding").first.inner_text()
+        page.locator("canvas").hover(position={"x": 900, "y": 30})
+        assert name[1:] in page.locator("#details").inner_text()
+        assert page.locator("img").count() == 0
 
 
 def test_on_the_gcs_backend_it_only_watches(serve):

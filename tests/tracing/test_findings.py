@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gcsperf.backends import traced
+from gcsperf.backends import filling, traced
 from gcsperf.options import Options
 from gcsperf.parsing import Location
 from gcsperf.store.spans import Span
@@ -13,12 +13,21 @@ from gcsperf.tracing import reads, shape
 from tests.conftest import CLIENTS
 
 PROGRAMS = Path(__file__).with_name("programs.py")
-OBJECTS = {"large": bytes(24 * 2**20)} | {f"small/{n}": b"x" * 100 for n in range(24)}
+SIZES = {"large": 24 * 2**20, "huge": 96 * 2**20} | {f"small/{n}": 100 for n in range(24)}
 
 
-def shape_of(*arguments):
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    (folder / "small").mkdir()
+    for name, size in SIZES.items():
+        (folder / name).write_bytes(bytes(size))
+    return [(Location("any", "data"), filling.files_under(folder))]
+
+
+def shape_of(data, *arguments):
     program = traced.Program([sys.executable, str(PROGRAMS), *arguments])
-    run = traced.on_the_store(program, CLIENTS, [(Location("any", "data"), OBJECTS)], Options())
+    run = traced.on_the_store(program, CLIENTS, data, Options())
     trace = run.trace
     assert (run.exit_code, trace.network, trace.caveat) == (0, "gcs", "")
     return shape.whole(trace)
@@ -39,8 +48,8 @@ def shape_of(*arguments):
         ("one_name", "writes to one name"),
     ],
 )
-def test_a_program_earns_its_finding_at_its_line_and_the_fixed_one_none(program, pattern):
-    slow, fixed = shape_of(program), shape_of(program, "fixed")
+def test_a_program_earns_its_finding_at_its_line_and_the_fixed_one_none(data, program, pattern):
+    slow, fixed = shape_of(data, program), shape_of(data, program, "fixed")
     lines = PROGRAMS.read_text().splitlines()
     line = next(n for n, text in enumerate(lines, 1) if text.endswith(f"earns: {program}"))
     first = slow.findings[0]

@@ -70,7 +70,7 @@ def test_fsdp_proves_the_last_checkpoint_when_training_goes_on_past_it(run_small
 def test_llama_saves_each_tensor_once_however_many_ranks_hold_it(run_small):
     measured = run_small("llama.save", on=ProcessGroup(4))  # One has nothing to save.
     assert counts_of(measured)["bytes_up"] == pytest.approx(LLAMA.size(), rel=0.05)
-    assert measured.figures["bytes_on_rank_2"] == [LLAMA.size("sgd", 2, 4)]
+    assert measured.reported["bytes_on_rank_2"] == [LLAMA.size("sgd", 2, 4)]
 
 
 def test_ddp_learns_in_the_one_step_an_epoch_that_many_ranks_leave(run_small):

@@ -100,7 +100,7 @@ def files_under(path: Path) -> dict[str, File]:
     try:
         return dict(_walk(str(path.absolute()), "" if path.is_dir() else path.name, ()))
     except OSError as error:
-        raise UsageError(f"--from cannot read {error.filename}: {error.strerror}") from None
+        raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
 def _walk(path: str, name: str, above: tuple[tuple[int, int], ...]) -> Iterator[tuple[str, File]]:
@@ -109,12 +109,12 @@ def _walk(path: str, name: str, above: tuple[tuple[int, int], ...]) -> Iterator[
     if stat.S_ISDIR(found.st_mode):
         identity = (found.st_dev, found.st_ino)
         if identity in above:
-            raise UsageError(f"--from: the link {path} leads back to a folder above it; remove it")
+            raise UsageError(f"the link {path} leads back to a folder above it; remove it")
         for entry in os.listdir(path):
             yield from _walk(f"{path}/{entry}", f"{name}/{entry}".lstrip("/"), (*above, identity))
     elif not (stat.S_ISREG(found.st_mode) and os.access(path, os.R_OK)):
-        raise UsageError(f"--from: {path} is no readable file; move it away, or let it be read")
+        raise UsageError(f"{path} is no readable file; move it away, or let it be read")
     elif name.encode(errors="replace").decode() != name:
-        raise UsageError(f"--from: the name of {path!a} is not UTF-8, as an object's is; rename it")
+        raise UsageError(f"the name of {path!a} is not UTF-8, as an object's is; rename it")
     else:
         yield name, File(path, found.st_size)

@@ -58,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         const=Path("/gcs"),
         type=Path,
         metavar="DIR",
-        help="show every bucket under DIR, through gcsfuse (default: /gcs)",
+        help="show every bucket as a folder under DIR (default: /gcs)",
     )
     add("--step-time", metavar="SECONDS", help="a training step's: says how long it waits for data")
     add("--steps", metavar="N", help="how many there are, for a loader that is no DataLoader")
@@ -242,6 +242,6 @@ def _ending(run: "TracedRun") -> list[str]:
         lines.append("the same command repeats this, since the faults follow from the seed")
     for name in run.unclosed_streams:
         lines.append(traces.printable(f"the stream that writes {name} was never closed"))
-    if run.tally.has_plain_gcsfs:
-        lines.append(traces.PLAIN_GCSFS)
+    if run.tally.warning:
+        lines.append(run.tally.warning)
     return lines

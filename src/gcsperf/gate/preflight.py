@@ -7,7 +7,7 @@ from gcsperf.gate import verdicts
 from gcsperf.gate.excuses import SAVE
 from gcsperf.gate.references import Baselines, Stored
 from gcsperf.results.record import Run
-from gcsperf.results.work import FAULTS, differences
+from gcsperf.results.work import BUCKET_TYPE, FAULTS, differences
 
 
 def refusal(
@@ -54,10 +54,15 @@ def _changes(stored: Stored, known: Mapping[str, Any]) -> list[str]:
     old = {key: stored.row.work.get(key, value) for key, value in known.items()}
     # In format 1 an argument could take the place of these in the row.
     old |= {k: stored.run.profile.get(k, old[k]) for k in ("backend", "network") if k in old}
-    if FAULTS in known or FAULTS in stored.row.work:
-        old[FAULTS] = stored.row.work.get(FAULTS, "none")
-        known = {FAULTS: "none", **known}
-    return differences(old, known)
+    new = dict(known)
+    # These are left out where they are the usual. A real bucket's type was not always stored.
+    usual = {FAULTS: "none"} | (
+        {} if str(known.get("backend")).startswith("gcs") else {BUCKET_TYPE: "flat"}
+    )
+    for key, value in usual.items() if "backend" in known else ():
+        old[key] = stored.row.work.get(key, value)
+        new.setdefault(key, value)
+    return differences(old, new)
 
 
 def _has_portable_figure(stored: Stored) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from gcsperf import parsing
+from gcsperf.bucket_types import FLAT
 from gcsperf.declarations.client import Client
 from gcsperf.declarations.workload import Case, Workload
 from gcsperf.plugin.configuration import CONFIGURATION
@@ -96,7 +97,8 @@ def own_work(item: pytest.Item) -> dict[str, Any]:
         options = options_of(item)
         work["backend"] = options.store
         work["network"] = str(options.shaped_network)
-        work[BUCKET_TYPE] = options.bucket_kind.name
+        if options.bucket_kind is not FLAT:  # So that a flat one's work is as it always was.
+            work[BUCKET_TYPE] = options.bucket_kind.name
         if options.faults:
             work[FAULTS] = str(options.faults)
     if workload := workload_of(item):

@@ -25,7 +25,6 @@ from gcsperf.plugin.jobs import job_for
 from gcsperf.plugin.resources import RESOURCES, Resources
 from gcsperf.plugin.rows import rows_of
 from gcsperf.ranks.group import ProcessGroup
-from gcsperf.report import traces
 from gcsperf.results import distributions, work
 from gcsperf.results.record import Identity, Portable, Row
 from gcsperf.runner import Pass, trials
@@ -93,8 +92,8 @@ class Measure:
 
         with self._running_on(on.device):
             measured = Trials(job, resources.launcher, resources.hosts).measure(choose)
-        if measured.has_plain_gcsfs:
-            resources.notes.append(f"{blank.test}: {traces.PLAIN_GCSFS}")
+        if measured.warning:
+            resources.notes.append(f"{blank.test}: {measured.warning}")
         item.stash[judging.ROWS] = []
         if resources.hosts.is_first:
             item.stash[judging.ROWS] = rows_of(item, self._benchmark, measured, blank)

@@ -132,13 +132,13 @@ function drawPair(holder, { names, rows }) {
 
 function draw(details) {
   const holder = details.querySelector(".charts");
-  if (!details.open || holder.children.length) return;
+  if (!window.Plotly || !details.open || holder.children.length) return;
   const chart = JSON.parse(details.closest("[data-chart]").dataset.chart);
   if (details.matches(".pair")) drawPair(holder, chart);
   else drawRow(holder, chart, JSON.parse(details.closest("section").dataset.runs), details.matches(".row"));
 }
 
-const all = document.querySelectorAll("details");
+const all = document.querySelectorAll("details:not(.accepted)");
 for (const details of all) {
   details.addEventListener("toggle", () => draw(details));
   draw(details);

@@ -24,10 +24,10 @@ def render(trace: Trace, shape: Shape, lines: Sequence[str]) -> str:
         }
         for finding in shape.findings
     ]
-    clock = "modelled" if shape.is_modelled else "measured"
+    time = f"{units.value(trace.seconds, 's')} {'modelled' if shape.is_modelled else 'measured'}"
     return templates.render(
         "trace.html",
-        headline=f"{traces.requests(trace):,} requests in {units.value(trace.seconds, 's')} {clock}",
+        headline=f"{traces.requests(trace):,} requests in {time}",
         shape=shape,
         lines=lines,
         findings=findings,

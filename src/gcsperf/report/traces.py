@@ -18,10 +18,6 @@ NO_REQUEST = (
     "no request was seen. If there were some, their client went elsewhere: it was given an "
     "endpoint of its own, or reads a mounted bucket"
 )
-PLAIN_GCSFS = (
-    "gcsfs was given the store's plain address, where it sends no batch and asks for no layout; "
-    "give it no endpoint_url, and it runs as in production"
-)
 NO_SITE = "a client that tells no call site"
 
 

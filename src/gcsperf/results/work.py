@@ -42,8 +42,8 @@ def describe(
             fields.append((ARGUMENT + key if key in taken else key, plain, is_default))
     work = {key: plain for key, plain, _ in fields}
     defaults = [key for key, _, is_default in fields if is_default]
-    # Rows of formats 1 and 2 have no type. They ran on a flat bucket, or on a real one of any kind.
-    if work.get(BUCKET_TYPE) == "flat" or (BUCKET_TYPE in work and options.backend == "gcs"):
+    # Rows of formats 1 and 2 have no type, even those that ran on a real bucket of another kind.
+    if BUCKET_TYPE in work and options.backend == "gcs":
         defaults.append(BUCKET_TYPE)
     return work, tuple(defaults)
 

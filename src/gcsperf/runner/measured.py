@@ -33,7 +33,7 @@ class Measured:
     """The one that the virtual clock was to model."""
     unclocked: str = ""
     is_silent: bool = False
-    has_plain_gcsfs: bool = False
+    warning: str = ""
     payload: int | None = None
     reported: dict[str, list[float]] = field(default_factory=dict)
     """What the workload reported and nobody declared."""
@@ -131,7 +131,7 @@ class Measured:
         self.unclocked = self.unclocked or result.unclocked
         self.imported |= result.imported
         if model.runs_production_paths:
-            self.has_plain_gcsfs |= result.rounds[-1][0].tally.has_plain_gcsfs
+            self.warning = self.warning or result.rounds[-1][0].tally.warning
         if not self.trace:
             self.trace = result.trace
             is_first_gated = model.counts_every_round and not self.is_bad_day

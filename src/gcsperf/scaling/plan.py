@@ -44,7 +44,7 @@ class Axis(Struct, frozen=True):
         name, _, rest = text.partition("=")
         sizes, colon, target = rest.partition(":")
         if not (name and colon):
-            raise ValueError("write NAME=SIZES:TARGET, such as layers=1,2,3:80")
+            raise ValueError("write NAME=SIZES:TARGET, such as depth=1,2,3:80")
         return cls.of(name, sizes.split(","), target)
 
     @property
@@ -93,6 +93,6 @@ class Plan(Struct, frozen=True):
 
 
 def spell(size: Mapping[str, float]) -> str:
-    """Such as `512 ranks and layers=80`."""
+    """Such as `512 ranks and depth=80`."""
     words = [f"{name}={value:,}" for name, value in size.items() if name != RANKS]
     return " and ".join([f"{size[RANKS]:,} ranks", *words] if RANKS in size else words)

@@ -80,7 +80,7 @@ class Content:
     def views(self, start: int, stop: int) -> Iterator[memoryview]:
         for piece, first, last in self._overlapping(start, stop):
             if isinstance(piece, FilePiece):
-                yield from map(memoryview, _blocks(piece, first, last))
+                yield from (memoryview(block) for block in _blocks(piece, first, last))
             else:
                 yield memoryview(piece)[first:last]
 

@@ -48,5 +48,5 @@ class Tally(Struct, frozen=True):
     attempts: int = 0
     """On a bad day: every request, whether it failed or not."""
     bytes_sent_again: int = 0
-    has_plain_gcsfs: bool = False
-    """gcsfs was given the store's plain address, where it does not run as in production."""
+    warning: str = ""
+    """How a client was seen not to run as in production, if one was."""

@@ -32,8 +32,7 @@ class Block:
         self.recorder = recorder
         self.counts = counting.empty_counts()
         self.connections = 0
-        self.has_plain_gcsfs = False
-        """Over plain HTTP gcsfs takes its paths for emulators."""
+        self.warning = ""
         self._open: set[Request] = set()
 
     @classmethod
@@ -149,7 +148,7 @@ class Service:
             tally,
             counts=block.counts,
             connections=block.connections,
-            has_plain_gcsfs=block.has_plain_gcsfs,
+            warning=block.warning,
         )
 
     def _stop_clock(self) -> None:

@@ -64,9 +64,15 @@ def _watch(channel: Any, kind: str) -> None:
     weak = weakref.ref(channel)  # A cycle would keep the channel's threads until a collection.
 
     def make_callable(
-        method: str, request_serializer: Any = None, response_deserializer: Any = None, **rest: Any
+        method: str,
+        request_serializer: Any = None,
+        response_deserializer: Any = None,
+        *others: Any,
+        **rest: Any,
     ) -> Any:
-        make = functools.partial(real, weak(), method, **rest)
+        def make(serializer: Any, deserializer: Any) -> Any:
+            return real(weak(), method, serializer, deserializer, *others, **rest)
+
         if request_serializer is None or response_deserializer is None:
             return make(request_serializer, response_deserializer)
         if LOG:

@@ -36,7 +36,8 @@ def described(resource: Resource) -> Any:
         metadata=resource.get("metadata"),
         **{field: resource.get(key) for key, field in _FIELD_OF_ATTRIBUTE.items()},
     )
-    message.checksums.crc32c = int.from_bytes(base64.b64decode(resource["crc32c"]), "big")
+    if crc := resource.get("crc32c"):
+        message.checksums.crc32c = int.from_bytes(base64.b64decode(crc), "big")
     message.checksums.md5_hash = base64.b64decode(resource.get("md5Hash", ""))
     for key, field in _FIELD_OF_TIME.items():
         if key in resource:

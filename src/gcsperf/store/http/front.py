@@ -21,6 +21,10 @@ from gcsperf.store.service import Block, Service
 
 PIECE = 2**18
 _GCSFS = "python-gcsfs"
+_PLAIN_GCSFS = (
+    "gcsfs was given the store's plain address, where it sends no batch and asks for no layout; "
+    "give it no endpoint_url, and it runs as in production"
+)
 _XML_CODES = {
     404: "NoSuchKey",
     412: "PreconditionFailed",
@@ -142,7 +146,7 @@ class Front:
             try:
                 call = Call(http, request, block)
                 if not http.secure and http.headers.get("User-Agent", "").startswith(_GCSFS):
-                    block.has_plain_gcsfs = True
+                    block.warning = _PLAIN_GCSFS
                 is_refused = request.kind == "upload" and self._is_zonal(request.bucket)
                 if block.is_bad_day:
                     with contextlib.suppress(ConnectionError):  # The handler meets it again.

@@ -257,7 +257,8 @@ def measure_call(
             with round.timed():
                 found = job.run()
         require(found == job.expected, f"{call} gave the wrong names or bytes")
-        copies = {name: path.read_bytes() for name, path in files_under(local / "out").items()}
+        files = files_under(local / "out").items()
+        copies = {name: Path(file.path).read_bytes() for name, file in files}
         require(copies == (job.copies or {}), f"{call} left the wrong local files")
         if job.leaves is not None:
             left = {name: objects.read(round.folder / name) for name in objects.sizes(round.folder)}

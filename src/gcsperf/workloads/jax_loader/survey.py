@@ -31,8 +31,8 @@ def survey(
     try:
         if isinstance(place, Path):
             files = filling.files_under(place)
-            wanted = _data_names({name: path.stat().st_size for name, path in files.items()})
-            filling.fill(admin, folder, {name: files[name] for name in wanted})
+            wanted = _data_names({name: file.size for name, file in files.items()})
+            filling.fill(admin, folder, {name: Path(files[name].path) for name in wanted})
         items = _data_objects(admin.objects(folder), folder)
         with ThreadPoolExecutor(8) as pool:
             rows = sum(
