@@ -89,10 +89,12 @@ def test_a_failure_on_one_host_fails_one_test_on_all(hosts, project):
 def test_all_hosts_take_the_extra_trials_and_exit_with_the_verdict(hosts, project):
     project.write(SUITE)
     for option, slow, code in (("--benchmark-save=base", "1", 0), ("--benchmark-compare", "3", 1)):
-        started = [hosts.jobset(host, "perf", "-k", "test_a", option, SLOW=slow) for host in (0, 1)]
+        started = [
+            hosts.jobset(host, "perf", "-k", "test_a", option, "-v", SLOW=slow) for host in (0, 1)
+        ]
         codes, outputs = endings(*started)
         assert codes == [code, code]
-    assert "timed trial 1 2 3 4 " in outputs[0]
+    assert all(output.count("timed trial of") >= 4 for output in outputs)
     assert len(project.saved()) == 1
 
 

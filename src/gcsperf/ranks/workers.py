@@ -5,10 +5,13 @@ import multiprocessing.resource_tracker
 import multiprocessing.util
 import os
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gcsperf import processes
+
+SAMPLING_SHARE = 0.05  # Of the time.
 
 
 def fork_the_forkserver() -> None:
@@ -43,6 +46,7 @@ class WorkerMemory:
     def __init__(self, ranks: Iterable[int]) -> None:
         self._ranks = list(ranks)
         self._not_own: dict[int, int] = {}
+        self._next_sample = 0.0
         self.peak = 0
         for pid in self._workers():
             self._not_own[pid] = _peak(processes.memory(pid))
@@ -51,6 +55,13 @@ class WorkerMemory:
         return [pid for rank in self._ranks for pid in processes.family(rank) if pid != rank]
 
     def sample(self) -> None:
+        """The virtual clock waits while this runs, so with many ranks it runs less often."""
+        began = time.monotonic()
+        if began >= self._next_sample:
+            self._sample()
+            self._next_sample = began + (time.monotonic() - began) / SAMPLING_SHARE
+
+    def _sample(self) -> None:
         total = 0
         for pid in self._workers():
             if pid not in self._not_own:  # Slow to read, so only once.

@@ -56,6 +56,7 @@ class Attempts:
         if request.is_abandoned:
             return
         if request.fault.is_failure:
+            self._forget(request, process)  # It may have stalled first.
             self._remember(request, process)
         else:
             self._forget(request, process)

@@ -24,6 +24,9 @@ HOSTS = os.environ.get("_GCSPERF_TRACED_HOSTS", "").split()
 CALLER_FIELD = 19_000
 LARGEST_TAGGED = 2**16  # To add to a message copies it.
 
+TIMEOUT_KEY = "x-gcsperf-timeout"
+
+_subclasses: dict[type, type] = {}
 _KINDS_OF_CALL = ("unary_unary", "unary_stream", "stream_unary", "stream_stream")
 
 
@@ -59,6 +62,30 @@ def _tagging(serialize: Any) -> Any:
     return serialize_with_caller
 
 
+def _with_modelled_deadline(call: Any) -> Any:
+    """gRPC keeps a deadline by the real clock, and would give up on an answer that is held.
+
+    So the store is told the timeout, and keeps it on the virtual clock.
+    """
+    real_type = type(call)
+    if real_type not in _subclasses:
+        methods = [name for name in ("__call__", "with_call", "future") if hasattr(call, name)]
+        moved = {name: _moving_the_timeout(getattr(real_type, name)) for name in methods}
+        _subclasses[real_type] = type(real_type.__name__, (real_type,), {**moved, "__slots__": ()})
+    call.__class__ = _subclasses[real_type]  # Libraries tell the kinds of call by their classes.
+    return call
+
+
+def _moving_the_timeout(real: Any) -> Any:
+    def method(call: Any, *args: Any, **kwargs: Any) -> Any:
+        timeout = kwargs.pop("timeout", None)
+        if timeout is not None:
+            kwargs["metadata"] = (*(kwargs.get("metadata") or ()), (TIMEOUT_KEY, str(timeout)))
+        return real(call, *args, **kwargs)
+
+    return method
+
+
 def _watch(channel: Any, kind: str) -> None:
     real = getattr(type(channel), kind)
     weak = weakref.ref(channel)  # A cycle would keep the channel's threads until a collection.
@@ -79,7 +106,8 @@ def _watch(channel: Any, kind: str) -> None:
             return grpc_log.logging_callable(
                 make, method, request_serializer, response_deserializer
             )
-        return make(_tagging(request_serializer), response_deserializer)
+        call = make(_tagging(request_serializer), response_deserializer)
+        return _with_modelled_deadline(call) if os.environ.get("_GCSPERF_TIMER_TABLE") else call
 
     setattr(channel, kind, make_callable)
 

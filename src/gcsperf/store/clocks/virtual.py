@@ -28,6 +28,9 @@ from gcsperf.store.spans import COMPUTE, SLEEP, Span
 
 # A body that has not moved for this long is with a client that waits for another answer.
 STALLED = 0.05
+# Before a step of the clock no longer than this, a quick look at many threads will do: one that it
+# misses is late by that step.
+SMALL_STEP = 2e-3
 # A client that gives up on a request sooner than this has cancelled it, and not timed out.
 SHORTEST_TIMEOUT = 0.05
 # Idle libraries always have some timeout pending, so a long computation beside one is no sign.
@@ -252,7 +255,8 @@ class VirtualClock:
         return True
 
     def _is_all_asleep(self, has_input: HasInput) -> bool:
-        if not self._watcher.are_asleep():
+        is_small_step = self._timeline.time_to_next_answer <= SMALL_STEP and not self.bad_day
+        if not self._watcher.are_asleep(may_guess=is_small_step):
             return False
         # A body on its way may be with the kernel, which is no thread of the clients'.
         for pause in (STALLED / 10, STALLED):

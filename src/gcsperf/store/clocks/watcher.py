@@ -3,11 +3,14 @@
 import contextlib
 import os
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from gcsperf import processes
 
 _AWAKE = b"RD"  # Running or runnable; waiting for a disk or a page.
+MANY_THREADS = 100
+QUIET_LOOKS = 6
+A_MOMENT = 150_000  # Nanoseconds of CPU time.
 
 
 class Watcher:
@@ -15,24 +18,62 @@ class Watcher:
         """Raises OSError where /proc does not show the clients."""
         (processes.PROC / f"{root}/task/{root}/children").read_text()
         self._root = root
-        self._newest_id = os.open(processes.PROC / "loadavg", os.O_RDONLY)
+        self._loadavg = os.open(processes.PROC / "loadavg", os.O_RDONLY)
         self._seen_id = b""
         self._family: dict[int, list[str]] = {}
         self._threads: dict[str, int] = {}
         self._last_awake = ""
+        self._at_last_look: dict[int, int] = {}
+        self._quiet_looks = 0
 
-    def are_asleep(self) -> bool:
+    def are_asleep(self, may_guess: bool = False) -> bool:
         """Threads are read one by one, and one may wake another that was read already. It would
-        have used some CPU to do so, so an unchanged total shows that all were asleep at once."""
+        have used some CPU to do so, so an unchanged total shows that all were asleep at once.
+
+        With `may_guess`, many threads are not read if nothing else on the machine wants to run.
+        That misses one that waits for a disk, or is just being woken.
+        """
         if self._is_awake(self._last_awake):
             return False
+        if len(self._threads) >= MANY_THREADS:
+            has_worked = self._that_ran_since(self._at_last_look) is None
+            self._at_last_look = self._cpu_times()
+            self._quiet_looks = 0 if has_worked else self._quiet_looks + 1
+            is_alone = not has_worked and self._is_alone_on_the_machine()
+            if not is_alone and self._quiet_looks < QUIET_LOOKS:
+                return False  # A client most likely runs, which is cheaper to find out by waiting.
+            self._quiet_looks = 0
+            if is_alone and may_guess:
+                return True
         self._find_new_threads()
         before = self._cpu_times()
-        for thread in self._threads:
-            if self._is_awake(thread):
-                self._last_awake = thread
-                return False
-        return before == self._cpu_times() and not self._find_new_threads()
+        if self._is_any_awake(self._threads):
+            return False
+        ran = self._that_ran_since(before)
+        if ran is None or self._is_any_awake(thread for pid in ran for thread in self._family[pid]):
+            return False
+        return not self._find_new_threads()
+
+    def _is_any_awake(self, threads: Iterable[str]) -> bool:
+        awake = next(filter(self._is_awake, threads), None)
+        self._last_awake = awake or self._last_awake
+        return awake is not None
+
+    def _that_ran_since(self, before: dict[int, int]) -> list[int] | None:
+        """The processes that woke for a moment. None if any did more.
+
+        Some libraries wake a thread a hundred times a second. Among many ranks there is then no
+        pause long enough to look at all threads, so there such a moment is let pass.
+        """
+        after = self._cpu_times()
+        if after.keys() != before.keys():
+            return None
+        ran = [pid for pid in after if after[pid] != before[pid]]
+        allowed = A_MOMENT if len(self._threads) >= MANY_THREADS else 0
+        return ran if all(after[pid] - before[pid] <= allowed for pid in ran) else None
+
+    def _is_alone_on_the_machine(self) -> bool:
+        return os.pread(self._loadavg, 128, 0).split()[3].startswith(b"1/")
 
     def cpu_seconds(self) -> float:
         """Of the clients alone, without the process that they run under."""
@@ -61,7 +102,7 @@ class Watcher:
 
     def _find_new_threads(self) -> bool:
         # Its last field is the newest id on the machine, so most looks need go no further.
-        newest = os.pread(self._newest_id, 128, 0).split()[-1]
+        newest = os.pread(self._loadavg, 128, 0).split()[-1]
         if newest == self._seen_id and newest != b"0":
             return False
         self._seen_id = newest
@@ -84,5 +125,5 @@ class Watcher:
         return is_changed
 
     def close(self) -> None:
-        for descriptor in (self._newest_id, *self._threads.values()):
+        for descriptor in (self._loadavg, *self._threads.values()):
             os.close(descriptor)

@@ -11,8 +11,8 @@ from grpclib import const, server
 from grpclib.encoding.base import CodecBase
 from grpclib.exceptions import GRPCError, StreamTerminatedError
 
-from gcsperf.request import Connection, Request
-from gcsperf.startup.gcsperf_hooks.grpc_clients import CALLER_FIELD
+from gcsperf.request import Connection, Fault, Request
+from gcsperf.startup.gcsperf_hooks.grpc_clients import CALLER_FIELD, TIMEOUT_KEY
 from gcsperf.store import ADMIN_HEADER, errors
 from gcsperf.store.buckets import Buckets
 from gcsperf.store.errors import ApiError
@@ -89,6 +89,10 @@ class Call:
             try:
                 await block.clock.arrive(request)
                 fault = request.fault
+                timeout = float(self._stream.metadata.get(TIMEOUT_KEY, "inf"))
+                if fault.stall > timeout:
+                    left = max(timeout - block.clock.costs.latency(request.kind), 0)
+                    fault = request.fault = Fault(status=504, stall=left)
                 is_failed = fault.status or (fault.is_reset and request.kind != "download")
                 if is_failed and not fault.takes_effect:
                     raise errors.injected(fault.status or 503)
