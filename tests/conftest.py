@@ -8,7 +8,7 @@ import sys
 import pytest
 from hypothesis import settings
 
-from gcsperf import Client
+from gcsperf import Client, faults
 from gcsperf.backends.admin import Admin
 from gcsperf.backends.opening import open_backend
 from gcsperf.declarations import catalog
@@ -135,13 +135,20 @@ def store(tmp_path_factory):
 @pytest.fixture
 def run_trial(launcher, store):
     def run(workload, on=None, backend=store, deadline=300, kind=Pass.TIMED, **arguments):
-        options = Options(network=arguments.pop("network", "none"), timeout=deadline)
+        day = faults.parse(arguments.pop("faults")) if "faults" in arguments else None
+        options = Options(
+            network=arguments.pop("network", "none"),
+            bucket_type=arguments.pop("bucket_type", None),
+            timeout=deadline,
+            faults=day,
+        )
         gauged = [figure for figure in CATALOG.figures.values() if figure.gauge]
         client = CATALOG.client(arguments["client"]) if "client" in arguments else Client("none")
         patches = [each.patch for each in client.needed_workarounds() if each.patch]
         group = on or ProcessGroup(1, backend=None)
         task = Task(workload, arguments, group, 1, gauged, patches, client.reset, has_workers=True)
-        job = trials.Job(task, backend, options, preload=client.preload)
+        rounds = day.seeds if day else 1
+        job = trials.Job(task, backend, options, preload=client.preload, portable_rounds=rounds)
         return trials.Trials(job, launcher, Hosts()).measure(
             lambda so_far: None if so_far.rows else kind
         )

@@ -10,6 +10,7 @@ import gcsfs
 
 SMALL = [f"any/data/small/{number}" for number in range(24)]
 LARGE = "any/data/large"
+HUGE = "any/data/huge"
 MIB = 2**20
 
 
@@ -31,6 +32,18 @@ def small_objects(fixed):
 def read_twice(fixed):
     for _ in range(1 if fixed else 2):
         gcsfs.GCSFileSystem().cat_file(LARGE)  # earns: read_twice
+
+
+def one_download(fixed):
+    gcsfs.GCSFileSystem().cat_file(HUGE, concurrency=8 if fixed else 1)  # earns: one_download
+
+
+def rewriting(fixed):
+    files = gcsfs.GCSFileSystem()
+    for step in range(5 if fixed else 0, 6):
+        files.pipe_file(f"any/log{step}", bytes(4 * MIB))  # earns: rewriting
+        if step and not fixed:
+            files.rm_file(f"any/log{step - 1}")
 
 
 def each_object(fixed):

@@ -8,6 +8,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import psutil
 import pytest
 
 from gcsperf.parsing import Location
@@ -201,3 +202,51 @@ def test_serve_sums_up_when_it_is_stopped(serve, capfd):
     said = capfd.readouterr().err
     assert "modelled time on gcs: 570 ms\nrequests: 10 (10 downloads)" in said
     assert "1. small reads in series" in said
+
+
+def test_a_file_becomes_the_object_that_it_is_given_the_name_of():
+    program = "import gcsfs; print(gcsfs.GCSFileSystem().find('b'))"
+    sources = (
+        "--from=data/0=gs://b/m.pt",
+        "--from=data/1=gs://b/folder",
+        "--from=data/2=gs://b/v1.0/",
+    )
+    assert trace(program, *sources).stdout == "['b/folder/1', 'b/m.pt', 'b/v1.0/2']\n"
+
+
+def test_the_programs_children_end_with_it():
+    done = trace(
+        """\
+        from subprocess import DEVNULL, Popen
+        print(Popen(["tail", "-f", "/dev/null"], start_new_session=True, stdout=DEVNULL, stderr=DEVNULL).pid)
+        """
+    )
+    assert not psutil.pid_exists(int(done.stdout))
+
+
+@pytest.mark.parametrize(
+    ("step", "options", "said"),
+    [
+        ("time.sleep(0.195)", ["--step-time=0.195"], "waits for data 25% of the run"),
+        ("pass", ["--step-time=0.195", "--steps=10"], "25% of the run (modelled) if loading and"),
+        ("pass", ["--step-time=0.195"], "no step was found"),
+    ],
+)
+def test_the_share_for_which_the_accelerator_waits(step, options, said):
+    assert (
+        said
+        in trace(READS.replace('\nprint("done"', f'\n    {step}\nprint("done"'), *options).stderr
+    )
+
+
+def test_the_page_zooms_and_a_finding_lights_up_its_requests():
+    lookups = "for _ in range(10): urlopen(Request(url, method='HEAD'))"
+    trace(READS + lookups, "-o", "page.html")
+    with browsing(Path("page.html").absolute()) as page:
+        assert page.locator("#shown").inner_text() == "20 of 20 lit, 930 ms shown"
+        page.locator(".finding").first.click()
+        assert page.locator("#shown").inner_text().startswith("10 of 20 lit")
+        page.locator("canvas").hover(position={"x": 1000, "y": 30})
+        assert "train.py:7" in page.locator("#details").inner_text()
+        page.mouse.wheel(0, -800)
+        page.wait_for_function("() => view.time[1] - view.time[0] < 0.2")

@@ -45,6 +45,8 @@ def shape_of(data, *arguments):
         ("one_stream", "an upload on one stream"),
         ("client_for_each_call", "a client for each call"),
         ("one_rank", "one rank does the work"),
+        ("one_download", "a download on one stream"),
+        ("rewriting", "more written than kept"),
         ("one_name", "writes to one name"),
     ],
 )

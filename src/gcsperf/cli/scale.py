@@ -146,8 +146,9 @@ def _measure(plan: Plan, arguments: Sequence[str]) -> list[Answer]:
         found = msgspec.json.Decoder(Answer).decode_lines(answers.read_bytes())
     if found and process.returncode in (PASSED, FAILED):
         return found
-    if process.returncode != COULD_NOT_JUDGE:  # Then pytest has said why.
-        print(redact(said[-3000:]), file=sys.stderr)
+    if process.returncode == COULD_NOT_JUDGE:
+        raise UsageError("nothing is predicted")  # pytest has said why.
+    print(redact(said[-3000:]), file=sys.stderr)
     if process.returncode == INTERRUPTED and found:
         raise KeyboardInterrupt
     raise UsageError("no test that uses `measure` was run, so nothing is predicted")

@@ -7,6 +7,7 @@ from pathlib import Path
 from gcsperf.ranks.device import CudaDevice, Device, JaxDevice
 
 JAX = "jax"
+MANY_RANKS = 4
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,13 @@ class ProcessGroup:
 
     @property
     def libraries(self) -> list[str]:
-        """What each rank would otherwise import to join the others."""
+        """What each rank would otherwise import, before the forkserver has learned of it."""
         if self.backend is None:
             return []
-        return ["jax"] if self.backend == JAX else ["torch.distributed"]
+        if self.backend == JAX:
+            return ["jax"]
+        # Optimizers and DTensors import the second on first use, which takes each rank seconds.
+        return ["torch.distributed", *(["torch._dynamo"] if self.size > MANY_RANKS else [])]
 
     def join(self, index: int, rendezvous: Rendezvous) -> Device:
         host, local = divmod(index, self.size // rendezvous.hosts)

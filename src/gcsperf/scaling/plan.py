@@ -14,15 +14,16 @@ MOST_RUNS = 64
 MOST_RANKS = 128
 LARGEST_TARGET = 1e15
 
-Size = dict[str, float]
+Number = int | float  # Not float alone, as which JSON would read a whole number back.
+Size = dict[str, Number]
 """A value for each axis."""
 
 
 class Axis(Struct, frozen=True):
     name: str
     """`ranks`, a workload's setting, or a parameter of the test."""
-    sizes: tuple[float, ...]
-    target: float
+    sizes: tuple[Number, ...]
+    target: Number
 
     @classmethod
     def of(cls, name: str, sizes: Iterable[object], target: object) -> "Axis":

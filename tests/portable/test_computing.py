@@ -1,0 +1,89 @@
+"""Python lines and memory touched, with real ranks, and the rules that judge them."""
+
+import multiprocessing
+import threading
+
+import pytest
+
+from gcsperf.report import terminal
+from tests.builders import clocked, judged
+
+MIB = 2**20
+
+
+def count_to(number):
+    for _ in range(number):
+        pass
+
+
+def compute(rank, where):
+    for round in rank.rounds():
+        with round.timed():
+            if where == "main":
+                count_to(50_000)
+            else:
+                kind = (
+                    threading.Thread
+                    if where == "thread"
+                    else multiprocessing.get_context("fork").Process
+                )
+                worker = kind(target=count_to, args=(50_000,))
+                worker.start()
+                worker.join()
+
+
+@pytest.mark.parametrize("where", ["main", "thread", "child"])
+def test_lines_are_counted_wherever_they_run(model, where):
+    measured = model(compute, where=where)
+    assert measured.portable[""][0].values("python_lines")[0] == pytest.approx(100_000, rel=0.02)
+    largest = max(measured.functions, key=lambda function: function.lines)
+    assert largest.function.endswith(
+        f"test_computing.py:{count_to.__code__.co_firstlineno} count_to"
+    )
+
+
+def copy(rank, copies):
+    data = bytes(range(256)) * (8 * MIB // 256)
+    for round in rank.rounds():
+        with round.timed():
+            for _ in range(copies):
+                bytearray(data)
+
+
+def test_memory_touched_sees_a_copy_that_does_not_raise_the_peak(model):
+    once, often = (model(copy, copies=copies).portable[""][0] for copies in (1, 5))
+    more = often.values("memory_touched")[0] - once.values("memory_touched")[0]
+    assert more == pytest.approx(4 * 8 * MIB, rel=0.05)
+    assert often.values("portable_memory")[0] == pytest.approx(8 * MIB, abs=2 * MIB)
+
+
+@pytest.mark.parametrize(
+    ("waiting", "lines", "verdict"),
+    [
+        (0.1, 1.03e6, "unchanged"),
+        (0.1, 1.06e6, "regressed"),
+        (10, 1.06e6, "unchanged"),
+        (10, 4e6, "regressed"),
+    ],
+)
+def test_a_rise_in_lines_must_be_worth_some_of_the_rows_time(waiting, lines, verdict):
+    old = clocked(modelled_time=waiting, python_lines=[1e6] * 3)
+    assert judged(old, clocked(modelled_time=waiting, python_lines=[lines] * 3)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        (0.2, [0.7, 0.7, 0.7], "regressed"),
+        (0.2, [0.7, 0.5, 0.7], "unchanged"),
+        (0.01, [0.1] * 3, "unchanged"),
+    ],
+)
+def test_cpu_time_must_triple_in_every_trial(before, after, verdict):
+    assert judged(clocked(cpu=[before] * 3), clocked(cpu=after)).verdict == verdict
+
+
+def test_a_trade_must_hold_the_computing():
+    old = clocked(modelled_time=1, upload=1, python_lines=[1e6] * 3)
+    new = clocked(modelled_time=0.5, upload=2, python_lines=[5e6] * 3)
+    assert "a trade must hold Python lines" in " ".join(terminal.reasons(judged(old, new)))

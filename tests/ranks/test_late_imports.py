@@ -1,0 +1,32 @@
+"""The forkserver imports for later ranks what an earlier one imported after the fork."""
+
+import os
+import sys
+
+from gcsperf.runner import Pass
+
+# Modules of the standard library that nothing else here imports.
+PLAIN = "colorsys"
+AFTER_A_VARIABLE = "sched"
+
+
+def imports_late(rank):
+    found = {name: name in sys.modules for name in (PLAIN, AFTER_A_VARIABLE)}
+    __import__(PLAIN)
+    os.environ["MAY_STEER_AN_IMPORT"] = "1"
+    __import__(AFTER_A_VARIABLE)
+    for round in rank.rounds():
+        with round.timed():
+            pass
+        round.report(**found)
+
+
+def test_but_not_what_may_depend_on_the_ranks_own_variables(run_trial):
+    assert run_trial(imports_late, kind=Pass.PORTABLE).reported == {
+        PLAIN: [0],
+        AFTER_A_VARIABLE: [0],
+    }
+    assert run_trial(imports_late, kind=Pass.PORTABLE).reported == {
+        PLAIN: [1],
+        AFTER_A_VARIABLE: [0],
+    }

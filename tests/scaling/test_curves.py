@@ -1,0 +1,136 @@
+"""Fits and predictions, from points that are made up."""
+
+import dataclasses
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gcsperf import UsageError, faults
+from gcsperf.bucket_types import FLAT, HIERARCHICAL
+from gcsperf.costs import CostModel
+from gcsperf.scaling import curves, timing
+from gcsperf.scaling.curves import Basis
+from gcsperf.scaling.growth import Growth
+from gcsperf.scaling.plan import Axis, Plan
+from gcsperf.scaling.points import Point, Series
+from gcsperf.scaling.prediction import predict
+from gcsperf.scaling.timing import Cluster
+
+SIZES = (2, 4, 8)
+RANKS = Axis("ranks", SIZES, 1024)
+GCS = Cluster(CostModel.modelled("gcs"))
+MIB = 2**20
+
+
+@pytest.mark.parametrize(
+    ("law", "term"),
+    [
+        (lambda n: 7, curves.CONSTANT),
+        (lambda n: 3 + 2 * math.log2(n), curves.LOGARITHM),
+        (lambda n: 6 * n + 11, curves.LINEAR),
+        (lambda n: n * math.log2(n), curves.N_LOG_N),
+        (lambda n: n * (n - 1) / 2, curves.SQUARE),
+        (lambda n: 100_000 + 4000 * n + 3 * n * n, curves.SQUARE),
+        (lambda n: 4096 / n, curves.INVERSE),
+    ],
+)
+def test_an_exact_law_is_found_from_three_sizes(law, term):
+    curve = curves.fit(SIZES, [law(size) for size in SIZES])
+    assert (curve.basis, curve.leading_term) == (Basis.EXACT, term)
+    assert curve.at(1024).value == pytest.approx(law(1024), rel=1e-6)
+
+
+@given(st.lists(st.integers(0, 10**6), min_size=3, max_size=3))
+def test_any_points_give_a_finite_range_around_the_value(values):
+    value, low, high = curves.fit(SIZES, values).at(1024)
+    assert 0 <= low <= value <= high < math.inf
+
+
+def test_noise_is_no_growth_and_a_step_widens_the_range():
+    assert curves.fit(SIZES, [1000, 1004, 1009], noise=0.01).leading_term == curves.CONSTANT
+    step = curves.fit(SIZES, [1, 1, 5])
+    assert step.basis is Basis.ROUGH
+    assert step.at(1024).low == 5
+    assert step.at(1024).high > 1000
+
+
+def predicted(laws, cluster=GCS, axes=(RANKS,)):
+    """`laws` takes a size, and gives each series its values."""
+    plan = Plan(tuple(axes))
+    points = [Point(size, size.get("ranks", 1), laws(**size), 1, 1) for size in plan.sizes]
+    return predict(Growth(plan, points), cluster)
+
+
+def every_rank_writes(ranks, objects=1, size=1000):
+    return {
+        Series.REQUESTS: {"upload a.py:1": ranks * objects},
+        Series.COMMITS: {"upload a.py:1": ranks * objects},
+        Series.WRITES: {"": ranks * objects},
+        Series.CLASS_A: {"": ranks * objects},
+        Series.BYTES: {"upload a.py:1": ranks * objects * size},
+        Series.PATH_REQUESTS: {"upload a.py:1": 1},
+        Series.PATH_BYTES: {"upload": size},
+        Series.WAITING: {"": 0.065},
+    }
+
+
+def test_a_buckets_write_rate_rules_from_where_it_is_met():
+    flat = predicted(every_rank_writes)
+    assert (flat.ruled_by, flat.modelled_seconds) == (timing.WRITE_RATE, pytest.approx(1.024))
+    assert flat.limits_met_at[timing.WRITE_RATE] == 66
+    assert flat.dollars == pytest.approx(1024 * 0.005 / 1000)
+    assert flat.accelerator_hours_a_day == pytest.approx(1.024 * 1024 / 3600 * 48)
+    hierarchical = predicted(every_rank_writes, Cluster(CostModel.modelled("gcs", HIERARCHICAL)))
+    assert hierarchical.modelled_seconds == pytest.approx(0.128)
+
+
+def test_a_hosts_bandwidth_and_the_quota():
+    def every_rank_reads(ranks):
+        return {
+            Series.REQUESTS: {"download a.py:1": ranks},
+            Series.BYTES: {"download a.py:1": ranks * 1e9},
+            Series.PATH_BYTES: {"download": 1e9},
+        }
+
+    by_quota = predicted(every_rank_reads)
+    assert (by_quota.ruled_by, by_quota.modelled_seconds) == (timing.EGRESS, pytest.approx(40.96))
+    costs = CostModel.modelled("gcs", dataclasses.replace(FLAT, egress_quota=1e15))
+    assert predicted(every_rank_reads, Cluster(costs)).ruled_by == timing.STREAM
+    by_host = predicted(every_rank_reads, Cluster(costs, ranks_per_host=64))
+    assert (by_host.ruled_by, by_host.modelled_seconds) == (timing.HOST, pytest.approx(12.8))
+
+
+def test_a_listing_gets_its_later_pages():
+    def every_rank_lists(ranks):
+        return {
+            Series.REQUESTS: {"list a.py:1": ranks},
+            Series.NAMES: {"list a.py:1": ranks * ranks},
+            Series.PATH_REQUESTS: {"list a.py:1": 1},
+            Series.WAITING: {"": 0.028},
+        }
+
+    found = predicted(every_rank_lists, axes=[Axis("ranks", SIZES, 4096)])
+    assert (found.requests, found.serial_requests) == (5 * 4096, 5)
+    assert found.findings == ["every rank lists the folder: 4,096 lists of 4,096 names, at a.py:1"]
+
+
+def test_a_setting_grows_with_the_ranks_and_unseen_parts_widen_the_range():
+    axes = [Axis("size", (1000, 2000, 4000), 500 * MIB), RANKS]
+    found = predicted(every_rank_writes, axes=axes)
+    assert (found.bytes_up, found.requests) == (1024 * 500 * MIB, 1024)
+    assert found.requests_high == 1024 * 101
+
+
+def test_with_tails_the_slowest_of_many_ranks_counts():
+    unlimited = CostModel.modelled("gcs").without_shared_limits()
+    found = predicted(every_rank_writes, Cluster(unlimited, faults=faults.TAILS))
+    # The largest of 1,024 draws is about 3.2 standard deviations out, and the 99th percentile 2.3.
+    assert found.modelled_seconds == pytest.approx(0.065 * 4.2 ** (3.24 / 2.326), rel=0.02)
+
+
+@pytest.mark.parametrize("counts", [(10, 3, 40), (4, 16, 256)])
+def test_points_that_no_curve_fits_get_no_number(counts):
+    with pytest.raises(UsageError, match=f"no curve fits its requests .{counts[0]} at 2 ranks"):
+        predicted(lambda ranks: {Series.REQUESTS: {"stat": counts[SIZES.index(ranks)]}})
