@@ -1,1 +1,1 @@
-pytest_plugins = ["gcsperf.fixtures", "pytester"]
+pytest_plugins = ["gcsperf.fixtures", "gcsperf.plugin.all_cores", "pytester"]

@@ -100,9 +100,11 @@ def _slowed(trial: Trial, slowdown: float) -> Trial:
 
 def judge(case: Case, slowdown: float) -> tuple[Outcome, int]:
     """The outcome, and how many trials it took."""
-    first, most = (1, constants.MOST_TRIALS)
+    first = 1
+    most = constants.MOST_TRIALS
     if case.is_paired:
-        first, most = constants.CONFIRMING, constants.MOST_PAIRS
+        first = constants.CONFIRMING
+        most = constants.MOST_PAIRS
     new = tuple(_slowed(trial, slowdown) for trial in case.new)
     for taken in range(first, min(most, len(new)) + 1):
         so_far = _row(new[:taken], case.portable)

@@ -46,7 +46,8 @@ class Stream:
 
     def __init__(self, endpoint: str, name: str = "object") -> None:
         self._connection = http.client.HTTPConnection(urlsplit(endpoint).netloc, timeout=300)
-        self._name, self._buffer = name, bytearray(2**20)
+        self._name = name
+        self._buffer = bytearray(2**20)
 
     def write(self, data: bytes) -> float:
         path = f"/upload/storage/v1/b/gcsperf/o?uploadType=media&name={self._name}"
@@ -117,7 +118,8 @@ def speed(endpoint: str | None) -> Iterator[Line]:
             yield "speed against fake-gcs-server", f"not run: {error}", "4x", None
             return
         Admin(other).call("POST", "/storage/v1/b", allow=(409,), json={"name": "gcsperf"})
-        ours, data = stack.enter_context(store()), noise(CHECKPOINT)
+        ours = stack.enter_context(store())
+        data = noise(CHECKPOINT)
         streams = Stream(ours.admin.endpoint), Stream(other)
         taken = [[(s.write(data), s.read()) for s in streams] for _ in range(REPEATS)]
     for way, what in enumerate(("write", "read")):
@@ -135,7 +137,9 @@ def bare_socket(data: bytes) -> float:
             socket.create_connection(listener.getsockname()) as ours,
             listener.accept()[0] as theirs,
         ):
-            began, left, buffer = time.perf_counter(), len(data), bytearray(2**20)
+            began = time.perf_counter()
+            left = len(data)
+            buffer = bytearray(2**20)
             pool.submit(theirs.sendall, data)
             while left:
                 left -= ours.recv_into(buffer)
@@ -193,7 +197,8 @@ def shaping(name: str) -> Iterator[Line]:
                 ("write rate", len(data) / write / network.write_rate),
                 ("read rate", len(data) / read / network.read_rate),
             ):
-                figure, is_met = f"{ratio - 1:+.1%}", abs(ratio - 1) <= 0.05
+                figure = f"{ratio - 1:+.1%}"
+                is_met = abs(ratio - 1) <= 0.05
                 yield f"`{name}` {what}, {streams} stream(s)", figure, "±5%", is_met
 
 
@@ -204,7 +209,8 @@ def memory() -> Iterator[Line]:
             found = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{backend.pid}/status").read_text())
             return int(found[0]) * 1024
 
-        before, stream = peak(), Stream(backend.admin.endpoint)
+        before = peak()
+        stream = Stream(backend.admin.endpoint)
         stream.write(noise(CHECKPOINT))
         stream.read()
         ratio = (peak() - before) / CHECKPOINT

@@ -31,7 +31,8 @@ RELEASES = (
 
 def timed(command: Sequence[str], **variables: str) -> tuple[int, float, int]:
     """Its exit code, its seconds, and the most memory that any one of its processes held."""
-    began, peak = time.perf_counter(), 0
+    began = time.perf_counter()
+    peak = 0
     process = psutil.Popen(command, cwd=ROOT, env=os.environ | variables, stdout=sys.stderr)
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
@@ -121,7 +122,8 @@ def releases(options: Sequence[str]) -> None:
 def beside_real(options: Sequence[str]) -> None:
     """Both clocks on one network, in the form of the docs' table."""
     with tempfile.TemporaryDirectory() as folder:
-        network, result = "--perf-network=40ms,200MB/s,100MB/s", Path(folder, "run.json")
+        network = "--perf-network=40ms,200MB/s,100MB/s"
+        result = Path(folder, "run.json")
         timed([*GATE[:-1], *options, network, "--perf-trials=1", f"--benchmark-json={result}"])
         for row in reading.read(result).rows:
             if seconds := row.typical(modelled.TIME):

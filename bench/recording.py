@@ -58,7 +58,8 @@ def _times_only(trial: Trial) -> Trial:
 
 def work(in_bursts: bool) -> None:
     """Another job, which computes and moves memory."""
-    chance, block = random.Random(0), bytes(2**24)
+    chance = random.Random(0)
+    block = bytes(2**24)
     while True:
         until = time.monotonic() + chance.uniform(0.5, 8)
         while time.monotonic() < until:
@@ -84,7 +85,8 @@ def record(run: int, beside: str, tests: str) -> Iterator[Series]:
         result = alternation.compare(Side("A"), Side("B"), arguments, fewest=PAIRS)
     for judgement in result.conclusion.judgements:
         assert judgement.reference.timed is not None
-        old, new = judgement.reference.timed.row, judgement.row
+        old = judgement.reference.timed.row
+        new = judgement.row
         a, b, portable = (
             tuple(map(_times_only, trials))
             for trials in (old.trials, new.trials, new.portable.trials[:1])

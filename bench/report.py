@@ -49,7 +49,8 @@ def night(template: Run, number: int, rng: random.Random) -> Run:
 
 def measure(folder: Path) -> tuple[float, int]:
     """Seconds, and the most that the command and its children held at once."""
-    began, peak = time.perf_counter(), 0
+    began = time.perf_counter()
+    peak = 0
     arguments = ["report", str(folder), "-o", str(folder / "report.html")]
     process = psutil.Popen([sys.executable, "-m", "gcsperf", *arguments], stdout=subprocess.DEVNULL)
     while process.poll() is None:
@@ -62,7 +63,8 @@ def measure(folder: Path) -> tuple[float, int]:
 
 
 def main() -> None:
-    template, rng = reading.read(TEMPLATE), random.Random(0)
+    template = reading.read(TEMPLATE)
+    rng = random.Random(0)
     print("| runs of 50 rows | seconds | peak memory | file |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
         for number in range(1000):

@@ -67,7 +67,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="for the runs; those that are there are kept")
     parser.add_argument("--since", type=Version, default=Version("2025.7.0"))
     parser.add_argument("--pins", nargs="+", help="such as 'gcsfs==X fsspec==Y', oldest first")
-    arguments, runs = parser.parse_args(), []
+    arguments = parser.parse_args()
+    runs = []
     for pins in arguments.pins or pairs(arguments.since):
         if not (result := arguments.folder / f"{pins}.json").exists():
             measure(pins, result)

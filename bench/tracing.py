@@ -29,7 +29,8 @@ for first in range(0, total, at_once):
 
 def watch(command: list[str], variables: dict[str, str]) -> tuple[float, float]:
     """Its seconds, and the most MiB that all our other processes held at once."""
-    began, peak = time.monotonic(), 0
+    began = time.monotonic()
+    peak = 0
     process = subprocess.Popen(command, env=os.environ | variables, stdout=sys.stderr)
     while process.poll() is None:
         try:
@@ -56,7 +57,8 @@ def main() -> None:
     parser.add_argument("--at-once", type=int, default=1)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        folder, data = Path(name), bytes(arguments.requests + arguments.at_once)
+        folder = Path(name)
+        data = bytes(arguments.requests + arguments.at_once)
         (folder / "data").write_bytes(data)
         (script := folder / "program.py").write_text(PROGRAM)
         program = [sys.executable, str(script), str(arguments.requests), str(arguments.at_once)]

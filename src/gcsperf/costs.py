@@ -74,9 +74,11 @@ class CostModel:
     def rate(self, kind: str, streams: int = 1) -> float:
         """The bytes a second of each stream, when a host has that many in one direction."""
         if kind == "download":
-            own, shared = self.network.read_rate, self.network.host_read
+            own = self.network.read_rate
+            shared = self.network.host_read
         elif kind == "upload":
-            own, shared = self.network.write_rate, self.network.host_write
+            own = self.network.write_rate
+            shared = self.network.host_write
         else:
             return math.inf
         return min(own or math.inf, (shared or math.inf) / streams)

@@ -2,7 +2,11 @@
 
 import re
 
-PASSED, FAILED, INTERRUPTED, COULD_NOT_JUDGE = 0, 1, 2, 4  # As pytest numbers them.
+# As pytest numbers them.
+PASSED = 0
+FAILED = 1
+INTERRUPTED = 2
+COULD_NOT_JUDGE = 4
 
 # An upload's id is as good as a token: whoever has it can write the object.
 _SECRETS = re.compile(

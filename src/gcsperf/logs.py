@@ -18,7 +18,8 @@ class _Redacting(logging.Formatter):
 def shown() -> Iterator[None]:
     # A copy of the descriptor, since pytest redirects the original during each test.
     with open(os.dup(sys.stderr.fileno()), "w", errors="backslashreplace") as stream:
-        handler, logger = logging.StreamHandler(stream), logging.getLogger("gcsperf")
+        handler = logging.StreamHandler(stream)
+        logger = logging.getLogger("gcsperf")
         handler.setFormatter(_Redacting("%(asctime)s %(name)s: %(message)s"))
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)

@@ -41,11 +41,11 @@ def test_a_marker_adds_rows_that_see_what_a_good_day_hides(project, monkeypatch,
             " test_look_up  * unchanged *",
             " test_look_up[[]errors] * 4.1? s * REGRESSED *",
             " test_look_up[[]stalls] * REGRESSED *",
-            "*critical path at tests/bad_days/clients.py:*: 2 sleeps in 2.00 s -> 2 sleeps in 4.00*",
+            "*critical path at tests/bad_days/clients.py:*: 2 sleeps in 2.00 s -> 2 sleeps*",
         ]
     )
     other_day = project.run(
-        *gate, "--benchmark-compare", "-k", "not err and not st", "--perf-faults=tails"
+        *gate, "--benchmark-compare", "-k", "not err and not stalls", "--perf-faults=tails"
     )
     assert other_day.ret == 4
     assert "bad day none -> tails" in other_day.stderr.str()

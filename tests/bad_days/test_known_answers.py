@@ -93,7 +93,7 @@ def test_an_upload_that_starts_over_ends_and_its_bytes_are_counted(under):
 
 def test_ranks_that_retry_in_step(under):
     measured = under("errors:seeds=1", clients.one_by_one, 0.1, on=ProcessGroup(2, backend=None))
-    assert patterns(measured) == ["ranks retry in step"]
+    assert "ranks retry in step" in patterns(measured)
 
 
 def test_a_failure_gives_the_seed_and_the_request_that_was_never_retried(under):

@@ -6,8 +6,8 @@ import sys
 from gcsperf.runner import Pass
 
 # Modules of the standard library that nothing else here imports.
-PLAIN = "colorsys"
-AFTER_A_VARIABLE = "sched"
+PLAIN = "tabnanny"
+AFTER_A_VARIABLE = "pyclbr"
 
 
 def imports_late(rank):

@@ -11,6 +11,7 @@ from gcsperf.errors import WorkloadError
 from gcsperf.runner import Pass
 
 MB = 10**6
+KEPT_OPEN = []
 
 
 @pytest.fixture
@@ -51,8 +52,8 @@ def read_four(rank, threads):
 def test_a_read_costs_its_streams_opening_and_its_range(on, threads, turns):
     measured = on("rapid", read_four, threads=threads)
     assert (figure(measured, "download"), figure(measured, "bytes_down")) == (4, 4 * MB)
-    lookups = figure(measured, "stat") / 4
-    expected = turns * (lookups * 0.01 + 0.01 + 0.01)
+    # gcsfs looks the object up, opens a stream, and reads a range of a MB.
+    expected = turns * (0.01 + 0.01 + 0.02)
     assert figure(measured, "modelled_time") == pytest.approx(expected, abs=1e-4)
     reads = (span for span in measured.trace.spans if span.kind == "download")
     assert all("test_grpc.py" in measured.trace.caller(span).site for span in reads)
@@ -85,9 +86,9 @@ def leave_a_stream_open(rank):
     files = warm_client(rank)
     for round in rank.rounds():
         with round.timed():
-            rank.kept = files.open(str(round.folder / "log"), "wb")
-            rank.kept.write(b"x")
-            rank.kept.flush()
+            KEPT_OPEN.append(files.open(str(round.folder / "log"), "wb"))
+            KEPT_OPEN[-1].write(b"x")
+            KEPT_OPEN[-1].flush()
 
 
 def test_a_stream_that_is_never_closed_fails_its_test(on):
@@ -136,7 +137,7 @@ def call_the_control_api(rank):
     for round in rank.rounds():
         with round.timed():
             began = time.monotonic()
-            with pytest.raises(Exception, match="Deadline|504|inject"):
+            with pytest.raises(Exception, match="504"):
                 client.get_storage_layout(name=f"{bucket}/storageLayout", timeout=3, retry=None)
             round.report(waited=time.monotonic() - began)
         with pytest.raises(Exception, match=r"501 .*ListAnywhereCaches"):

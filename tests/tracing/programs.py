@@ -41,7 +41,7 @@ def one_download(fixed):
 def rewriting(fixed):
     files = gcsfs.GCSFileSystem()
     for step in range(5 if fixed else 0, 6):
-        files.pipe_file(f"any/log{step}", bytes(4 * MIB))  # earns: rewriting
+        files.pipe_file(f"any/log{step}", bytes(16 * MIB))  # earns: rewriting
         if step and not fixed:
             files.rm_file(f"any/log{step - 1}")
 

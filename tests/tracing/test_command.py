@@ -205,20 +205,21 @@ def test_serve_sums_up_when_it_is_stopped(serve, capfd):
 
 
 def test_a_file_becomes_the_object_that_it_is_given_the_name_of():
-    program = "import gcsfs; print(gcsfs.GCSFileSystem().find('b'))"
+    program = "import gcsfs; print(gcsfs.GCSFileSystem().find('own'))"
     sources = (
-        "--from=data/0=gs://b/m.pt",
-        "--from=data/1=gs://b/folder",
-        "--from=data/2=gs://b/v1.0/",
+        "--from=data/0=gs://own/m.pt",
+        "--from=data/1=gs://own/folder",
+        "--from=data/2=gs://own/v1.0/",
     )
-    assert trace(program, *sources).stdout == "['b/folder/1', 'b/m.pt', 'b/v1.0/2']\n"
+    assert trace(program, *sources).stdout == "['own/folder/1', 'own/m.pt', 'own/v1.0/2']\n"
 
 
 def test_the_programs_children_end_with_it():
     done = trace(
         """\
         from subprocess import DEVNULL, Popen
-        print(Popen(["tail", "-f", "/dev/null"], start_new_session=True, stdout=DEVNULL, stderr=DEVNULL).pid)
+        quiet = {"stdout": DEVNULL, "stderr": DEVNULL}
+        print(Popen(["tail", "-f", "/dev/null"], start_new_session=True, **quiet).pid)
         """
     )
     assert not psutil.pid_exists(int(done.stdout))

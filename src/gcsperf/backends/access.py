@@ -16,7 +16,8 @@ ROLES = "roles/storage.objectUser and roles/storage.bucketViewer"
 
 
 def explain(error: StoreError, folder: Location, doing: str) -> str:
-    bucket, said = f"gs://{folder.bucket}", error.said.lower()
+    bucket = f"gs://{folder.bucket}"
+    said = error.said.lower()
     if error.status is None:
         return f"{error}; check the address, and that the store is running"
     if error.status == 404:

@@ -63,7 +63,8 @@ class Admin:
             else:
                 if answer.ok or answer.status_code in allow:
                     return answer
-                said, status = _message(answer), answer.status_code
+                said = _message(answer)
+                status = answer.status_code
                 error = StoreError(f"{method} {path}: {status} {said}", status, said)
                 if answer.status_code < 500 and answer.status_code not in (408, 429):
                     break

@@ -39,7 +39,8 @@ def _refresh(credentials: Any) -> None:
 def _share() -> Any:
     import google.auth
 
-    found, default = find(), google.auth.default
+    found = find()
+    default = google.auth.default
 
     def shared(scopes: Any = None, request: Any = None, **others: Any) -> Any:
         is_storage = all(

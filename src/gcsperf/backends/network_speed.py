@@ -10,13 +10,16 @@ from gcsperf.backends.admin import Admin
 from gcsperf.network import Network
 from gcsperf.parsing import Location
 
-SMALL_CALLS, LARGE_CALLS = 15, 3
+SMALL_CALLS = 15
+LARGE_CALLS = 3
 
 
 def measure(admin: Admin, folder: Location, large: int) -> Network:
     """One request at a time. Each write has its own name, as the service limits those to one."""
     names = (folder / f"object{number}" for number in itertools.count())
-    small, big, data = next(names), next(names), random.Random(0).randbytes(large)
+    small = next(names)
+    big = next(names)
+    data = random.Random(0).randbytes(large)
     admin.write(small, b"x")
     admin.write(big, data)
 

@@ -24,7 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     options = load_options(vars(arguments), os.environ, project_root())
-    a, b = Side.parse("A", arguments.a), Side.parse("B", arguments.b)
+    a = Side.parse("A", arguments.a)
+    b = Side.parse("B", arguments.b)
     with signals.ending_like_ctrl_c():
         result = alternation.compare(a, b, arguments.for_pytest)
     changed = ", ".join(result.differences) or "no recorded version or setting differs"

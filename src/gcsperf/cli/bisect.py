@@ -33,7 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    options, words = load_options(vars(arguments), os.environ, project_root()), arguments.for_pytest
+    options = load_options(vars(arguments), os.environ, project_root())
+    words = arguments.for_pytest
     with signals.ending_like_ctrl_c():
         if arguments.run:
             storage = storage_of(arguments)
@@ -73,7 +74,8 @@ def _each_changed_package(run: Run, stored: list[Run], for_pytest: list[str]) ->
         for package, version in base.versions.items()
         if run.versions.get(package, version) != version and package not in ("python", "gcsperf")
     }
-    tests, cleared = {judgement.row.test for judgement in worse}, []
+    tests = {judgement.row.test for judgement in worse}
+    cleared = []
     for package, good in changed.items():
         try:
             among = releases(package, good, run.versions[package])
@@ -106,7 +108,9 @@ def _say(among: Range, found: Found, for_pytest: list[str]) -> str:
 
 
 def _bug_report(among: Range, found: Found, evidence: list[str], for_pytest: list[str]) -> str:
-    good, bad, run = found.last_good, found.first_bad, found.evidence.conclusion.run
+    good = found.last_good
+    bad = found.first_bad
+    run = found.evidence.conclusion.run
     command = ["gcsperf", "ab", "--a", among.spec(good), "--b", among.spec(bad)]
     setup = {**{key: run.profile[key] for key in ("backend", "network", "size")}, **run.machine}
     facts = {"Setup": setup, "Versions": run.versions, "Variables": run.variables}

@@ -26,7 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     options = load_options(vars(arguments), os.environ, project_root())
     storage = storage_of(arguments)
-    old, new = one_run(storage, arguments.old), one_run(storage, arguments.new)
+    old = one_run(storage, arguments.old)
+    new = one_run(storage, arguments.new)
     is_overridden = arguments.threshold or os.environ.get("GCSPERF_THRESHOLD")
 
     def with_threshold(row: Row) -> Row:

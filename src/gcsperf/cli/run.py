@@ -19,7 +19,7 @@ def main(arguments: list[str]) -> NoReturn:
     # This directory is the root, for baselines/ and [tool.gcsperf]. Its pytest options are
     # meant for its own tests, and those around the installed package for nobody.
     isolated = ["--rootdir", os.getcwd(), "-c", os.devnull, "--noconftest"]
-    plugins = ["-p", "gcsperf.fixtures", "-p", "no:cacheprovider"]
+    plugins = ["-p", "gcsperf.fixtures", "-p", "gcsperf.plugin.all_cores", "-p", "no:cacheprovider"]
     # One of the suite's files may be named as it is in a clone, such as perf/test_streaming.py.
     named = {word: word.removeprefix("perf/") for word in arguments if is_suite_file(word)}
     words = [str(suite / named[word]) if word in named else word for word in arguments]

@@ -57,7 +57,8 @@ def collect(entry_points: Iterable[metadata.EntryPoint]) -> Catalog:
             for each in loaded if isinstance(loaded, list | tuple) else [loaded]:
                 _check(each)
                 if (first := found[type(each)].setdefault(each.name, each)) is not each:
-                    kind, owner = type(each).__name__.lower(), owners[id(first)]
+                    kind = type(each).__name__.lower()
+                    owner = owners[id(first)]
                     raise ValueError(f"{owner} has a {kind} named {each.name} too; rename one")
                 owners.setdefault(id(each), package)
         except Exception as error:

@@ -82,9 +82,11 @@ def default_of(field: dataclasses.Field[Any], size: str, accelerator: str = "cpu
 @functools.cache
 def declared(workload: Workload) -> list[Setting]:
     """Raises TypeError for a setting that could not be given as text, or has a wrong default."""
-    hints, found = typing.get_type_hints(workload.settings), []
+    hints = typing.get_type_hints(workload.settings)
+    found = []
     for field in dataclasses.fields(workload.settings):
-        key, kind = f"{workload.name}.{field.name}", hints[field.name]
+        key = f"{workload.name}.{field.name}"
+        kind = hints[field.name]
         for value in (field.default, *field.metadata.get("defaults", {}).values()):
             if value is dataclasses.MISSING:
                 raise TypeError(f"the setting {key} has no default")
@@ -98,7 +100,8 @@ def declared(workload: Workload) -> list[Setting]:
 
 
 def _parser(kind: Any, key: str) -> Callable[[str], object]:
-    origin, parts = typing.get_origin(kind), typing.get_args(kind)
+    origin = typing.get_origin(kind)
+    parts = typing.get_args(kind)
     if origin in (types.UnionType, typing.Union) and parts[1:] == (types.NoneType,):
         return _parser(parts[0], key)
     if origin is typing.Literal and all(isinstance(part, str) for part in parts):
@@ -133,9 +136,12 @@ def _fill(
     options: Options,
     environ: Mapping[str, str],
 ) -> Settings:
-    values, assigned, refusal = {}, {}, ""
+    values = {}
+    assigned = {}
+    refusal = ""
     for setting in own:
-        name, variable = setting.field.name, setting.mark("variable")
+        name = setting.field.name
+        variable = setting.mark("variable")
         values[name] = default_of(setting.field, options.size, options.accelerator)
         if given := winners.get(setting):
             try:

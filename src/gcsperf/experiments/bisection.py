@@ -59,7 +59,8 @@ class Range:
 
 def releases(package: str, good: str, bad: str) -> Range:
     """From `good` to `bad`, which may be the older."""
-    known, ends = overlays.releases(package), []
+    known = overlays.releases(package)
+    ends = []
     for text in (good, bad):
         try:
             ends.append(known.index(Version(text)))
@@ -78,7 +79,8 @@ class Bisection:
     def __init__(self, among: Range, arguments: Sequence[str], tests: Collection[str] = ()) -> None:
         """`tests` are the only ones to run, of those that `arguments` select."""
         self._tests = set(tests)
-        self._range, self._arguments = among, list(arguments)
+        self._range = among
+        self._arguments = list(arguments)
         options = sorted(item for item in os.environ.items() if item[0].startswith("GCSPERF_"))
         name = overlays.key(among, self._arguments, options, os.getcwd())
         self._file = overlays.cache("bisections") / f"{name}.json"
@@ -92,14 +94,16 @@ class Bisection:
         else:
             self._confirm_ends()
         while True:
-            is_bad, steps = self._progress.is_bad, self._range.steps
+            is_bad = self._progress.is_bad
+            steps = self._range.steps
             high = next(n for n, step in enumerate(steps) if is_bad.get(step))
             low = max(n for n, step in enumerate(steps[:high]) if step in is_bad)
             inside = steps[low + 1 : high]
             if not (untried := [step for step in inside if step not in self._skipped]):
                 break
             self._try(untried[(len(untried) - 1) // 2])
-        good, bad = steps[low], steps[high]
+        good = steps[low]
+        bad = steps[high]
         _say(f"measuring {good} against {bad}, for the evidence")
         evidence = self._compare(good, bad, is_portable=False)
         if Verdict.REGRESSED not in self._verdicts(evidence) and low:
@@ -111,7 +115,9 @@ class Bisection:
         return Found(good, bad, inside, evidence)
 
     def _confirm_ends(self) -> None:
-        good, bad, progress = self._range.steps[0], self._range.steps[-1], self._progress
+        good = self._range.steps[0]
+        bad = self._range.steps[-1]
+        progress = self._progress
         noun = self._range.noun
         _say(f"confirming the ends, {good} and {bad}, of {len(self._range.steps)} {noun}s")
         # The portable gate is quicker, and the surer guide where it shows the fault.
@@ -142,7 +148,8 @@ class Bisection:
         _say(f"{step}: {'bad' if Verdict.REGRESSED in found else 'good'}")
 
     def _compare(self, good: str, bad: str, is_portable: bool) -> SideBySide:
-        a, b = self._range.side(good, "A"), self._range.side(bad, "B")
+        a = self._range.side(good, "A")
+        b = self._range.side(bad, "B")
         arguments = [*self._arguments, PORTABLE] if is_portable else self._arguments
         only = set(self._progress.rows.values()) or self._tests or None
         result = alternation.compare(a, b, arguments, only)

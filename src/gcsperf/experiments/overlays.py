@@ -72,7 +72,9 @@ def is_installable(word: str) -> bool:
 
 def prepare(wanted: Sequence[str]) -> Overlay:
     """Each of `wanted` is a requirement, a wheel, a checkout, or a URL of one."""
-    named, folders, asked = [], {}, []
+    named = []
+    folders = {}
+    asked = []
     with tempfile.TemporaryDirectory() as scratch:
         for number, word in enumerate(wanted):
             if requirement := _from_index(word):
@@ -92,7 +94,8 @@ def prepare(wanted: Sequence[str]) -> Overlay:
             f"to install it all the same, add torch=={needed['torch']}"
         )
     for other in needed.keys() - folders.keys():
-        name, pinned = canonicalize_name(other), needed[other]
+        name = canonicalize_name(other)
+        pinned = needed[other]
         folders[name] = _install(f"{name}=={pinned}", f"{name}-{pinned}")
     return Overlay(tuple(folders.values()), tuple(named))
 

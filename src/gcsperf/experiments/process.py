@@ -29,14 +29,17 @@ class SideProcess:
         self, side: Side, process: "subprocess.Popen[bytes]", link: Connection, log: Path
     ) -> None:
         self.side = side
-        self._process, self._link, self._log = process, link, log
+        self._process = process
+        self._link = link
+        self._log = log
 
     def listen(self) -> messages.Message:
         """Its ranks have deadlines, so a message or its end is sure to come."""
         if message := self._receive():
             return message
         # It ended before our plugin could speak, so only its output can tell why.
-        code, said = self._process.wait(), redact(self._log.read_text(errors="replace")[-4000:])
+        code = self._process.wait()
+        said = redact(self._log.read_text(errors="replace")[-4000:])
         lines = [line for line in said.splitlines() if line.strip() and line[:2] != "  "]
         errors = [line.removeprefix("ERROR: ") for line in lines if line.startswith("ERROR: ")]
         cause = (errors or lines or [f"it exited with {code}, and said nothing"])[-1]

@@ -22,7 +22,8 @@ def prove(sides: Sequence[Side], imported: Sequence[Imported]) -> list[str]:
     """Raises if a side ran something else than it names."""
     a, b = sides
     packages = list(dict.fromkeys((*a.overlay.named, *b.overlay.named)))
-    lines, sources = [], []
+    lines = []
+    sources = []
     for side, files in zip(sides, imported, strict=True):
         lines += [_of_package(side, package, files) for package in packages]
         sources.append(own := _own_files(side, files))

@@ -29,7 +29,11 @@ class Side:
 
     @classmethod
     def parse(cls, name: str, spec: str) -> "Side":
-        requirements, variables, options, ref, commit = [], {}, [], "", ""
+        requirements = []
+        variables = {}
+        options = []
+        ref = ""
+        commit = ""
         for word in parse_value(shlex.split, spec, f"--{name.lower()}"):
             assignment = re.fullmatch(r"([A-Za-z_][\w.]*)=(?!=)(.*)", word, re.DOTALL)
             if word.startswith("--perf-"):
@@ -43,7 +47,8 @@ class Side:
             elif found := git.commit_of(word):
                 if commit:
                     raise UsageError(f"a side has one commit, and {ref} and {word} are both refs")
-                ref, commit = word, found
+                ref = word
+                commit = found
             elif overlays.is_installable(word):
                 requirements.append(word)
             else:

@@ -27,7 +27,8 @@ def enforce(judgement: Judgement, run: Run) -> Judgement:
 
 
 def _explain(judgement: Judgement, left_out: Sequence[Figure]) -> str:
-    new, baseline = judgement.row.portable, judgement.reference.portable
+    new = judgement.row.portable
+    baseline = judgement.reference.portable
     old_network = baseline.row.portable.network if baseline else ""
     is_clock_lost = any(figure.depends_on == "network" for figure in left_out)
     if is_clock_lost and new.is_clocked and old_network != new.network:

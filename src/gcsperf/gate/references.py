@@ -54,7 +54,8 @@ def oldest_first(runs: Iterable[Run]) -> list[Run]:
     by_number: dict[int, list[Run]] = defaultdict(list)
     for run in runs:
         by_number[run.number].append(run)
-    dated, earliest = [], ""
+    dated = []
+    earliest = ""
     for number in sorted(by_number):
         dated += [(max(run.date, earliest), run) for run in by_number[number]]
         earliest = max(earliest, min(run.date for run in by_number[number]))

@@ -25,6 +25,16 @@ def for_a_red_run(
     tests = list(dict.fromkeys(judgement.row.test for judgement in failed))
     rerun = [*command_for(config, tests[:1], node_ids), f"--benchmark-compare{picked}"]
     accept = [*command_for(config, tests, node_ids), ACCEPT]
+    if any(
+        judgement.row.trials or judgement.row.is_plain or judgement.reference.timed
+        for judgement in failed
+    ):
+        # Timings are compared only with as many workers.
+        workers = [f"-n{count}"] if (count := config.getoption("numprocesses", None)) else []
+        rerun += workers
+        accept += workers
+    elif config.stash[CONFIGURATION].options.wants_timings:
+        accept.append("--perf-gate=portable")  # As the baseline that it replaces.
     return [f"rerun:   {shlex.join(rerun)}", f"accept:  {shlex.join(accept)}"]
 
 
@@ -41,10 +51,6 @@ def command_for(
             flag = "--" + option.replace("_", "-")
             values = given if isinstance(given, list) else [given]
             command += [flag if value == "true" else f"{flag}={value}" for value in values]
-    options = config.stash[CONFIGURATION].options
-    workers = config.getoption("numprocesses", None)
-    if workers and options.wants_timings:  # Timings are compared only with as many workers.
-        command.append(f"-n{workers}")
     benchmark = config.stash[CONFIGURATION].benchmark
     if "storage" in benchmark.given:
         command.append(f"--benchmark-storage={benchmark.storage}")

@@ -98,7 +98,9 @@ def take_over(config: pytest.Config) -> BenchmarkOptions:
         raise UsageError("--benchmark-compare-fail compares nothing without --benchmark-compare")
     # It would make the storage folder at once, even in a run that saves nothing.
     option.benchmark_storage = str(config.rootpath)
-    option.benchmark_compare, option.benchmark_only, option.benchmark_skip = [], False, skips
+    option.benchmark_compare = []
+    option.benchmark_only = False
+    option.benchmark_skip = skips
     for name in ("compare_fail", "save", "autosave", "json"):
         setattr(option, f"benchmark_{name}", None)
     return options
@@ -111,7 +113,9 @@ def _session(config: pytest.Config) -> Any:
 def resume(config: pytest.Config, options: BenchmarkOptions) -> None:
     """Under xdist it switches itself off, and then objects to --benchmark-only."""
     session = _session(config)
-    session.disabled, session.only, session.xdist_warning = options.disabled, options.only, False
+    session.disabled = options.disabled
+    session.only = options.only
+    session.xdist_warning = False
 
 
 def plain_entry(benchmark: Any) -> dict[str, Any] | None:

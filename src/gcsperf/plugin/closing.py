@@ -60,7 +60,8 @@ class Closing:
     # Outermost, so that it comes before pytest-benchmark makes its own table.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
-        config, resources = self._config, self._resources
+        config = self._config
+        resources = self._resources
         resources.close()
         plan = config.stash.get(PLAN, Plan())
         if is_worker(config):

@@ -55,7 +55,8 @@ class Configuration:
         return self.ranks * self.place.hosts
 
     def header(self) -> list[str]:
-        options, hosts = self.options, self.place.hosts
+        options = self.options
+        hosts = self.place.hosts
         where = f" on {hosts} hosts" if hosts > 1 else ""
         network = (
             options.network
@@ -99,7 +100,8 @@ def load(
         _check_options(benchmark, options)
     else:
         benchmark = replace(benchmark, compare=False, save=None, autosave=None, json=None)
-    storage, picked = Storage(benchmark.storage), isinstance(benchmark.compare, str)
+    storage = Storage(benchmark.storage)
+    picked = isinstance(benchmark.compare, str)
     if picked:
         runs = storage.pick(str(benchmark.compare))
     else:
@@ -108,14 +110,16 @@ def load(
     accelerator = "cpu" if is_dry(config) and not config.option.perf_doctor else options.accelerator
     # A worker is told: a TPU answers one process at a time.
     here, told = getattr(config, "workerinput", {}).get("gcsperf_machine", (None, None))
-    found, fault = accelerators.Accelerators(*told or ()), ""
+    found = accelerators.Accelerators(*told or ())
+    fault = ""
     try:
         found = found if told else accelerators.find(accelerator)
         ranks = accelerators.ranks_on_host(accelerator, found, options.ranks, place)
     except UsageError as error:
         if not config.option.perf_doctor:  # Which goes on to its other checks.
             raise
-        ranks, fault = options.ranks or 1, str(error)
+        ranks = options.ranks or 1
+        fault = str(error)
     here = here or _machine(config, found, place)
     profile = {
         "size": options.size,
@@ -140,7 +144,8 @@ def load(
 def _machine(
     config: pytest.Config, found: accelerators.Accelerators, place: Placement
 ) -> dict[str, Any]:
-    quota, cores = machine.cpu_quota(), len(usable_cores())
+    quota = machine.cpu_quota()
+    cores = len(usable_cores())
     return {
         "cpu": machine.cpu_model(),
         "cores": cores,

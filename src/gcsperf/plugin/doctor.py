@@ -29,7 +29,8 @@ STARTING = 2  # Seconds to start a trial's ranks and build their state.
 def pytest_runtestloop(session: pytest.Session) -> bool | None:
     if session.testsfailed:  # pytest is about to end with the collection error.
         return None
-    config, selected = session.config, [i for i in session.items if tests.uses(i, "measure")]
+    config = session.config
+    selected = [i for i in session.items if tests.uses(i, "measure")]
     known = config.stash[CONFIGURATION]
     checks = [_devices(known), *_tests(config, selected), *_store(config, selected)]
     checks += [Check("warning", note) for note in config.stash[PLAN].notes]
@@ -55,7 +56,8 @@ def _devices(known: Configuration) -> Check:
 
 
 def _tests(config: pytest.Config, selected: Sequence[pytest.Item]) -> Iterator[Check]:
-    available, failed = needs.available_memory(), set()
+    available = needs.available_memory()
+    failed = set()
     for item in selected:
         try:
             check_test(item, available, config.stash[CONFIGURATION].devices)
@@ -95,12 +97,15 @@ def _store(config: pytest.Config, selected: Sequence[pytest.Item]) -> Iterator[C
 
 
 def _estimate(known: Configuration, selected: Sequence[pytest.Item]) -> str:
-    options, benchmark = known.options, known.benchmark
+    options = known.options
+    benchmark = known.benchmark
     portable, timing = (steady.BASELINE_TRIALS, BASELINE_TRIALS) if benchmark.save else (1, 1)
     timing = timing if options.wants_timings else 0
     is_real = options.backend == "gcs"
     network = CostModel.modelled("gcs") if is_real else CostModel(options.shaped_network)
-    total, seconds, unknown = Traffic(), 0.0, 0
+    total = Traffic()
+    seconds = 0.0
+    unknown = 0
     for item in selected:
         workload = tests.workload_of(item)
         if not (workload and workload.traffic):

@@ -83,7 +83,8 @@ def client_of(item: pytest.Item) -> Client | None:
 
 def case_of(item: pytest.Item, workload: Workload) -> Case:
     known = item.config.stash[CONFIGURATION]
-    settings, place = known.settings[workload.name].values, known.place
+    settings = known.settings[workload.name].values
+    place = known.place
     return Case(
         settings, params_of(item), options_of(item), known.ranks, place.hosts, place.size > 1
     )

@@ -96,7 +96,8 @@ class InStep:
     # Before the first pytest closes the store and reports.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
-        cluster, resources = self._cluster, self._resources
+        cluster = self._cluster
+        resources = self._resources
         if session.exitstatus == pytest.ExitCode.INTERRUPTED:
             cluster.leave("was interrupted")
         if not cluster.is_first:

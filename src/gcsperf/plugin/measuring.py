@@ -65,7 +65,8 @@ class Measure:
 
         Pass `counts=False` where the requests made are a race, so that none are recorded.
         """
-        item, resources = self._item, self._resources
+        item = self._item
+        resources = self._resources
         if judging.ROWS in item.stash:
             raise RuntimeError("measure() runs once in a test; parametrize the test instead")
         if rounds < 1:
@@ -152,7 +153,8 @@ class Measure:
 
     def _in_the_baselines_ways(self, job: Job, blank: Row) -> Job:
         """A row is measured by the version of the model that took its baseline."""
-        configuration, hosts = self._configuration, self._resources.hosts
+        configuration = self._configuration
+        hosts = self._resources.hosts
 
         def versions() -> tuple[int, int]:
             if not configuration.benchmark.compare:

@@ -39,7 +39,8 @@ PLAN = pytest.StashKey[Plan]()
 
 def planned_run(config: pytest.Config) -> Run:
     """As yet without rows."""
-    run, plan = config.stash[CONFIGURATION].run, config.stash.get(PLAN, Plan())
+    run = config.stash[CONFIGURATION].run
+    plan = config.stash.get(PLAN, Plan())
     return replace(run, profile=run.profile | plan.profile)
 
 
@@ -126,7 +127,8 @@ def _plan(
     selected: Sequence[pytest.Item],
     inapplicable: dict[str, str],
 ) -> Plan:
-    known, names = config.stash[CONFIGURATION], tuple(map(name_of, selected))
+    known = config.stash[CONFIGURATION]
+    names = tuple(map(name_of, selected))
     read = {workload.name for item in selected for workload in tests.workloads_read_by(item)}
     used = [own for name, own in known.settings.items() if name in read]
     profile = {key: value for own in used for key, value in own.profile.items()}
@@ -209,7 +211,8 @@ def check_test(item: pytest.Item, memory: int, devices: Accelerators) -> str | N
 
 def check_comparison(config: pytest.Config, selected: Sequence[pytest.Item]) -> None:
     known = config.stash[CONFIGURATION]
-    benchmark, options = known.benchmark, known.options
+    benchmark = known.benchmark
+    options = known.options
     if (benchmark.compare or benchmark.save) and not selected:
         why = "".join(f" ({note})" for note in config.stash[PLAN].notes[-1:])
         raise UsageError(f"no benchmark is selected{why}, so nothing could be compared or saved")
@@ -229,7 +232,8 @@ def check_comparison(config: pytest.Config, selected: Sequence[pytest.Item]) -> 
 
 
 def _check_store(config: pytest.Config, selected: Sequence[pytest.Item]) -> None:
-    known, backend = config.stash[CONFIGURATION], config.stash[RESOURCES].backend()
+    known = config.stash[CONFIGURATION]
+    backend = config.stash[RESOURCES].backend()
     folders = set()
     for item in selected:
         for workload in tests.workloads_read_by(item):

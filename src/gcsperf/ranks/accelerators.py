@@ -61,7 +61,8 @@ def _answer(accelerator: str) -> Accelerators | str:
         if accelerator == "tpu":
             import jax
 
-            names, free = [chip.device_kind for chip in jax.local_devices(backend="tpu")], [0]
+            names = [chip.device_kind for chip in jax.local_devices(backend="tpu")]
+            free = [0]
         else:
             import torch
 
@@ -94,7 +95,8 @@ def ranks_on_host(
     accelerator: str, devices: Accelerators, asked: int | None, place: Placement
 ) -> int:
     on_cpu = 1 if place.launcher == TORCH[0] else CPU_RANKS  # WORLD_SIZE counts ranks.
-    ranks, pytests = asked or place.ranks or devices.count or on_cpu, place.per_host
+    ranks = asked or place.ranks or devices.count or on_cpu
+    pytests = place.per_host
     if accelerator == "gpu" and ranks > devices.count:
         raise UsageError(
             f"{ranks} ranks need a GPU each, and this host has {devices.count}; "

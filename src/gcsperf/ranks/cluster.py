@@ -57,7 +57,9 @@ class Cluster(Hosts):
         self._patience = deadline + IMPORTING
 
     def _admit(self, deadline: float) -> None:
-        place, give_up, refusal = self.place, time.monotonic() + deadline, ""
+        place = self.place
+        give_up = time.monotonic() + deadline
+        refusal = ""
         arrived: list[Message] = []
         while len(arrived) < place.size - 1 and not refusal:
             message = self._mailbox.receive(give_up - time.monotonic())
@@ -83,7 +85,8 @@ class Cluster(Hosts):
             raise UsageError(refusal)
 
     def _arrive(self, deadline: float) -> None:
-        place, own = self.place, address_towards(self.place.address)
+        place = self.place
+        own = address_towards(self.place.address)
         self._mailbox.send(0, Message(place.index, "hello", (self._shape(),), own))
         while (answer := self._mailbox.receive(deadline + 5)) and answer.kind in ("beat", "bye"):
             pass
@@ -191,7 +194,8 @@ class Cluster(Hosts):
         return [msgspec.msgpack.decode(each, type=kind) for each in values]
 
     def _next(self, peer: int, step: Kind) -> tuple[bytes, ...]:
-        give_up, inbox = time.monotonic() + self._patience, self._inbox[peer]
+        give_up = time.monotonic() + self._patience
+        inbox = self._inbox[peer]
         while True:
             while inbox:
                 if step == "value" and inbox[0].kind != step:
@@ -208,7 +212,8 @@ class Cluster(Hosts):
         if self.lost:
             raise WorkloadError(self.lost)
         while self._inbox and (message := self._mailbox.receive(patience)):
-            patience, self._silence[message.sender] = 0, 0
+            patience = 0
+            self._silence[message.sender] = 0
             if message.kind == "lost":
                 self._silence.pop(message.sender)
                 self._lose(message.text)

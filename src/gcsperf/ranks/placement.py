@@ -69,7 +69,8 @@ def locate(environ: Mapping[str, str], accelerator: str = "cpu") -> Placement:
     def number(name: str, least: int = 1) -> int:
         return parse_value(parsing.at_least(least), given[name], name)
 
-    index, size = number(names[1], least=0), number(names[2])
+    index = number(names[1], least=0)
+    size = number(names[2])
     if index >= size:
         raise UsageError(f"{names[1]}={index} must be below {names[2]}={size}; it counts from 0")
     per_host = number("LOCAL_WORLD_SIZE") if is_torchrun else 1

@@ -29,7 +29,9 @@ _CLIENT_REQUEST = bytes.fromhex(
     "c3"  # ret
 )
 _CALLGRIND = ord("C") << 24 | ord("T") << 16
-_DUMP, _ZERO, _START_INSTRUMENTING = _CALLGRIND, _CALLGRIND + 1, _CALLGRIND + 4
+_DUMP = _CALLGRIND
+_ZERO = _CALLGRIND + 1
+_START_INSTRUMENTING = _CALLGRIND + 4
 
 
 def command(folder: Path) -> list[str]:

@@ -33,7 +33,8 @@ def fork_the_forkserver() -> None:
 
     multiprocessing.resource_tracker.ensure_running()
     util: Any = multiprocessing.util
-    spawn, util.spawnv_passfds = util.spawnv_passfds, fork
+    spawn = util.spawnv_passfds
+    util.spawnv_passfds = fork
     try:
         multiprocessing.forkserver.ensure_running()
     finally:

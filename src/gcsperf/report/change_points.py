@@ -26,7 +26,8 @@ class ChangePoint:
 def find(values: Sequence[float | None]) -> list[ChangePoint]:
     """By PELT, on the logarithms. A run without the figure is None."""
     known = {place: value for place, value in enumerate(values) if value and value > 0}
-    places, logs = list(known), np.log(list(known.values()))
+    places = list(known)
+    logs = np.log(list(known.values()))
     if not IS_AVAILABLE or len(logs) < 2 * FEWEST_RUNS or np.ptp(logs) < LEAST_CHANGE:
         return []
     import ruptures
@@ -38,7 +39,8 @@ def find(values: Sequence[float | None]) -> list[ChangePoint]:
     calm = median_filter(logs, size=3, mode="mirror")
     ends = search.fit_predict(calm[:, None], pen=PENALTY * noise**2 * math.log(len(logs)))
     levels = [math.exp(np.median(logs[a:b])) for a, b in itertools.pairwise([0, *ends])]
-    found, level = [], levels[0]
+    found = []
+    level = levels[0]
     for end, after in zip(ends, levels[1:], strict=False):
         if abs(math.log(after / level)) >= LEAST_CHANGE:  # Smaller steps add up until they are.
             found.append(ChangePoint(places[end - 1], places[end], level, after))

@@ -13,8 +13,11 @@ from gcsperf.results.record import Row
 
 
 def of_row(trend: Trend, places: dict[Path, int]) -> dict[str, Any]:
-    judgement, points, run = trend.judgement, trend.points, trend.entries[-1].run
-    row, reference = judgement.row, judgement.reference
+    judgement = trend.judgement
+    points = trend.points
+    run = trend.entries[-1].run
+    row = judgement.row
+    reference = judgement.reference
     usual = trend.baseline.points[row.name] if trend.baseline else None
     before = reference.portable.row if reference.portable else None
     moved = (f.figure for f in judgement.outcomes if f.verdict is not Verdict.UNCHANGED)

@@ -57,8 +57,10 @@ def _span(entries: Sequence[Entry]) -> str:
 
 
 def _setup(setup: Setup, workloads: Mapping[str, Workload]) -> dict[str, Any]:
-    entries, newest = setup.entries, setup.entries[-1]
-    profile, machine = dict(newest.run.profile), newest.run.machine
+    entries = setup.entries
+    newest = setup.entries[-1]
+    profile = dict(newest.run.profile)
+    machine = newest.run.machine
     words = [str(profile.pop(key)) for key in ("backend", "size") if key in profile]
     profile.pop("accelerator", None)
     profile |= _as_the_rows_ran([trend.judgement.row for trend in setup.trends])
@@ -108,8 +110,10 @@ def _as_the_rows_ran(rows: Sequence[Row]) -> dict[str, str]:
 
 
 def _row(trend: Trend, places: dict[Path, int], newest: Entry, position: int) -> dict[str, Any]:
-    judgement, row = trend.judgement, trend.judgement.row
-    cells, stored = table.cells(judgement, trend.entries[-1].run), judgement.reference.portable
+    judgement = trend.judgement
+    row = trend.judgement.row
+    cells = table.cells(judgement, trend.entries[-1].run)
+    stored = judgement.reference.portable
     has_moved = judgement.verdict is not Verdict.UNCHANGED
     return {
         "name": row.short_name,
@@ -145,7 +149,8 @@ def _since(trend: Trend) -> str:
 def _change_points(trend: Trend) -> Iterator[str]:
     for figure, points in trend.change_points.items():
         for point in points:
-            old, new = trend.entries[point.last_before], trend.entries[point.first_after]
+            old = trend.entries[point.last_before]
+            new = trend.entries[point.first_after]
             changed = trends.changes(old, new) + commit_change(old.run, new.run)
             yield (
                 f"Change point at {new.name} ({new.run.date[:10]}): {figure.title} "
@@ -156,7 +161,8 @@ def _change_points(trend: Trend) -> Iterator[str]:
 
 
 def _notes(trend: Trend, newest: Entry) -> list[str]:
-    last, baseline = trend.entries[-1], trend.baseline
+    last = trend.entries[-1]
+    baseline = trend.baseline
     notes = [f"Shown: {last.name}"]
     if baseline:
         kind = "the baseline" if baseline.run.is_baseline else "the oldest run (none is a baseline)"
@@ -177,18 +183,19 @@ def _side_by_side(
     """For each parameter that a workload names: the rows that differ in nothing else."""
     groups: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
     for row in sorted((trend.judgement.row for trend in all_trends), key=lambda row: row.name):
-        workload, params = (
-            workloads.get(row.identity.workload),
-            row.benchmark_fields.get("params") or {},
-        )
+        workload = workloads.get(row.identity.workload)
+        params = row.benchmark_fields.get("params") or {}
         for name in workload.side_by_side if workload else ():
             if name in params:
                 others = "-".join(str(value) for key, value in params.items() if key != name)
-                test, part = row.short_name.partition("[")[0], row.name.removeprefix(row.test)
+                test = row.short_name.partition("[")[0]
+                part = row.name.removeprefix(row.test)
                 label = f"{row.identity.workload} {test.removeprefix('test_')}[{others}]{part}"
-                time, kind = row.stats["median"], "time"
+                time = row.stats["median"]
+                kind = "time"
                 if not row.trials:
-                    time, kind = row.typical(modelled.TIME), "modelled time"
+                    time = row.typical(modelled.TIME)
+                    kind = "modelled time"
                 if time:
                     groups[f"By {name}: {kind}"][label][str(params[name])] = time
     charts = []

@@ -19,7 +19,9 @@ from gcsperf.results.record import Row, Run
 
 WIDEST_CELL = 72  # A longer one is folded.
 WASTEFUL = 1.3  # Bytes moved, over useful bytes.
-CHANGE, VERDICT, BASIS = "change (interval)", "verdict", "rests on"
+CHANGE = "change (interval)"
+VERDICT = "verdict"
+BASIS = "rests on"
 WORDS = (CHANGE, VERDICT, BASIS)
 
 
@@ -56,7 +58,8 @@ def _typical(row: Row, figure: Figure) -> str:
 
 def _basis(judgement: Judgement) -> str:
     """The figures that decided a verdict, or for `unchanged` the groups that were compared."""
-    verdict, outcomes = judgement.verdict, judgement.outcomes
+    verdict = judgement.verdict
+    outcomes = judgement.outcomes
     if verdict is not Verdict.UNCHANGED:
         titles = [outcome.figure.title for outcome in outcomes if outcome.verdict is verdict]
         titles += ["--benchmark-compare-fail" for _ in judgement.failed_checks[:1]]
@@ -85,10 +88,13 @@ def headings(conclusion: Conclusion) -> list[str]:
 
 
 def lines(conclusion: Conclusion) -> list[str]:
-    shown, hosts = headings(conclusion), conclusion.run.machine.get("hosts")
-    rows, file = [["row", *shown]], ""
+    shown = headings(conclusion)
+    hosts = conclusion.run.machine.get("hosts")
+    rows = [["row", *shown]]
+    file = ""
     for judgement in sorted(conclusion.judgements, key=lambda judgement: judgement.row.file):
-        row, found = judgement.row, cells(judgement, conclusion.run)
+        row = judgement.row
+        found = cells(judgement, conclusion.run)
         if file != (file := row.file):
             rows.append([file])
         rows.append([f" {row.short_name}", *(found[name] for name in shown)])
@@ -102,7 +108,8 @@ def slowest_rank(row: Row, hosts: int = 1) -> str:
     times = row.rank_times
     rank = times.index(max(times))
     host = f" on host {rank * hosts // len(times)}" if hosts > 1 else ""
-    slowest, fastest = units.seconds(max(times)), units.seconds(min(times))
+    slowest = units.seconds(max(times))
+    fastest = units.seconds(min(times))
     return f"slowest: rank {rank}{host}, {slowest}; the fastest took {fastest}"
 
 

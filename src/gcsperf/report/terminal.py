@@ -57,7 +57,8 @@ def _titles_of_worse(judgement: Judgement) -> list[str]:
 
 
 def _time(judgement: Judgement) -> str:
-    time, trials = judgement.time, judgement.row.trials
+    time = judgement.time
+    trials = judgement.row.trials
     if not time or time.verdict is Verdict.UNJUDGED:  # The obstacle has said why.
         return ""
     if not (time.ratio and time.interval):
@@ -97,7 +98,8 @@ def _where(judgement: Judgement) -> list[str]:
     worse = (each for each in judgement.outcomes if each.verdict is Verdict.REGRESSED)
     if not any(each.figure.group in ("time", "model", "counts") for each in worse):
         return []
-    row, baseline = judgement.row, judgement.reference.portable
+    row = judgement.row
+    baseline = judgement.reference.portable
     old = baseline.row if baseline else None
     first_round = judgement.on(modelled.FIRST_ROUND_TIME)
     if row.first_trace and first_round in moved(judgement):
@@ -125,7 +127,8 @@ def _phrase(outcome: Outcome) -> str:
 
 def _mean_read(judgement: Judgement) -> list[str]:
     found = {outcome.figure.name: outcome for outcome in judgement.outcomes}
-    reads, size = found.get("download"), found.get("bytes_down")
+    reads = found.get("download")
+    size = found.get("bytes_down")
     if not (reads and size and reads.old and reads.new) or reads.verdict is Verdict.UNCHANGED:
         return []
     before = units.size(size.old / reads.old)
@@ -135,7 +138,8 @@ def _mean_read(judgement: Judgement) -> list[str]:
 
 def changed_since(conclusion: Conclusion) -> list[str]:
     """What is under test and differs from the baselines that were used."""
-    run, lines = conclusion.run, []
+    run = conclusion.run
+    lines = []
     references = (judgement.reference for judgement in conclusion.judgements)
     used = {id(s.run): s.run for each in references for s in (each.timed, each.portable) if s}
     for old in used.values():
@@ -154,7 +158,9 @@ def changed_since(conclusion: Conclusion) -> list[str]:
 
 def evidence(conclusion: Conclusion, changes: Sequence[str] | None = None) -> list[str]:
     """All that follows the table. `changes` stand in for what changed since the baselines."""
-    lines, judgements, tally = [], conclusion.judgements, conclusion.tally
+    lines = []
+    judgements = conclusion.judgements
+    tally = conclusion.tally
     for verdict in (Verdict.IMPROVED, Verdict.INCONCLUSIVE, Verdict.UNJUDGED, Verdict.REGRESSED):
         lines += [line for judgement in conclusion.having(verdict) for line in explain(judgement)]
     lines += changed_since(conclusion) if changes is None else wrap(changes)
@@ -189,7 +195,8 @@ def doubts(conclusion: Conclusion) -> list[str]:
         return []
     name = max(times, key=lambda name: times[name].ratio or 0)
     more = f", and {len(times) - 1} more row(s)" if len(times) > 1 else ""
-    change, caveat = units.change(times[name].ratio or 1), times[name].caveat
+    change = units.change(times[name].ratio or 1)
+    caveat = times[name].caveat
     return [f"{IN_DOUBT}: {name} measured {change}{more}; {caveat}. Run it on an idle machine"]
 
 

@@ -39,7 +39,8 @@ class Trend:
 
     @functools.cached_property
     def change_points(self) -> dict[Figure, list[ChangePoint]]:
-        points, name = self.points, modelled.TIME.name
+        points = self.points
+        name = modelled.TIME.name
         return {
             TIME: change_points.find([point.time for point in points]),
             modelled.TIME: change_points.find([point.figures.get(name) for point in points]),
@@ -108,7 +109,8 @@ def _trends(
         references = {n: dataclasses.replace(r, other_work=()) for n, r in references.items()}
     trends = []
     for judgement in conclude(run, references).judgements:
-        row, stored = judgement.row, judgement.reference.timed or judgement.reference.portable
+        row = judgement.row
+        stored = judgement.reference.timed or judgement.reference.portable
         entries = [
             entry
             for entry in (*earlier, newest)

@@ -107,7 +107,8 @@ def decode_row(entry: Table) -> Row:
         portable_trials = portable.pop("trials", None)
         # A row without timed trials has those of its portable pass in their place.
         if "portable" in ours and portable_trials is None:
-            portable_trials, timed_trials = timed_trials, ()
+            portable_trials = timed_trials
+            timed_trials = ()
         others = {key: entry[key] for key in entry if key not in _Entry.__struct_fields__}
         if extra_info:
             others["extra_info"] = extra_info

@@ -25,7 +25,8 @@ def summarize(times: Sequence[float]) -> dict[str, Any]:
     size = len(times)
     stddev = statistics.stdev(times) if size > 1 else 0
     q1, q3 = map(float, np.quantile(times, [0.25, 0.75], method="hazen"))
-    low, high = q1 - 1.5 * (q3 - q1), q3 + 1.5 * (q3 - q1)
+    low = q1 - 1.5 * (q3 - q1)
+    high = q3 + 1.5 * (q3 - q1)
     beyond_stddev = len([t for t in times if size > 1 and not mean - stddev <= t <= mean + stddev])
     beyond_iqr = len([t for t in times if not low <= t <= high])
     return {

@@ -237,7 +237,8 @@ def others(rounds: Sequence[Round]) -> float:
     ours: dict[int, float] = defaultdict(float)
     everyone = {}
     for early, late in zip(rounds[0], rounds[-1], strict=True):
-        before, after = early.cpu_before, late.cpu_after
+        before = early.cpu_before
+        after = late.cpu_after
         capacity = (after.at - before.at) * after.cores
         ours[early.host] += (after.ours - before.ours) / capacity
         if early.readings:

@@ -88,7 +88,8 @@ class Trials:
 
     def measure(self, choose: Callable[[Measured], Pass | None]) -> Measured:
         """Before each trial, `choose` says of which kind it is to be, or that there is none."""
-        job, measured = self._job, self._measured
+        job = self._job
+        measured = self._measured
         if job.backend and job.counted:
             measured.unclocked = self._hosts.why_no_clock or job.backend.why_no_clock
             measured.network = "" if measured.unclocked else job.options.modelled_network
@@ -119,7 +120,8 @@ class Trials:
 
     def _load(self, kind: Pass) -> None:
         """Have a forkserver ready, with the right variables and the libraries imported."""
-        job, task = self._job, self._job.task
+        job = self._job
+        task = self._job.task
         self._hosts.allow(job.deadline)
         self._launcher.defaults |= self._hosts.rank_defaults()
         environment = dict(task.group.environment)

@@ -83,7 +83,7 @@ def predict(growth: Growth, cluster: Cluster) -> Prediction:
         bytes_down=round(traffic.moved["download"]),
         bytes_up=round(traffic.moved["upload"]),
         python_lines=total(Series.LINES),
-        memory=total(Series.MEMORY),
+        memory=max(total(Series.MEMORY), total(Series.RANK_MEMORY)),
         busiest_rank={
             "requests": round(
                 total(Series.RANK_REQUESTS) + traffic.serial_parts + traffic.serial_pages

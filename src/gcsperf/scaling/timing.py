@@ -22,6 +22,9 @@ THROTTLE = "the throttled rate"
 EGRESS = "the egress quota"
 COMPUTING = "one rank's computing"
 
+# The fixed prices are those of a middling CPU, and know nothing of native code.
+_COMPUTING_RANGE = {"low": 0.5, "value": 1, "high": 2}
+
 
 @dataclass(frozen=True)
 class Cluster:
@@ -83,12 +86,14 @@ def timing_at(
         waiting = declared + (waiting - declared) * _slowest(traffic, cluster.faults, end)
 
     streaming = sum(size / costs.rate(kind) for kind, size in traffic.serial_bytes.items())
-    lines = total(Series.RANK_LINES) * computing.LINE_PRICE
+    # Hundreds of functions waver a little, and the far ends of all their ranges would add up.
+    lines = growth.total(Series.RANK_LINES, size).value * computing.LINE_PRICE
+    touched = growth.total(Series.RANK_TOUCHED, size).value * computing.BYTE_PRICE
     return Timing(
         waiting,
         streaming,
         _limits(traffic, total(Series.WRITES), ranks, cluster),
-        computing=lines + total(Series.RANK_TOUCHED) * computing.BYTE_PRICE,
+        computing=(lines + touched) * _COMPUTING_RANGE[end],
     )
 
 

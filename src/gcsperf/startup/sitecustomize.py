@@ -17,7 +17,8 @@ def _run_the_hidden_one() -> None:
 
 
 def _fix_cpu_count(cpus: int) -> None:
-    sysconf, counts = os.sysconf, ("SC_NPROCESSORS_ONLN", "SC_NPROCESSORS_CONF")
+    sysconf = os.sysconf
+    counts = ("SC_NPROCESSORS_ONLN", "SC_NPROCESSORS_CONF")
     fixed = {
         "cpu_count": lambda: cpus,
         "process_cpu_count": lambda: cpus,

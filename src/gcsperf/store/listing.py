@@ -64,7 +64,8 @@ def page_of(objects: Any, folders: Any, listing: Listing) -> Page:
 
 def _entries(objects: Any, folders: Any, listing: Listing) -> Iterator[_Entry]:
     """Each name or folder in order. What a folder holds is skipped."""
-    prefix, delimiter = listing.prefix, listing.delimiter
+    prefix = listing.prefix
+    delimiter = listing.delimiter
     is_wanted = compile_glob(listing.glob or "**").fullmatch
     with parsing("page token"):
         resumed_at = bytes.fromhex(listing.token).decode()

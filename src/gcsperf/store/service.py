@@ -125,10 +125,12 @@ class Service:
         block = self.block
         if block is self.between_blocks:
             return Tally(counting.empty_counts(), 0)
-        ended_at, last_span = 0.0, None
+        ended_at = 0.0
+        last_span = None
         tally = Tally()
         if isinstance(block.clock, VirtualClock):
-            ended_at, last_span = block.clock.now, block.clock.last_span
+            ended_at = block.clock.now
+            last_span = block.clock.last_span
             tally = await block.clock.end(runs_on=not is_aborted)
         self._stop_clock()
         is_modelled = isinstance(block.clock, VirtualClock) and not tally.unclocked

@@ -30,7 +30,9 @@ def _events(trace: Trace) -> Iterator[dict[str, Any]]:
     # Events of one thread must not overlap, so each takes the lane that has been free longest.
     lanes: dict[int, list[tuple[int, int]]] = defaultdict(list)
     for index, span in sorted(enumerate(trace.spans), key=lambda pair: pair[1].start):
-        caller, start, end = trace.caller(span), round(span.start * 1e6), round(span.end * 1e6)
+        caller = trace.caller(span)
+        start = round(span.start * 1e6)
+        end = round(span.end * 1e6)
         own = lanes[caller.rank]
         lane = heapq.heappop(own)[1] if own and own[0][0] <= start else len(own) + 1
         heapq.heappush(own, (end, lane))

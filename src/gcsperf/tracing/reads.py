@@ -78,7 +78,9 @@ class _Coverage:
 
 def bytes_read_twice(evidence: Evidence) -> Iterator[Finding]:
     """By one rank, with no write in between."""
-    trace, again, costs = evidence.trace, defaultdict[str, int](int), defaultdict[str, float](float)
+    trace = evidence.trace
+    again = defaultdict[str, int](int)
+    costs = defaultdict[str, float](float)
     read: dict[str, dict[int, _Coverage]] = defaultdict(lambda: defaultdict(_Coverage))
     example: dict[str, str] = {}
     for index, span in enumerate(trace.spans):

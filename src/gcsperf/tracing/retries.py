@@ -85,15 +85,18 @@ def waits_with_no_timeout(evidence: Evidence) -> Iterator[Finding]:
 def batches_that_wait_for_the_slowest(evidence: Evidence) -> Iterator[Finding]:
     """A batch is the requests that one line of one process sent at one instant."""
     trace = evidence.trace
+
+    def batch_of(span: Span) -> tuple[object, ...]:
+        return trace.caller(span).process, evidence.place(span), span.kind, span.start
+
     batches = defaultdict(list)
     for span in trace.spans:
-        if span.is_request:
-            batches[span.caller, span.kind, span.start].append(span)
+        batches[batch_of(span)].append(span)
     unlucky = (span for span in evidence.path if span.stall or span.latency_factor > 1)
     for place, spans in evidence.by_place(unlucky):
         waits = []
         for span in spans:
-            batch = batches[span.caller, span.kind, span.start]
+            batch = batches[batch_of(span)]
             usual = statistics.median(member.seconds for member in batch)
             if len(batch) >= FEWEST_IN_BATCH and span.seconds > SLOW_MEMBER * usual:
                 waits.append(span.seconds - usual)

@@ -151,7 +151,8 @@ def _bars(evidence: Evidence, most: int, has_labels: bool = False) -> tuple[Bar,
     for (rank, kind, is_critical), spans in groups.items():
         for first in range(0, len(spans), each):
             part = spans[first : first + each]
-            start, end = part[0].start, max(span.end for span in part)
+            start = part[0].start
+            end = max(span.end for span in part)
             label = f"{part[0].name} {evidence.place(part[0])}".strip() if has_labels else ""
             ends = round(start * scale), min(round(end * scale), TICKS)
             bars.append(Bar(rank, kind, *ends, len(part), is_critical, label))

@@ -33,7 +33,8 @@ def an_upload_on_one_stream(evidence: Evidence) -> Iterator[Finding]:
 
 
 def one_rank_does_the_work(evidence: Evidence) -> Iterator[Finding]:
-    trace, busy = evidence.trace, defaultdict[int, float](float)
+    trace = evidence.trace
+    busy = defaultdict[int, float](float)
     for span in trace.spans:
         busy[trace.caller(span).rank] += span.seconds if span.size else 0
     if (ranks := evidence.ranks) < 2 or not any(busy.values()):

@@ -13,7 +13,8 @@ FEWEST_ROUNDS_WHEN_NEAR = 3
 
 
 def judge(comparison: Comparison) -> Outcome:
-    old, new = comparison.old.portable, comparison.new.portable
+    old = comparison.old.portable
+    new = comparison.new.portable
     is_one_clock = (old.network, old.model) == (new.network, new.model)
     if old.is_clocked and new.is_clocked and is_one_clock and not comparison.has_retries:
         return steady.judge(comparison)
@@ -23,8 +24,10 @@ def judge(comparison: Comparison) -> Outcome:
 def _off_the_clock(comparison: Comparison) -> Outcome:
     figure = comparison.figure
     assert isinstance(figure.rule, Counted)
-    old, new = comparison.old.typical_counts, comparison.new.typical_counts
-    before, after = old.get(figure.name, 0), new.get(figure.name, 0)
+    old = comparison.old.typical_counts
+    new = comparison.new.typical_counts
+    before = old.get(figure.name, 0)
+    after = new.get(figure.name, 0)
     growth = after - before
     slack = _slack(figure.name, figure.rule, old, new)
     verdict = beyond(growth, slack)

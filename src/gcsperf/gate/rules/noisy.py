@@ -10,7 +10,8 @@ from gcsperf.gate.rules.timed import undisturbed, usual_load
 
 
 def judge(comparison: Comparison) -> Outcome:
-    figure, new = comparison.figure, comparison.new
+    figure = comparison.figure
+    new = comparison.new
     assert isinstance(figure.rule, Noisy)
     old_means, new_means = _means_of_trials(comparison)
     before = statistics.fmean(old_means)

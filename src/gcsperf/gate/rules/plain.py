@@ -10,7 +10,8 @@ def judge(old: Row, new: Row, threshold: float) -> Outcome:
     """One process a side shows nothing of the noise between processes, so assume the worst."""
     share = max(1 if row.cpu_share is None else row.cpu_share for row in (old, new))
     noise = CORE_SPEEDS**share
-    before, after = old.stats, new.stats
+    before = old.stats
+    after = new.stats
     ratio = after["median"] / before["median"]
     # From the middle halves of the rounds, taken as far apart and as close as they go.
     low = min(after["q1"] / max(before["q3"], before["median"]), ratio) / noise

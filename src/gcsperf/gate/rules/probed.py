@@ -8,7 +8,8 @@ from gcsperf.gate.rules import steady
 
 
 def judge(comparison: Comparison) -> Outcome:
-    old_run, new_run = comparison.baseline.run, comparison.new_run
+    old_run = comparison.baseline.run
+    new_run = comparison.new_run
     slowness = 1.0
     # Sides that take turns share the machine, so the probe would only add its own noise.
     if not comparison.reference.took_turns and old_run.probe == new_run.probe:

@@ -32,7 +32,8 @@ def declared_tolerance(comparison: Comparison) -> Tolerance:
 
 def within(tolerance: Tolerance, comparison: Comparison, old_scale: float = 1) -> Outcome:
     """`old_scale` multiplies the baseline's values."""
-    figure, new = comparison.figure, comparison.new
+    figure = comparison.figure
+    new = comparison.new
     # A cost that comes every third round weighs more in three rounds than in two.
     trials = (*comparison.old.trials_of(figure), *new.trials_of(figure))
     rounds = min(filter(None, (len(trial.values(figure.name)) for trial in trials)))
@@ -42,7 +43,8 @@ def within(tolerance: Tolerance, comparison: Comparison, old_scale: float = 1) -
     typical_after = statistics.median_low(after)
 
     tolerance = Tolerance(max(tolerance.share, new.portable.races), tolerance.amount)
-    low, high = min(before), max(before)
+    low = min(before)
+    high = max(before)
     spread = high - low
     limit = high + max(spread, tolerance.around(high))
     usual_limit = typical_before + tolerance.around(typical_before)

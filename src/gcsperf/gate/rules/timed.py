@@ -27,7 +27,8 @@ def usual_load(old: Row) -> float:
 
 
 def judge(comparison: Comparison) -> Outcome:
-    old, new = comparison.old, comparison.new
+    old = comparison.old
+    new = comparison.new
     threshold = new.threshold or constants.DEFAULT_THRESHOLD
     if not (old.trials and new.trials):
         return plain.judge(old, new, threshold)
@@ -58,7 +59,8 @@ def judge_pairs(old: Row, new: Row, threshold: float) -> Outcome:
 def judge_stored(old: Row, new: Row, threshold: float, history: Sequence[Row] = ()) -> Outcome:
     """Against a stored run. `history` tells how far runs drift."""
     usual = usual_load(old)
-    reference, calm = undisturbed(old.trials, usual), undisturbed(new.trials, usual)
+    reference = undisturbed(old.trials, usual)
+    calm = undisturbed(new.trials, usual)
     earlier = [undisturbed(row.trials, usual) for row in history]
     drift = estimates.drift_between(reference, earlier, new.computing)
     if calm:
@@ -86,21 +88,27 @@ def _outcome(
     if estimate is None:
         doubt = "too few trials"
         return Outcome(TIME, Verdict.INCONCLUSIVE, *typical, caveat=doubt, wants_more=True)
-    change, limit = estimate.value, math.log1p(threshold)
-    margin, shown = estimate.margin(constants.RISK), estimate.margin(SHOWN)
+    change = estimate.value
+    limit = math.log1p(threshold)
+    margin = estimate.margin(constants.RISK)
+    shown = estimate.margin(SHOWN)
     bar = max(limit, margin)
     is_wide = shown > max(math.log(constants.TOO_WIDE), 2 * limit)
-    verdict, caveat = Verdict.UNCHANGED, ""
+    verdict = Verdict.UNCHANGED
+    caveat = ""
     if change > bar:
         verdict = Verdict.REGRESSED
     elif change > limit:
-        verdict, caveat = Verdict.INCONCLUSIVE, "the noise could explain it"
+        verdict = Verdict.INCONCLUSIVE
+        caveat = "the noise could explain it"
     elif change > shown and change + estimate.reach > limit:
-        verdict, caveat = Verdict.INCONCLUSIVE, "slower, but perhaps within the threshold"
+        verdict = Verdict.INCONCLUSIVE
+        caveat = "slower, but perhaps within the threshold"
     elif change < -bar:
         verdict = Verdict.IMPROVED
     elif is_wide:
-        verdict, caveat = Verdict.INCONCLUSIVE, "too noisy to tell"
+        verdict = Verdict.INCONCLUSIVE
+        caveat = "too noisy to tell"
 
     if verdict is Verdict.REGRESSED:
         is_far = change - margin > limit

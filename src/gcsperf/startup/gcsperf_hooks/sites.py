@@ -21,7 +21,7 @@ _LONGEST_TEXT = 200
 _CHECKPOINTS = "torch.distributed.checkpoint"
 _SUITE = ("gcsperf.workloads.", "gcsperf.perf.")
 # A call of one of these says enough by itself.
-_CLIENTS = ("", "gcsfs", "fsspec", "google", "requests", "urllib", "urllib3", "aiohttp", "http")
+_CLIENTS = ("gcsfs", "fsspec", "google", "requests", "urllib", "urllib3", "aiohttp", "http")
 _IS_WANTED = "_GCSPERF_NO_CALL_SITES" not in os.environ  # Finding them would slow a timed trial.
 
 
@@ -88,10 +88,12 @@ def _of_the_main_thread() -> CallSite:
 
 def of_sleep() -> CallSite:
     """If the line that sleeps is a library's, it is given as `within`."""
-    frames, origin = list(stack()), _origin.get([CallSite()])
+    frames = list(stack())
+    origin = _origin.get([CallSite()])
     sleeper = _sleeping_task()
     if sleeper:
-        frames, origin = sleeper[0], sleeper[1].get(_origin, origin)
+        frames = sleeper[0]
+        origin = sleeper[1].get(_origin, origin)
     site = _find(frames) or origin[0]
     site = site._replace(outer=site.outer or origin[0].line)
     if not site.line:
@@ -159,7 +161,8 @@ def _step_of_framework(call: str, inner: list[FrameType]) -> str:
     Its innermost method tells which. Its plain functions are helpers that all of those share.
     """
     package = call.partition(".")[0]
-    if package in _CLIENTS:
+    is_of_an_object = call.count(".") > 1 and not call.startswith(_CHECKPOINTS)
+    if package in _CLIENTS or not is_of_an_object:
         return ""
     own = [frame for frame in inner if _module(frame).partition(".")[0] == package]
     for frame in own[:-1]:

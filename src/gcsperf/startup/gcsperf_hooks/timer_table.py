@@ -32,7 +32,9 @@ _HEADER = ("is_running", "now", "offset", "last_span", "slots_used")
 _IS_RUNNING, _NOW, _OFFSET, _LAST_SPAN, _SLOTS_USED = range(len(_HEADER))
 _COLUMNS = 5
 _TEXTS_START = 8 * (len(_HEADER) + _COLUMNS * SLOTS)
-_DOUBT, _FAILURE = SLOTS, SLOTS + 1  # Two texts that follow those of the slots.
+# Two texts that follow those of the slots.
+_DOUBT = SLOTS
+_FAILURE = SLOTS + 1
 _SIZE = _TEXTS_START + (SLOTS + 2) * _TEXT_BYTES
 
 

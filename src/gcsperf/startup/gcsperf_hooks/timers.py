@@ -16,7 +16,8 @@ from .timer_table import OUTSIDE, RUNG, TIMEOUT, TimerTable
 
 LONGEST_TIMER = 1e8  # Seconds. A longer timeout means none.
 MOST_READINGS = 1_000_000
-FIRST_SLICE, LONGEST_SLICE = 1e-4, 0.01
+FIRST_SLICE = 1e-4
+LONGEST_SLICE = 0.01
 
 _real_poll = type(select.poll()).poll
 _wall_minus_monotonic = time.time_ns() - real_monotonic_ns()

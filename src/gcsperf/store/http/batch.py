@@ -68,7 +68,8 @@ class BatchApi:
         match = _OBJECT.fullmatch(target.path)
         if not match or method not in ("DELETE", "PATCH", "GET"):
             raise not_implemented(f"{method} {target.path} in a batch")
-        bucket, name = match["bucket"], unquote(match["name"])
+        bucket = match["bucket"]
+        name = unquote(match["name"])
         conditions = query.conditions(parameters)
         if method == "GET":
             return self._buckets.get(bucket, name, conditions).resource

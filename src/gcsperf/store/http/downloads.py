@@ -69,7 +69,9 @@ async def send(call: Call, stored: Object) -> web.StreamResponse:
         wanted = ""  # The service ignores a range of such an object.
         del headers["Content-Encoding"]
         headers["X-GUploader-Response-Body-Transformations"] = "gunzipped"
-    status, start, stop = 200, 0, content.size
+    status = 200
+    start = 0
+    stop = content.size
     if part := _byte_range(wanted, content.size):
         status = 206
         start, stop = part

@@ -74,18 +74,21 @@ class JsonApi:
         return await downloads.send(call, self._object(call, downloads.conditions(call)))
 
     async def patch(self, call: Call) -> web.Response:
-        bucket, name = call.path_parts["bucket"], call.path_parts["name"]
+        bucket = call.path_parts["bucket"]
+        name = call.path_parts["name"]
         changes = await call.receive_json()
         patched = self._buckets.patch(bucket, name, changes, query.conditions(call.query))
         return web.json_response(patched.resource)
 
     async def delete(self, call: Call) -> web.Response:
-        bucket, name = call.path_parts["bucket"], call.path_parts["name"]
+        bucket = call.path_parts["bucket"]
+        name = call.path_parts["name"]
         self._buckets.delete(bucket, name, query.conditions(call.query))
         return web.Response(status=204)
 
     async def compose(self, call: Call) -> web.Response:
-        bucket, name = call.path_parts["bucket"], call.path_parts["name"]
+        bucket = call.path_parts["bucket"]
+        name = call.path_parts["name"]
         body = await call.receive_json()
         with parsing("sourceObjects"):
             wanted = [(each["name"], _of_source(each)) for each in body["sourceObjects"]]
@@ -99,7 +102,8 @@ class JsonApi:
         return web.json_response(made.resource)
 
     async def _copy(self, call: Call) -> Object:
-        bucket, name = call.path_parts["to_bucket"], call.path_parts["to_name"]
+        bucket = call.path_parts["to_bucket"]
+        name = call.path_parts["to_name"]
         given = await call.receive_json()
         source = self._object(call, query.conditions(call.query, of_source=True))
         await call.commit(bucket, name, copied=source.content.size)

@@ -54,7 +54,8 @@ class MultipartApi:
         if "uploads" not in call.query:
             raise not_implemented("resumable uploads and forms in the XML API")
         upload_id = uuid.uuid4().hex
-        bucket, name = call.path_parts["bucket"], call.path_parts["name"]
+        bucket = call.path_parts["bucket"]
+        name = call.path_parts["name"]
         self._uploads[upload_id] = Upload(bucket, name, xml.attributes(call))
         return _document("InitiateMultipartUploadResult", xml.elements(UploadId=upload_id))
 

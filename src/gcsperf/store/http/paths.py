@@ -25,7 +25,8 @@ def parse(method: str, raw_path: str, query: Mapping[str, str], byte_range: str 
     """`raw_path` is as it was sent, with an object's own slashes still escaped."""
     raw_path = raw_path.removeprefix(PRODUCTION_PATH)
     if match := _JSON_PATH.fullmatch(raw_path):
-        bucket, name = match["bucket"], match["name"] or ""
+        bucket = match["bucket"]
+        name = match["name"] or ""
     else:
         bucket, _, name = raw_path.lstrip("/").partition("/")
     request = Request(kind_of(method, raw_path, query), bucket)

@@ -84,7 +84,8 @@ class XmlApi:
         self._objects = objects
 
     async def put(self, call: Call) -> web.Response:
-        bucket, name = call.path_parts["bucket"], call.path_parts["name"]
+        bucket = call.path_parts["bucket"]
+        name = call.path_parts["name"]
         content = await call.receive_content()
         source = call.headers.get("x-goog-copy-source")
         if source:
@@ -100,7 +101,8 @@ class XmlApi:
         return web.Response(headers=headers)
 
     async def delete(self, call: Call) -> web.Response:
-        bucket, name = call.path_parts["bucket"], call.path_parts["name"]
+        bucket = call.path_parts["bucket"]
+        name = call.path_parts["name"]
         await self._objects.delete(bucket, name, downloads.conditions(call))
         return web.Response(status=204)
 

@@ -14,7 +14,8 @@ class Gcsfs:
     def __init__(self, cache: str = "", scratch: Path | None = None) -> None:
         import fsspec
 
-        self.fs, self._options = fsspec.filesystem("gs", skip_instance_cache=True), {}
+        self.fs = fsspec.filesystem("gs", skip_instance_cache=True)
+        self._options = {}
         if cache in CHAINS:
             protocol = cache.removesuffix("_chain")
             self.fs = fsspec.filesystem(protocol, fs=self.fs, cache_storage=str(scratch))
@@ -124,7 +125,8 @@ class Pyarrow:
     def __init__(self) -> None:
         from pyarrow import fs
 
-        self._module, self._fs = fs, fs.GcsFileSystem()
+        self._module = fs
+        self._fs = fs.GcsFileSystem()
 
     def list(self, folder: str) -> Iterable[str]:
         found = self._fs.get_file_info(self._module.FileSelector(folder))
@@ -224,7 +226,8 @@ class _Closing(io.IOBase):
     """obstore's reader is no context manager."""
 
     def __init__(self, reader: Any) -> None:
-        self.read, self.seek = reader.read, reader.seek  # type: ignore[method-assign]
+        self.read = reader.read  # type: ignore[method-assign]
+        self.seek = reader.seek  # type: ignore[method-assign]
 
 
 def _name(path: str) -> str:

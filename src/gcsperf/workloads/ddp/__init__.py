@@ -63,7 +63,8 @@ class Storage:
 
 
 def _traffic(case: Case) -> Traffic:
-    epochs, samples = case.settings.epochs, case.settings.samples
+    epochs = case.settings.epochs
+    samples = case.settings.samples
     compute = epochs * samples / 1e5
     if case.params.get("storage") == "local":
         return Traffic(compute=compute)
@@ -71,7 +72,8 @@ def _traffic(case: Case) -> Traffic:
 
 
 def _why_not(case: Case) -> str | None:
-    storage, options = case.params.get("storage"), case.options
+    storage = case.params.get("storage")
+    options = case.options
     if case.is_launched and (storage, case.params.get("ranks")) == ("local", "multi"):
         return "the ranks of a launch share no local folder"
     if storage != "gcsfuse":

@@ -16,7 +16,8 @@ from gcsperf.workloads.common import SEED, objects, stores
 from gcsperf.workloads.file_access import Settings
 from gcsperf.workloads.file_access import objects as layout
 
-PIECE, SPOTS = 64 * 1024, 16
+PIECE = 64 * 1024
+SPOTS = 16
 LARGE = "large/0"
 
 
@@ -103,7 +104,8 @@ class Calls:
         def read(start: int) -> bytes:
             return bytes(self._client.read(f"{self._data}/{LARGE}", start, start + PIECE))
 
-        whole, spots = self._content(LARGE), self._spots()
+        whole = self._content(LARGE)
+        spots = self._spots()
         return Job(lambda: list(self.map(read, spots)), [whole[s : s + PIECE] for s in spots])
 
     def _open_and_read(self, path: str) -> bytes:
@@ -138,11 +140,13 @@ class Calls:
                     pieces.append(bytes(file.read(PIECE)))
             return pieces
 
-        whole, spots = self._content(LARGE), self._spots()
+        whole = self._content(LARGE)
+        spots = self._spots()
         return Job(self._each(read, [LARGE]), [[whole[s : s + PIECE] for s in spots]])
 
     def download(self) -> Job:
-        source, copies = f"{self._data}/{LARGE}", {"a": self._content(LARGE)}
+        source = f"{self._data}/{LARGE}"
+        copies = {"a": self._content(LARGE)}
         return Job(lambda: self._client.download(source, self._local / "out/a"), copies=copies)
 
     def upload(self) -> Job:
@@ -191,8 +195,10 @@ class Calls:
         return Job(lambda: self._client.fs.cat(list(paths)), paths)
 
     def read_range_batch(self) -> Job:
-        whole, starts = self._content(LARGE), self._spots()
-        paths, ends = [f"{self._data}/{LARGE}"] * SPOTS, [start + PIECE for start in starts]
+        whole = self._content(LARGE)
+        starts = self._spots()
+        paths = [f"{self._data}/{LARGE}"] * SPOTS
+        ends = [start + PIECE for start in starts]
         pieces = [whole[start : start + PIECE] for start in starts]
         return Job(lambda: self._client.fs.cat_ranges(paths, starts, ends), pieces)
 

@@ -61,7 +61,8 @@ def _traffic(case: Case) -> Traffic:
     # With no limit, an epoch has a step for each 35 words of about 63 times the vocabulary.
     epoch = 1.8 * own.vocabulary / (case.ranks * case.hosts)
     steps = own.max_steps if own.max_steps > 0 else own.max_epochs * epoch
-    saves, size = max(steps // own.steps_per_save, 1), _size(case)
+    saves = max(steps // own.steps_per_save, 1)
+    size = _size(case)
     compute = steps * own.simulated_workload_duration
     return Traffic(15 * saves, 15 * saves, 2 * size, saves * size, compute)
 

@@ -71,7 +71,8 @@ def _data_names(sizes: dict[str, int]) -> list[str]:
 def _count_rows(
     admin: Admin, folder: Location, item: dict[str, Any], place: object, columns: tuple[str, ...]
 ) -> int:
-    location, size = Location(folder.bucket, item["name"]), int(item["size"])
+    location = Location(folder.bucket, item["name"])
+    size = int(item["size"])
     shown = f"{place}/{item['name'].removeprefix(folder.folder)}"
     tail = admin.read(location, min(FOOTER_GUESS, size))
     try:

@@ -81,7 +81,8 @@ def save(
     trainer = _train(rank, model, client, save_only_latest, disable_multipart)
     is_async = client == "dataflux_async"
     for round in rank.rounds():
-        old, new = round.folder / "old.ckpt", round.folder / "new.ckpt"
+        old = round.folder / "old.ckpt"
+        new = round.folder / "new.ckpt"
         if save_only_latest:
             earlier = _Client(client, trainer, new.bucket, disable_multipart)
             earlier.save(old)

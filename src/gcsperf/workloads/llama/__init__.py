@@ -38,7 +38,8 @@ def _memory(case: Case) -> float:
 
 def _traffic(case: Case) -> Traffic:
     model = LLAMAS[case.settings.model].scaled(case.settings.scale)
-    tensors, whole = len(model.shapes(case.params.get("optimizer", "adamw"))), _sizes(case)[0]
+    tensors = len(model.shapes(case.params.get("optimizer", "adamw")))
+    whole = _sizes(case)[0]
     reads = 12 * tensors if case.params.get("client") == "gcsfs" else 10
     return Traffic(reads, 10 + whole / 32e6, 2 * whole, whole)
 

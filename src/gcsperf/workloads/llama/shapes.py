@@ -33,7 +33,8 @@ class Llama:
         return {"tok_embeddings": table, "output": table, "norm": (self.hidden,)}
 
     def layer_shapes(self, layer: int) -> Shapes:
-        hidden, wide = self.hidden, self.feed_forward
+        hidden = self.hidden
+        wide = self.feed_forward
         key_value = hidden // self.heads * self.key_value_heads
         shapes: Shapes = {
             "attention.wq": (hidden, hidden),

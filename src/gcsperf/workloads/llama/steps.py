@@ -49,6 +49,7 @@ def _blank(state: State) -> State:
 
 
 def _report(rank: Rank, round: Round, model: Llama, optimizer: str) -> None:
-    total, own = model.size(optimizer), model.size(optimizer, rank.index, rank.size)
+    total = model.size(optimizer)
+    own = model.size(optimizer, rank.index, rank.size)
     round.moved(total)
     round.report(bytes_in_total=total, **{f"bytes_on_rank_{rank.index}": own})

@@ -36,7 +36,8 @@ def load(rank: Rank, model: Location, client: str, reads: str, settings: Setting
     folder = f"{model.bucket}/{model.prefix}"
     read_shard = _whole if reads == "whole" else _slices
     for round in rank.rounds():
-        store, loaded = stores.connect(client, model.bucket), {}
+        store = stores.connect(client, model.bucket)
+        loaded = {}
         with round.timed():
             index = json.loads(store.read(f"{folder}/{INDEX}"))
             for file in sorted(set(index["weight_map"].values())):
@@ -62,8 +63,10 @@ def _slices(store: Any, path: str, rank: Rank) -> State:
     header = json.loads(store.read(path, 8, start))
 
     def read(entry: dict[str, Any]) -> torch.Tensor:
-        (count, *rest), offset = entry["shape"], start + entry["data_offsets"][0]
-        rows, row_bytes = _rows(count, rank), FP32 * math.prod(rest)
+        (count, *rest) = entry["shape"]
+        offset = start + entry["data_offsets"][0]
+        rows = _rows(count, rank)
+        row_bytes = FP32 * math.prod(rest)
         data = store.read(path, offset + rows.start * row_bytes, offset + rows.stop * row_bytes)
         return torch.frombuffer(bytearray(data), dtype=torch.float32).view(-1, *rest)
 

@@ -35,7 +35,8 @@ def save(rank: Rank, mode: str, layout: str, settings: Settings) -> None:
 
 
 def restore(rank: Rank, layout: str, settings: Settings) -> None:
-    state, url = _build(settings), str(rank.folder / "state")
+    state = _build(settings)
+    url = str(rank.folder / "state")
     with _checkpointer(layout) as checkpointer:
         checkpointer.save(url, state)
     for round in rank.rounds():

@@ -9,6 +9,8 @@ from gcsperf.declarations.workload import Case
 from gcsperf.parsing import count
 from gcsperf.workloads.llama.shapes import LLAMAS
 
+ROW_MULTIPLE = 32  # So that up to this many ranks get equal shards.
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -24,24 +26,37 @@ class Settings:
     repeats: int = setting(1, "rounds in a trial", parse=count, rounds=True)
 
 
-def tensor_sizes(settings: Settings) -> dict[str, int]:
-    """In bytes. At the model's real depth they are the real ones.
+def tensor_shapes(settings: Settings) -> dict[str, tuple[int, int]]:
+    """Of bytes. At the model's real depth they are about the real ones.
 
     The number of tensors grows as `depth` does, and the bytes as its square. So a few small
-    depths fit on a laptop, and extend to the real model along exact curves.
+    depths fit on a laptop, and extend to the real model along smooth curves.
     """
     model = LLAMAS[settings.model]
     share = settings.depth / model.depth
-    sizes = {name: math.prod(shape) * share**2 for name, shape in model.shared_shapes().items()}
+    shapes = {
+        name: _scaled(shape, share**2 * settings.parameter_bytes)
+        for name, shape in model.shared_shapes().items()
+    }
     for layer in range(settings.depth):
-        sizes |= {
-            name: math.prod(shape) * share for name, shape in model.layer_shapes(layer).items()
-        }
-    return {name: math.ceil(size * settings.parameter_bytes) for name, size in sizes.items()}
+        for name, shape in model.layer_shapes(layer).items():
+            shapes[name] = _scaled(shape, share * settings.parameter_bytes)
+    return shapes
+
+
+def _scaled(shape: tuple[int, ...], factor: float) -> tuple[int, int]:
+    """It keeps its proportions, on which torch's planning depends."""
+    rows = shape[0] * factor ** (1 / len(shape))
+    whole_rows = math.ceil(rows / ROW_MULTIPLE) * ROW_MULTIPLE
+    return whole_rows, max(round(math.prod(shape) * factor / whole_rows), 1)
+
+
+def state_size(settings: Settings) -> int:
+    return sum(map(math.prod, tensor_shapes(settings).values()))
 
 
 def _size(case: Case) -> int:
-    return sum(tensor_sizes(case.settings).values())
+    return state_size(case.settings)
 
 
 WORKLOAD = Workload(

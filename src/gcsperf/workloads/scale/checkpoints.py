@@ -1,5 +1,6 @@
 """A state whose every tensor is sharded over all ranks, as under FSDP."""
 
+import math
 import zlib
 
 import torch
@@ -11,7 +12,7 @@ from gcsperf.parsing import Location
 from gcsperf.runner.stopwatch import Rank
 from gcsperf.workloads.common import sharded
 from gcsperf.workloads.common.proofs import require_equal
-from gcsperf.workloads.scale import Settings, tensor_sizes
+from gcsperf.workloads.scale import Settings, state_size, tensor_shapes
 
 PERIOD = 251  # A prime, so that bytes from the wrong offset differ.
 State = dict[str, DTensor]
@@ -28,7 +29,7 @@ def save(rank: Rank, client: str, settings: Settings) -> None:
             dcp.load(loaded, storage_reader=sharded.proof_reader(round.folder))
             require_equal(_local(loaded), _local(state))
             del loaded
-        round.moved(sum(tensor_sizes(settings).values()))
+        round.moved(state_size(settings))
 
 
 def publish(rank: Rank, client: str, settings: Settings) -> None:
@@ -44,22 +45,23 @@ def load(rank: Rank, saved: Location, client: str, settings: Settings) -> None:
             dcp.load(loaded, storage_reader=reader)
         require_equal(_local(loaded), _local(state))
         del loaded
-        round.moved(sum(tensor_sizes(settings).values()))
+        round.moved(state_size(settings))
 
 
 def _build(rank: Rank, settings: Settings) -> State:
     """Each rank makes only its own shard, of a pattern that runs through the whole tensor."""
     mesh = init_device_mesh("cpu", (rank.size,))
     state = {}
-    for name, size in tensor_sizes(settings).items():
-        whole_shard = -(-size // rank.size)
-        start = min(rank.index * whole_shard, size)
-        length = min(whole_shard, size - start)
-        first = (start + zlib.crc32(name.encode())) % PERIOD
-        pattern = torch.arange(PERIOD, dtype=torch.uint8).roll(-first)
-        shard = pattern.repeat(length // PERIOD + 1)[:length].clone()
-        shape = torch.Size([size])
-        state[name] = DTensor.from_local(shard, mesh, [Shard(0)], shape=shape, stride=(1,))
+    for name, (rows, columns) in tensor_shapes(settings).items():
+        rows_of_a_shard = math.ceil(rows / rank.size)
+        first_row = min(rank.index * rows_of_a_shard, rows)
+        own_rows = min(rows_of_a_shard, rows - first_row)
+        phase = (first_row * columns + zlib.crc32(name.encode())) % PERIOD
+        pattern = torch.arange(PERIOD, dtype=torch.uint8).roll(-phase)
+        size = own_rows * columns
+        shard = pattern.repeat(size // PERIOD + 1)[:size].reshape(own_rows, columns).clone()
+        shape = torch.Size([rows, columns])
+        state[name] = DTensor.from_local(shard, mesh, [Shard(0)], shape=shape, stride=(columns, 1))
     return state
 
 

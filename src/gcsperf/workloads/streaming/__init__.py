@@ -31,7 +31,8 @@ def _why_not(case: Case) -> str | None:
 
 def _traffic(case: Case) -> Traffic:
     own: Settings = case.settings
-    size, steps = own.samples * own.sample_kib * 1024, own.samples / own.batch_size
+    size = own.samples * own.sample_kib * 1024
+    steps = own.samples / own.batch_size
     files = own.samples if case.params.get("source") == "objects" else 8 * own.shards
     return Traffic(files, files, size, size, steps * own.step_seconds)
 

@@ -41,7 +41,8 @@ def _samples(settings: Settings, shard: int) -> dict[str, bytes]:
 
 def publish(rank: Rank, source: str, settings: Settings) -> None:
     for shard in range(settings.shards):
-        samples, packed = _samples(settings, shard), io.BytesIO()
+        samples = _samples(settings, shard)
+        packed = io.BytesIO()
         if source == "objects":
             for key, data in samples.items():
                 objects.write(rank.folder / key, data)
@@ -86,7 +87,9 @@ def stream(rank: Rank, data: Location, source: str, client: str, settings: Setti
     multiprocessing.set_start_method("forkserver", force=True)
     multiprocessing.set_forkserver_preload([__name__])
     for round in rank.rounds():
-        waits, keys, seen = [], Counter[str](), dict[str, int]()
+        waits = []
+        keys = Counter[str]()
+        seen = dict[str, int]()
         with round.timed("loop"):
             began = clock.now()
             dataset = _open(source, data, settings, str(rank.scratch / round.name))

@@ -1,0 +1,73 @@
+"""Runs the shipped suite on every core when it takes no timings, since load moves nothing else.
+
+It is a plugin of its own, which the suite loads: a user's tests may not be fit to run side by side.
+"""
+
+import os
+from collections.abc import Generator
+
+import pytest
+
+from gcsperf.declarations import needs
+from gcsperf.errors import UsageError
+from gcsperf.experiments import TURNS
+from gcsperf.options import DECLARED, Options, load_options
+from gcsperf.plugin.configuration import is_dry, is_worker
+from gcsperf.ranks.placement import is_launcher_variable
+from gcsperf.results.storage import DEFAULT_FOLDER, Storage
+from gcsperf.runner.load import usable_cores
+from gcsperf.scaling import exchange
+
+MOST_WORKERS = 8  # Each imports the libraries again.
+WORKER_MEMORY = 3 * 2**30
+
+
+@pytest.hookimpl(wrapper=True)  # So that it comes before xdist reads its option.
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
+    workers = min(len(usable_cores()), needs.available_memory() // WORKER_MEMORY, MOST_WORKERS)
+    try:
+        if workers > 1 and _is_a_plain_run(config) and _takes_no_timings(config):
+            config.option.numprocesses = workers
+    except UsageError:
+        pass  # The main plugin meets it too, and reports it.
+    return (yield)
+
+
+def _is_a_plain_run(config: pytest.Config) -> bool:
+    """Of a whole suite, by one pytest that nobody steers or debugs, and with no -n."""
+    option = config.option
+    is_chosen = option.keyword or any("::" in str(word) for word in config.args)
+    is_debugged = option.usepdb or option.capture == "no"
+    is_steered = any(
+        name in (TURNS, exchange.VARIABLE) or is_launcher_variable(name) for name in os.environ
+    )
+    has_no_n = getattr(option, "numprocesses", 0) is None and not option.tx
+    return has_no_n and not (
+        is_chosen or is_debugged or is_steered or is_dry(config) or is_worker(config)
+    )
+
+
+def _takes_no_timings(config: pytest.Config) -> bool:
+    flags = {name: config.getoption(f"perf_{name}") for name in DECLARED}
+    options = load_options(flags, os.environ, config.rootpath)
+    if not _is_small_and_local(options):
+        return False
+    if not options.wants_timings:
+        return True
+    option = config.option
+    is_kept = option.benchmark_save or option.benchmark_autosave or option.benchmark_json
+    has_own_storage = option.benchmark_storage != "file://./.benchmarks"
+    if (
+        option.benchmark_compare is not True
+        or options.gate == "strict"
+        or is_kept
+        or has_own_storage
+    ):
+        return False
+    return not any(run.timings for run in Storage(config.rootpath / DEFAULT_FOLDER).load())
+
+
+def _is_small_and_local(options: Options) -> bool:
+    is_local = options.backend == "embedded" and not options.endpoint
+    is_small = options.size != "full" and options.accelerator == "cpu" and not options.ranks
+    return is_local and is_small and not options.against
