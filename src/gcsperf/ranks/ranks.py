@@ -14,6 +14,10 @@ from gcsperf.errors import WorkloadError, redact
 from gcsperf.ranks.forkserver import Raised
 
 SHOWN_OUTPUT = 2**16  # Bytes, from the end of what a rank printed.
+FORK_HINT = (
+    "one that is forked after a client has used gRPC or threads can hang, as in production; "
+    "start it with forkserver or spawn"
+)
 
 
 class Ranks:
@@ -93,11 +97,17 @@ class Ranks:
     def _hang(self, late: list[int]) -> WorkloadError:
         for index in late:
             self._processes[index].send_signal(signal.SIGUSR1)  # Makes it log its stacks.
+        children = [child for index in late for child in self._processes[index].children()]
+        for child in children:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                child.send_signal(signal.SIGUSR1)  # One that was forked logs its stacks too.
         time.sleep(0.5)
+        hint = f". It has {len(children)} child process(es): {FORK_HINT}" if children else ""
         logs = [f"rank {i}:\n{_tail(self._logs[i], 8000)}" for i in late]
         return WorkloadError(
             f"rank {', '.join(map(str, late))} hung past the trial's deadline of "
-            f"{self._allowed:g} s; if it is only slow, raise --perf-timeout\n\n" + "\n".join(logs)
+            f"{self._allowed:g} s; if it is only slow, raise --perf-timeout{hint}\n\n"
+            + "\n".join(logs)
         )
 
 

@@ -80,7 +80,7 @@ def _failures(trace: Trace) -> list[str]:
         usual = Counter((span.kind, span.status) for span in spans).most_common(3)
         kinds = ", ".join(f"{count(n, kind)} with {status}" for (kind, status), n in usual)
         example = f", such as of {spans[0].name}" if spans else ""
-        lines.append(f"FAILED: {refused:,} of those were refused ({kinds}{example})")
+        lines.append(f"failed: {refused:,} of those ({kinds}{example})")
     if failed := trace.counts.get("retries"):
         lines.append(f"besides, the service failed {failed:,} attempt(s)")
     if again := sum(span.sent_again for span in trace.spans):

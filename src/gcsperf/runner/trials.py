@@ -13,18 +13,18 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from gcsperf import model as models
-from gcsperf import startup
 from gcsperf.backends import Backend
 from gcsperf.declarations.figure import Figure
 from gcsperf.errors import WorkloadError
 from gcsperf.model import Model
 from gcsperf.options import Options
 from gcsperf.parsing import Location
-from gcsperf.ranks import seeds, valgrind
+from gcsperf.ranks import valgrind
 from gcsperf.ranks.hosts import Hosts
 from gcsperf.ranks.launcher import Launcher
 from gcsperf.ranks.ranks import Ranks
 from gcsperf.runner import Pass, combining
+from gcsperf.runner.environment import portable_environment
 from gcsperf.runner.failures import BadDayFailure
 from gcsperf.runner.measured import Measured
 from gcsperf.runner.rank_main import run_task
@@ -128,7 +128,7 @@ class Trials:
         if job.backend:
             environment |= job.backend.environment(job.model(kind), kind is not Pass.TIMED)
         if kind is not Pass.TIMED:
-            environment |= _portable_environment(job.portable_model)
+            environment |= portable_environment(job.portable_model)
         if self._hosts.own_ranks(task.group.size):
             modules = [run_task.__module__, *job.preload, task.module]
             modules += task.group.libraries if job.model(kind).learns_imports else []
@@ -281,21 +281,6 @@ class Trials:
     def _remove(self, folder: Location | None) -> None:
         if self._job.backend and folder:
             remove(self._job.backend, self._job.options, self._hosts, folder)
-
-
-def _portable_environment(model: Model) -> dict[str, str]:
-    """What makes a rank behave alike on every machine."""
-    variables = startup.environment() | startup.FIXED_CPUS
-    if sys.platform == "linux":
-        variables |= startup.HOOK_WAITS
-    if model.is_seeded:
-        variables |= seeds.environment()
-    allocators = {"MALLOC_ARENA_MAX": "16"}  # glibc would size this by the machine's cores.
-    if model.counts_computing:
-        # Pages that are given back during a round and touched again count twice, and when
-        # that happens is a matter of chance.
-        allocators |= {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MIMALLOC_PURGE_DELAY": "0"}
-    return variables | {name: os.environ.get(name, value) for name, value in allocators.items()}
 
 
 def _blame_the_clock(store: Backend) -> None:

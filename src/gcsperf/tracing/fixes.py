@@ -11,9 +11,9 @@ _LOG_LESS = "raise the logger's flush_logs_every_n_steps, or give it a local sav
 # By pattern, and by what the call site holds.
 _FIXES = {
     ("small reads in series", "duckdb"): (
-        "register fsspec.filesystem('simplecache', target_protocol='gs'), which fetches the file "
-        "once; or write the file with larger row groups"
+        "copy the file with fs.get and query the copy; or write it with larger row groups"
     ),
+    ("repeated stats", "duckdb"): "copy the file with fs.get and query the copy",
     ("small reads in series", "pandas."): _IN_MEMORY,
     ("small reads in series", "torch.load"): _IN_MEMORY,
     ("small reads in series", "torch.distributed.checkpoint"): _READ_AHEAD,

@@ -17,11 +17,11 @@ _HONOURED = (
     "max-keys marker start-after continuation-token encoding-type "
     "response-content-type response-content-disposition X-Goog-Date X-Goog-Expires Expires"
 )
-# They trim an answer, name a payer, defeat caches, or concern ACLs or versions.
+# They trim an answer, name a payer or a tool, defeat caches, or concern ACLs or versions.
 _WITHOUT_EFFECT = (
     "fields projection prettyPrint project userProject quotaUser versions "
     "predefinedAcl predefinedDefaultObjectAcl destinationPredefinedAcl maxBytesRewrittenPerCall "
-    "optionsRequestedPolicyVersion enableObjectRetention fetch-owner tensorstore"
+    "optionsRequestedPolicyVersion enableObjectRetention fetch-owner tensorstore key"
 )
 # The store checks no token, and no signature either.
 _OF_SIGNED_URLS = (

@@ -21,7 +21,7 @@ class Settings:
     large_objects: int = setting(8, "opened one after another", smoke=2, full=12, parse=count)
     threads: int = setting(8, "in the threaded variants", parse=parsing.at_least(2))
     names: int = setting(
-        5000, "objects in the folder of many listing pages", smoke=1100, full=100_000, parse=count
+        12_000, "objects in the folder of many listing pages", smoke=1100, full=100_000, parse=count
     )
     members: int = setting(300, "files in the archive", smoke=30, full=3000, parse=count)
     written_mib: int = setting(64, "the size of a large write", smoke=12, full=1024, parse=count)
