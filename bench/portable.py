@@ -77,10 +77,10 @@ def agreement(options: Sequence[str]) -> None:
 
 def speed(options: Sequence[str]) -> None:
     importing = min(timed([sys.executable, "-c", "import torch, lightning, jax"])[1] for _ in "ab")
-    for extra in ([], ["-n2"]):
+    for extra in (["-n0"], []):
         code, seconds, peak = timed([*GATE, *options, *extra, "--benchmark-compare"])
         print(
-            f"{' '.join(extra) or 'one worker'}: exit {code} in {seconds:.0f} s, "
+            f"{'one worker' if extra else 'every core'}: exit {code} in {seconds:.0f} s, "
             f"{seconds / importing:.1f} times the imports' {importing:.1f} s; "
             f"the largest process held {peak / 2**30:.1f} GiB"
         )
@@ -113,7 +113,16 @@ def scaling(options: Sequence[str]) -> None:
 def releases(options: Sequence[str]) -> None:
     for test, good, bad in RELEASES:
         sides = [f"--a={good}", f"--b={bad}", "--perf-gate=portable"]
-        command = [sys.executable, "-m", "gcsperf", "ab", *sides, "bench/public", "-k", test]
+        command = [
+            sys.executable,
+            "-m",
+            "gcsperf",
+            "ab",
+            *sides,
+            "bench/public/test_releases.py",
+            "-k",
+            test,
+        ]
         done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
         reasons = (line.strip() for line in done.stdout.splitlines() if line.startswith(" " * 11))
         print(f"{test}: exit {done.returncode}; {' '.join(reasons)}")

@@ -47,7 +47,7 @@ def open_page(path: Path) -> float:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         began = time.monotonic()
         page.goto(path.as_uri())
-        page.locator(".waterfall").wait_for()
+        page.locator("#shown:not(:empty)").wait_for()
         return time.monotonic() - began
 
 

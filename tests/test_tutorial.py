@@ -1,4 +1,4 @@
-"""The tutorial's own commands, with gcsperf from a wheel, outside the checkout."""
+"""The tutorial's own commands, with the light install, outside the checkout."""
 
 import os
 import re
@@ -6,28 +6,54 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[1]
 BLOCKS = re.findall(r"```(sh|text)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
 BETWEEN = "@@@"
 
 
-def build_wheel(folder):
-    for name in ("src", "perf", "fixtures"):
+def clone(folder):
+    for name in ("src", "perf", "fixtures", "light"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("*.egg-info"))
-    for name in ("pyproject.toml", "setup.py", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, folder)
-    command = [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "--no-build-isolation", "."]
-    subprocess.run(command, cwd=folder, check=True)
-    return next(folder.glob("*.whl"))
+    return folder
+
+
+def test_the_light_install_is_the_same_package_without_the_frameworks():
+    whole, light = (
+        tomllib.loads((ROOT / folder / "pyproject.toml").read_text()) for folder in (".", "light")
+    )
+    for key in ("name", "version", "requires-python", "scripts", "entry-points"):
+        assert light["project"][key] == whole["project"][key]
+    assert (
+        light["tool"]["setuptools"]["package-data"] == whole["tool"]["setuptools"]["package-data"]
+    )
+    names = [
+        {Requirement(text).name for text in each["project"]["dependencies"]}
+        for each in (whole, light)
+    ]
+    assert names[1] <= names[0] - {"torch", "jax", "lightning", "gcsfs", "scipy", "pyarrow"}
 
 
 def link_dependencies(folder):
-    """All that is installed here but gcsperf, so that pip has nothing to download."""
+    """So that pip has nothing to download. What the light install must not need is left out."""
+    left_out = (
+        "gcsperf",
+        "torch",
+        "jax",
+        "lightning",
+        "scipy",
+        "pyarrow",
+        "plotly",
+        "xdist",
+        "testcont",
+    )
     folder.mkdir()
     for path in Path(sysconfig.get_path("purelib")).iterdir():
-        if "gcsperf" not in path.name:
+        if not any(name in path.name for name in left_out):
             (folder / path.name).symlink_to(path)
     (folder / "bin").mkdir()
     (script := folder / "bin/pytest").write_text('#!/bin/sh\nexec python -P -m pytest "$@"')
@@ -40,12 +66,11 @@ def test_each_command_ends_and_prints_as_the_page_says(tmp_path):
     environment = {
         "PATH": f"{dependencies / 'bin'}:{Path(sys.base_prefix, 'bin')}:{os.defpath}",
         "HOME": str(tmp_path),
-        "WHEEL": str(build_wheel(tmp_path / "build")),
+        "GCSPERF": str(clone(tmp_path / "clone")),
         "PYTHONPATH": str(dependencies),
         "PYTEST_ADDOPTS": "-p no:hypothesispytest",
         "PIP_NO_INDEX": "1",
         "PIP_NO_BUILD_ISOLATION": "0",  # Which to pip means no isolation.
-        "GCSPERF_THRESHOLD": "100%",  # Above any machine's noise, and far below both faults.
     }
     (tmp_path / ".gitconfig").write_text("[user]\nname = test\nemail = test@example.com")
     script = "".join(f"echo {BETWEEN}\n{text}" for kind, text in BLOCKS if kind == "sh")

@@ -28,4 +28,4 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: exec ./run embedded --perf-gate=portable -n 2
+      - run: exec ./run embedded --perf-gate=portable

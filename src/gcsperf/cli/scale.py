@@ -74,7 +74,7 @@ def main(arguments: argparse.Namespace) -> int:
             raise UsageError(f"{file} is a folder; name a file")
 
     options = [[f"--perf-bucket-type={name}"] for name in bucket_types] or [[]]
-    answers = [each for own in options for each in _measure(plan, [*arguments.for_pytest, *own])]
+    answers = [each for own in options for each in measure(plan, [*arguments.for_pytest, *own])]
     rows = []
     refusals = [f"{answer.test}: {answer.failure}" for answer in answers if answer.failure]
     is_unfitted = False
@@ -124,7 +124,7 @@ def _quotas(arguments: argparse.Namespace) -> dict[str, float]:
     }
 
 
-def _measure(plan: Plan, arguments: Sequence[str]) -> list[Answer]:
+def measure(plan: Plan, arguments: Sequence[str]) -> list[Answer]:
     program = program_for(arguments, is_of_commits=True)
     names_the_suite = any(word.startswith("perf/test_") for word in arguments)
     tests = [SUITE] if program[-1] == "run" and not names_the_suite else []

@@ -1,0 +1,71 @@
+"""How good `gcsperf scale` is: against a real run on more ranks, and against published times."""
+
+import argparse
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from bench.portable import GATE, timed
+from gcsperf.cli.scale import measure
+from gcsperf.costs import CostModel
+from gcsperf.figures import modelled
+from gcsperf.report import table
+from gcsperf.results import reading
+from gcsperf.scaling.growth import Growth
+from gcsperf.scaling.plan import RANKS, Axis, Plan
+from gcsperf.scaling.prediction import predict
+from gcsperf.scaling.timing import Cluster
+
+MEGABYTES = (40, 80, 120)
+SIZES = (2, 3, 4)
+# From the Dataflux project's benchmark page. By hosts: the MB on each, and the seconds of each row.
+ROWS = ("save-1-dataflux", "save-1-gcsfs", "load-1-dataflux", "load-1-gcsfs")
+PUBLISHED = {
+    4: (18_250, (49.5, 217, 116, 183)),
+    35: (21_230, (60.9, 271, 240, 258)),
+    548: (20_120, (106, 290, 253, 496)),
+}
+
+
+def at_32() -> None:
+    tests = ["perf/test_scale.py", "-k", "gcsfs and not gcsfs-scale"]
+    with tempfile.TemporaryDirectory() as folder:
+        predicted = Path(folder, "predicted.json")
+        real = Path(folder, "real.json")
+        timed([sys.executable, "-m", "gcsperf", "scale", *tests, "--to=32", f"--json={predicted}"])
+        timed([*GATE, *tests, "--perf-ranks=32", f"--benchmark-json={real}"])
+        entries = json.loads(predicted.read_text())["rows"]
+        for entry, row in zip(entries, reading.read(real).rows, strict=True):
+            found = entry["predicted"]
+            requests = f"{found['requests']:,} | {table.requests(row):,.0f}"
+            seconds = f"{found['modelled_seconds']:.3f} | {row.typical(modelled.TIME):.3f}"
+            print(f"| `{row.short_name}` | {requests} | {seconds} |")
+
+
+def published() -> None:
+    def plan(megabytes: int, hosts: int) -> Plan:
+        return Plan((Axis("megabytes", MEGABYTES, megabytes), Axis(RANKS, SIZES, hosts)))
+
+    answers = measure(plan(MEGABYTES[-1], SIZES[-1]), ["bench/public/test_published.py"])
+    cluster = Cluster(CostModel.modelled("gcs"), ranks_per_host=1)
+    for column, name in enumerate(ROWS):
+        (answer,) = (each for each in answers if each.test.endswith(f"[{name}]"))
+        for hosts, (megabytes, seconds) in PUBLISHED.items():
+            found = predict(Growth(plan(megabytes, hosts), answer.points), cluster)
+            span = f"{found.seconds:.0f} ({found.seconds_low:.0f} to {found.seconds_high:.0f})"
+            ratio = found.seconds / seconds[column]
+            print(
+                f"| {name} | {hosts} | {seconds[column]} | {span} | {ratio:.2f} | {found.ruled_by} |"
+            )
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (at_32, published)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parts[parser.parse_args().part]()
+
+
+if __name__ == "__main__":
+    main()
