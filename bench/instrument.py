@@ -30,6 +30,7 @@ from gcsperf.ranks.group import ProcessGroup
 from gcsperf.ranks.hosts import Hosts
 from gcsperf.ranks.launcher import Launcher
 from gcsperf.runner import Pass, trials
+from gcsperf.runner.job import Job
 from gcsperf.runner.stopwatch import Rank
 from gcsperf.runner.task import Task
 from gcsperf.store.control import Start, Tally
@@ -102,7 +103,7 @@ def noise(size: int) -> bytes:
     return (random.Random(0).randbytes(2**20) * (size // 2**20 + 1))[:size]
 
 
-def times_of(launcher: Launcher, job: trials.Job) -> list[float]:
+def times_of(launcher: Launcher, job: Job) -> list[float]:
     measured = trials.Trials(job, launcher, Hosts()).measure(
         lambda m: None if m.rows else Pass.TIMED
     )
@@ -157,7 +158,7 @@ def cpu(launcher: Launcher) -> Iterator[Line]:
                 patches = [workaround.patch for workaround in needed if workaround.patch]
                 workload = f"gcsperf.workloads.lightning.steps:{step}"
                 task = Task(workload, given, alone, REPEATS, (), patches)
-                elapsed = sum(times_of(launcher, trials.Job(task, backend, Options())))
+                elapsed = sum(times_of(launcher, Job(task, backend, Options())))
                 share = backend.cpu / elapsed
                 what = f"the store's CPU in a 10-layer {step}, {client}"
                 yield what, f"{share:.1%}", "15%", share < 0.15
@@ -259,7 +260,7 @@ def nothing(rank: Rank) -> None:
 
 
 def stopwatch(launcher: Launcher) -> Iterator[Line]:
-    job = trials.Job(Task("bench.instrument:nothing", {}, ProcessGroup(2), 50, ()), None, Options())
+    job = Job(Task("bench.instrument:nothing", {}, ProcessGroup(2), 50, ()), None, Options())
     median = statistics.median(times_of(launcher, job))
     yield "an empty round on 2 ranks", f"{median * 1e3:.2f} ms", "1 ms", median < 1e-3
 

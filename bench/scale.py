@@ -56,7 +56,7 @@ def published() -> None:
             span = f"{found.seconds:.0f} ({found.seconds_low:.0f} to {found.seconds_high:.0f})"
             ratio = found.seconds / seconds[column]
             print(
-                f"| {name} | {hosts} | {seconds[column]} | {span} | {ratio:.2f} | {found.ruled_by} |"
+                f"| {name} | {hosts} | {seconds[column]} | {span} | {ratio:.2f} |", found.ruled_by
             )
 
 

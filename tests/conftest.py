@@ -20,6 +20,7 @@ from gcsperf.ranks.hosts import Hosts
 from gcsperf.ranks.launcher import Launcher
 from gcsperf.ranks.placement import is_launcher_variable
 from gcsperf.runner import Pass, trials
+from gcsperf.runner.job import Job
 from gcsperf.runner.task import Task
 from tests import warm
 from tests.cases import small
@@ -148,7 +149,7 @@ def run_trial(launcher, store):
         group = on or ProcessGroup(1, backend=None)
         task = Task(workload, arguments, group, 1, gauged, patches, client.reset, has_workers=True)
         rounds = day.seeds if day else 1
-        job = trials.Job(task, backend, options, preload=client.preload, portable_rounds=rounds)
+        job = Job(task, backend, options, preload=client.preload, portable_rounds=rounds)
         return trials.Trials(job, launcher, Hosts()).measure(
             lambda so_far: None if so_far.rows else kind
         )

@@ -108,6 +108,13 @@ jobs:
           pattern: baseline-*
           merge-multiple: true
           path: baselines
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - name: Rewrite baselines.txt from all of them
+        run: |
+          pip install ./light
+          python -c 'import pathlib; from gcsperf.report import review; from gcsperf.results.storage import Storage; review.rewrite(Storage(pathlib.Path("baselines")))'
       - name: Open a pull request
         env:
           GH_TOKEN: ${{ github.token }}

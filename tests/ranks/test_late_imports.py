@@ -3,6 +3,8 @@
 import os
 import sys
 
+import pytest
+
 from gcsperf.runner import Pass
 
 # Modules of the standard library that nothing else here imports.
@@ -30,3 +32,20 @@ def test_but_not_what_may_depend_on_the_ranks_own_variables(run_trial):
         PLAIN: [1],
         AFTER_A_VARIABLE: [0],
     }
+
+
+def imports_a_library(rank, setting):
+    os.environ.update(setting)
+    from huggingface_hub import constants
+
+    for round in rank.rounds():
+        with round.timed():
+            pass
+        round.report(timeout=constants.HF_HUB_ETAG_TIMEOUT)
+
+
+def test_a_test_that_sets_what_a_learned_import_read_gets_a_new_forkserver(run_trial):
+    pytest.importorskip("huggingface_hub")
+    for setting, timeout in (({}, 10), ({"HF_HUB_ETAG_TIMEOUT": "77"}, 77)):
+        measured = run_trial(imports_a_library, kind=Pass.PORTABLE, setting=setting, backend=None)
+        assert measured.reported == {"timeout": [timeout]}

@@ -31,6 +31,9 @@ MIB = 2**20
         (lambda n: 3 + 2 * math.log2(n), curves.LOGARITHM),
         (lambda n: 6 * n + 11, curves.LINEAR),
         (lambda n: n * math.log2(n), curves.N_LOG_N),
+        (lambda n: 3 * n * math.log2(n), curves.N_LOG_N),
+        (lambda n: 16 / n + n, curves.LINEAR),
+        (lambda n: 0.057 * n * (n - 1) / 2, curves.SQUARE),
         (lambda n: n * (n - 1) / 2, curves.SQUARE),
         (lambda n: 100_000 + 4000 * n + 3 * n * n, curves.SQUARE),
         (lambda n: 4096 / n, curves.INVERSE),
@@ -72,7 +75,6 @@ def every_rank_writes(ranks, objects=1, size=1000):
         Series.BYTES: {"upload a.py:1": ranks * objects * size},
         Series.PATH_REQUESTS: {"upload a.py:1": 1},
         Series.PATH_BYTES: {"upload": size},
-        Series.WAITING: {"": 0.065},
     }
 
 
@@ -102,13 +104,28 @@ def test_a_hosts_bandwidth_and_the_quota():
     assert (by_host.ruled_by, by_host.modelled_seconds) == (timing.HOST, pytest.approx(12.8))
 
 
+def test_a_chain_is_the_sum_of_its_lines_and_never_under_one_request():
+    def shared_out_and_then_gathered(ranks):
+        serial = {"download a.py:1": 32 / ranks, "download a.py:2": ranks}
+        return {Series.REQUESTS: serial | {"download a.py:1": 32}, Series.PATH_REQUESTS: serial}
+
+    assert predicted(shared_out_and_then_gathered).modelled_seconds == pytest.approx(1025 * 0.057)
+
+
+def test_a_small_quadratic_part_of_many_bytes_is_seen():
+    def laws(ranks):
+        size = 2**30 + 2**15 * ranks * (ranks - 1) + {2: 3, 4: 11, 8: 6}[ranks]
+        return {Series.REQUESTS: {"download": 1}, Series.BYTES: {"download": size}}
+
+    assert predicted(laws).bytes_down == pytest.approx(2**30 + 2**35, rel=0.15)
+
+
 def test_a_listing_gets_its_later_pages():
     def every_rank_lists(ranks):
         return {
             Series.REQUESTS: {"list a.py:1": ranks},
             Series.NAMES: {"list a.py:1": ranks * ranks},
             Series.PATH_REQUESTS: {"list a.py:1": 1},
-            Series.WAITING: {"": 0.028},
         }
 
     found = predicted(every_rank_lists, axes=[Axis("ranks", SIZES, 4096)])

@@ -49,12 +49,21 @@ def test_a_huge_file_is_served_unread_and_only_to_the_stores_parent(store, tmp_p
     with (tmp_path / "huge").open("wb") as file:
         file.seek(2**36)
         file.write(b"the end")
-    filling.fill(store.admin, store.root / "disk", {"huge": tmp_path / "huge"})
+    filling.link(store.admin, store.root / "disk", filling.files_under(tmp_path))
     assert store.admin.read(store.root / "disk/huge", last_bytes=7) == b"the end"
     store.admin.remove(store.root / "disk")
     with requests.Session() as session:
         session.trust_env = False
         assert session.post(f"{store.url}{CONTROL}/link?bucket=b&prefix=").status_code == 403
+
+
+def test_a_benchmarks_file_is_copied_with_its_checksum(store, tmp_path):
+    (tmp_path / "a").write_bytes(b"123456789")
+    filling.fill(store.admin, store.root / "copied", {"a": tmp_path / "a"})
+    (tmp_path / "a").unlink()
+    assert store.admin.read(store.root / "copied/a") == b"123456789"
+    assert store.admin.objects(store.root / "copied")[0]["crc32c"] == "4waSgw=="
+    store.admin.remove(store.root / "copied")
 
 
 def test_more_than_a_store_can_make_is_refused(store):

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 from xml.etree import ElementTree
@@ -38,8 +39,6 @@ class Admin:
         self.is_anonymous = authorized is None
         self.is_embedded = False
         """Our own store, which fills and empties a folder in one call."""
-        self.is_our_child = False
-        """This process started it, so it can serve this machine's files."""
         self.bucket_types: dict[str, BucketType] = {}
         """Of the buckets that have been inspected."""
         self.counts = counting.empty_counts()
@@ -93,6 +92,20 @@ class Admin:
             from gcsperf.backends import zonal
 
             zonal.write(self.endpoint, getattr(self._session, "credentials", None), location, data)
+
+    def write_file(self, location: Location, path: Path) -> None:
+        """To our own store, piece by piece, and so in one try."""
+        query = {"bucket": location.bucket, "name": location.prefix}
+        with path.open("rb") as file:
+            try:
+                url = f"{self.endpoint}{CONTROL}/put"
+                answer = self._session.post(url, file, params=query, timeout=600)
+            except requests.RequestException as error:
+                raise StoreError(
+                    f"the store did not take {path} ({type(error).__name__})"
+                ) from None
+        if not answer.ok:
+            raise StoreError(f"the store did not take {path}: {_message(answer)}")
 
     def pages(self, folder: Location, of: str = "o", **query: str) -> Iterator[dict[str, Any]]:
         query["prefix"] = folder.folder

@@ -89,7 +89,7 @@ class Embedded:
         log.info("the store is at %s", self.admin.endpoint)
         self._pointing = Pointing(self.admin, clients, options.credentials == "own", "gcsperf")
         self._held.callback(self._pointing.close)
-        self._can_change_type = self.admin.is_our_child = bool(self.process and not upstream)
+        self._can_change_type = self.process is not None and upstream is None
         base = (options.bucket if self._is_lasting else None) or DEFAULT_BUCKET
         # On a store that outlives the run, a bucket that the user named must already be there.
         made = [] if options.bucket and self._is_lasting else [base.bucket, FORMER_BUCKET]

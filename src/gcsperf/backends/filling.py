@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-import psutil
 
 from gcsperf import units
 from gcsperf.backends.admin import Admin
+from gcsperf.declarations import needs
 from gcsperf.errors import UsageError, WorkloadError
 from gcsperf.generated import generated
 from gcsperf.parsing import Location
@@ -21,7 +21,6 @@ from gcsperf.store import CONTROL, SECRET_HEADER
 Objects = Mapping[str, int | bytes | Path]
 NAMES_A_CALL = 2000
 SECRET = secrets.token_hex()
-LARGE_FILE = 2**26  # A smaller one is copied, so that the test may go on to change it.
 MOST_CHECKSUMMED = 2**29  # Bytes of files. Reading more would keep the user waiting.
 MOST_GENERATED = 2**40  # The store keeps none of these bytes, but must checksum them.
 UPLOADS_AT_ONCE = 8
@@ -34,14 +33,13 @@ class File(NamedTuple):
 
 def fill(admin: Admin, folder: Location, objects: Objects) -> None:
     """Our own store makes the objects that are given as a size itself, and keeps no bytes."""
-    made = {}
-    linked = {}
-    for name, given in objects.items():
-        if isinstance(given, int) and admin.is_embedded:
-            made[name] = given
-        elif isinstance(given, Path) and admin.is_our_child and size_of(given) >= LARGE_FILE:
-            linked[name] = File(str(given.absolute()), size_of(given))
-    uploaded = objects.keys() - made.keys() - linked.keys()
+    made = {
+        name: size for name, size in objects.items() if isinstance(size, int) and admin.is_embedded
+    }
+    streamed = {
+        name: path for name, path in objects.items() if isinstance(path, Path) and admin.is_embedded
+    }
+    uploaded = objects.keys() - made.keys() - streamed.keys()
     _refuse_too_much(sum(made.values()), [size_of(objects[name]) for name in uploaded])
 
     query = {"bucket": folder.bucket, "prefix": folder.folder}
@@ -49,16 +47,18 @@ def fill(admin: Admin, folder: Location, objects: Objects) -> None:
     for start in range(0, len(sizes), NAMES_A_CALL):
         body = msgspec.json.encode(sizes[start : start + NAMES_A_CALL])
         admin.call("POST", f"{CONTROL}/fill", params=query, data=body, timeout=600)
-    link(admin, folder, linked)
 
     def upload(name: str) -> None:
         given = objects[name]
-        data = generated(name, given) if isinstance(given, int) else given
         place = Location(folder.bucket, folder.folder + name)
-        admin.write(place, data.read_bytes() if isinstance(data, Path) else data)
+        if name in streamed:
+            admin.write_file(place, streamed[name])
+        else:
+            data = generated(name, given) if isinstance(given, int) else given
+            admin.write(place, data.read_bytes() if isinstance(data, Path) else data)
 
     with ThreadPoolExecutor(UPLOADS_AT_ONCE) as pool:
-        list(pool.map(upload, uploaded))
+        list(pool.map(upload, [*uploaded, *streamed]))
 
 
 def size_of(given: int | bytes | Path) -> int:
@@ -74,7 +74,7 @@ def _refuse_too_much(made: int, uploaded: list[int]) -> None:
             "fill less, and let `gcsperf scale` predict the rest"
         )
     at_once = sum(sorted(uploaded)[-UPLOADS_AT_ONCE:])
-    if at_once > (free := psutil.virtual_memory().available):
+    if at_once > (free := needs.available_memory()):
         raise WorkloadError(
             f"filling this store takes {units.size(at_once)} of memory, and {units.size(free)} is "
             "free; use smaller objects, or the embedded backend"

@@ -11,13 +11,13 @@ def environment(target: Target) -> dict[str, str]:
     if not target.is_local:
         return {}
     variables = {"EPATH_USE_TF": "false"}  # TensorFlow's client cannot be pointed anywhere.
-    if not target.secure_url:  # Or it would ask the real service whether the bucket is zonal.
+    if not target.secure_url:  # Otherwise Orbax asks the real service if the bucket is zonal.
         variables["TENSORSTORE_GCS_BACKEND"] = "gcs"
     return variables
 
 
 def ask_without_grpc() -> None:
-    """It asks for a bucket's layout over gRPC, or else over HTTP."""
+    """Disables Orbax's gRPC client, so that it asks for a bucket's layout over HTTP."""
     from orbax.checkpoint._src.path import gcs_utils
 
     if "STORAGE_EMULATOR_HOST" in os.environ and "_GCSPERF_GRPC_STORE" not in os.environ:

@@ -17,6 +17,7 @@ from gcsperf.declarations.workload import Workload
 from gcsperf.errors import UsageError, headline
 
 GROUP = "gcsperf"
+OUR_PACKAGE = "gcsperf"
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,11 @@ def collect(entry_points: Iterable[metadata.EntryPoint]) -> Catalog:
     """Each entry point names one declaration, or a list of them."""
     found: dict[type, dict[str, Any]] = {Workload: {}, Client: {}, Figure: {}}
     owners: dict[int, str] = {}
-    # Our own first, so that their order is the same everywhere and a clash blames the other.
-    for point in sorted(entry_points, key=lambda point: (_package(point) != GROUP, point.name)):
+    # Our own first, so that their order is the same everywhere, and a clash of names is
+    # reported against the other package.
+    for point in sorted(
+        entry_points, key=lambda point: (_package(point) != OUR_PACKAGE, point.name)
+    ):
         package = _package(point)
         try:
             loaded = point.load()
@@ -78,6 +82,7 @@ def _check(declared: object) -> None:
     if not str(declared.name).replace("-", "_").isidentifier():
         raise ValueError(f"the name {declared.name!r} must be one word")
     if isinstance(declared, Figure):
+        # This checks the types of its fields, and that a run can store it.
         msgspec.convert(msgspec.to_builtins(msgspec.structs.replace(declared, gauge=None)), Figure)
         return
     for field in dataclasses.fields(declared):

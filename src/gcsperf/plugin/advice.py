@@ -24,6 +24,9 @@ def for_a_red_run(
     picked = f"={compare}" if isinstance(compare, str) else ""
     tests = list(dict.fromkeys(judgement.row.test for judgement in failed))
     rerun = [*command_for(config, tests[:1], node_ids), f"--benchmark-compare{picked}"]
+    if any(judgement.is_missing for judgement in failed):
+        # A save of nothing but tests that have stopped measuring would be refused.
+        tests = list(dict.fromkeys([*tests, *(row.test for row in conclusion.run.rows[:1])]))
     accept = [*command_for(config, tests, node_ids), ACCEPT]
     if any(
         judgement.row.trials or judgement.row.is_plain or judgement.reference.timed

@@ -16,8 +16,8 @@ from gcsperf.plugin import items
 from gcsperf.plugin.configuration import CONFIGURATION, Configuration
 from gcsperf.plugin.variants import options_of
 from gcsperf.ranks.group import ProcessGroup
+from gcsperf.runner.job import Job
 from gcsperf.runner.task import Task
-from gcsperf.runner.trials import Job
 
 
 def job_for(
@@ -54,7 +54,7 @@ def job_for(
         preload=[*client.preload, *workload.preload],
         figures=[figure for figure in every_figure if figure not in figures.BUILT_IN],
         portable_rounds=rounds,
-        renew_above=constants.MOSTLY_COMPUTING,
+        restart_above_cpu_share=constants.MOSTLY_COMPUTING,
     )
     if bucket is None:
         job = replace(job, options=replace(job.options, faults=None))

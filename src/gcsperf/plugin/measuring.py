@@ -29,8 +29,9 @@ from gcsperf.results import distributions, work
 from gcsperf.results.record import Identity, Portable, Row
 from gcsperf.runner import Pass, trials
 from gcsperf.runner.failures import BadDayFailure
+from gcsperf.runner.job import Job
 from gcsperf.runner.measured import Measured
-from gcsperf.runner.trials import Job, Trials
+from gcsperf.runner.trials import Trials
 from gcsperf.tracing import chrome, profile
 
 CHOOSER = pytest.StashKey[Callable[[Sequence[Row], dict[str, str]], Pass | None]]()

@@ -80,23 +80,26 @@ def _add_requests(sums: _Sums, trace: Trace) -> None:
 
 
 def _add_critical_path(sums: _Sums, trace: Trace, costs: CostModel) -> None:
-    """What is left of the block's time, once bytes, parts and pages are taken out, is waiting."""
-    waiting = trace.seconds
+    left = trace.seconds
+    reached = 0.0
     for index in order.critical_path(trace):
         span = trace.spans[index]
-        if span.kind == COMPUTE:
-            sums[Series.DECLARED][WHOLE] += span.seconds
-        if not span.is_request or span.is_failed:
+        if span.is_failed:
             continue
-        if span.size:
-            sums[Series.PATH_BYTES][span.kind] += span.size
-            waiting -= span.size / costs.rate(span.kind)
-        if _is_part(span) or _is_page(span):
-            sums[Series.PATH_PARTS][WHOLE] += _is_part(span)
-            waiting -= costs.latency(span.kind)
+        if not span.is_request:
+            series = Series.DECLARED if span.kind == COMPUTE else Series.WAITING
+            # A poll's sleep may have begun before the work that it waited for had ended.
+            seconds = round(span.end - max(span.start, reached), 6)
+            sums[series][_key(trace, span)] += seconds
+            left -= seconds
         else:
-            sums[Series.PATH_REQUESTS][_key(trace, span)] += 1
-    sums[Series.WAITING][WHOLE] += round(max(waiting, 0), 6)
+            left -= costs.seconds(span.kind, span.size)
+            if span.size:
+                sums[Series.PATH_BYTES][span.kind] += span.size
+            if not (_is_part(span) or _is_page(span)):
+                sums[Series.PATH_REQUESTS][_key(trace, span)] += 1
+        reached = span.end
+    sums[Series.WAITING][WHOLE] += round(max(left, 0), 4)
 
 
 def _add_memory(sums: _Sums, round: Round) -> None:

@@ -16,8 +16,9 @@ from gcsperf.plugin.variants import options_of
 from gcsperf.results import writing
 from gcsperf.results.record import Row
 from gcsperf.runner import Pass
+from gcsperf.runner.job import Job
 from gcsperf.runner.measured import Measured
-from gcsperf.runner.trials import Job, Trials
+from gcsperf.runner.trials import Trials
 from gcsperf.scaling import gated
 from gcsperf.scaling.growth import Growth
 from gcsperf.scaling.plan import RANKS, spell

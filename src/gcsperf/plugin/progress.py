@@ -32,6 +32,7 @@ class ProgressBar:
         )
         self._task = self._bar.add_task("")
         self._test = ""
+        self._has_ended = False
         self._trials: Counter[Pass] = Counter()
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -57,12 +58,14 @@ class ProgressBar:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_report_teststatus(self) -> Any:
-        category, _, _ = yield
-        return category, "", ""
+        category, letter, word = yield
+        # The summary at the end takes its words from this hook too.
+        return (category, letter, word) if self._has_ended else (category, "", "")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
         self._bar.stop()
+        self._has_ended = True
 
     def pytest_unconfigure(self) -> None:
         self._stream.close()

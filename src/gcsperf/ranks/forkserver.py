@@ -25,7 +25,7 @@ from msgspec import Struct
 
 from gcsperf import processes
 from gcsperf.errors import ProofError, headline, redact
-from gcsperf.ranks import seeds
+from gcsperf.ranks import late_imports, seeds
 
 GRACE = 2
 LONGEST_TRACEBACK = 20_000
@@ -96,13 +96,18 @@ def _preload(wanted: Preload) -> Raised | None:
             for patch in pickle.loads(wanted.patches):
                 apply_once(patch)
             for module in wanted.modules:
-                failures = (Exception,) if wanted.are_optional else ()
-                with contextlib.suppress(*failures), seeds.watching_import(module):
-                    importlib.import_module(module)
+                with seeds.watching_import(module):
+                    (_learn if wanted.are_optional else importlib.import_module)(module)
     except Exception as error:
         return Raised.of(error)
     gc.freeze()  # Each rank's collections then skip, and so share, the libraries' objects.
     return None
+
+
+def _learn(module: str) -> None:
+    with late_imports.noting_variables() as names, contextlib.suppress(Exception):
+        importlib.import_module(module)
+    late_imports.read_by_learned_imports |= names
 
 
 @functools.cache

@@ -1,13 +1,50 @@
 """Finds the modules that a rank imports after the fork, and its forkserver could import for it."""
 
 import _thread
+import contextlib
 import importlib
 import os
 import sys
 import sysconfig
+from collections.abc import Iterator
 from typing import Any
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+
+
+STALE = "a library was imported before this test could set its variables"
+
+read_by_learned_imports: set[str] = set()
+"""The forkserver fills this, and its ranks inherit it."""
+
+
+@contextlib.contextmanager
+def noting_variables() -> Iterator[set[str]]:
+    """Collects the names of the environment variables that Python code reads."""
+    names: set[str] = set()
+    environ: Any = type(os.environ)
+    real_read = environ.__getitem__
+
+    def read(variables: Any, name: Any) -> Any:
+        names.add(os.fsdecode(name))
+        return real_read(variables, name)
+
+    environ.__getitem__ = read
+    try:
+        yield names
+    finally:
+        environ.__getitem__ = real_read
+
+
+@contextlib.contextmanager
+def refusing_stale_imports() -> Iterator[None]:
+    """Around a rank's work. However that ends, it does not count if it changed such a variable."""
+    inherited = {name: os.environ.get(name) for name in read_by_learned_imports}
+    try:
+        yield
+    finally:
+        if changed := [name for name, value in inherited.items() if os.environ.get(name) != value]:
+            raise RuntimeError(f"{STALE}: {changed[0]}")
 
 
 class LateImports:
@@ -36,21 +73,12 @@ class LateImports:
             return self._real_import(name, *others)
         threads = _thread._count()
         is_set_up_as_inherited = self._is_set_up_as_inherited(name)
-        variables_read: set[str] = set()
-        environ: Any = type(os.environ)
-        real_read = environ.__getitem__
-
-        def read(variables: Any, variable: Any) -> Any:
-            variables_read.add(os.fsdecode(variable))
-            return real_read(variables, variable)
-
         before = dict(os.environ)
         self._is_importing = True
-        environ.__getitem__ = read
         try:
-            module = self._real_import(name, *others)
+            with noting_variables() as variables_read:
+                module = self._real_import(name, *others)
         finally:
-            environ.__getitem__ = real_read
             self._is_importing = False
         is_alike = all(before.get(each) == self._inherited.get(each) for each in variables_read)
         is_library = str(vars(module).get("__file__")).startswith(_LIBRARIES)

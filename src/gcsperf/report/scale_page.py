@@ -50,17 +50,26 @@ def _charts(row: Predicted) -> list[dict[str, Any]]:
         "serial requests": [each.serial_requests for each in traffics],
         "names listed": [growth.total(Series.NAMES, size).value for size in sizes],
     }
-    at = [point.size[axis.name] for point in growth.points]
+    measured_sizes = [point.size[axis.name] for point in growth.points]
     measured_times = [point.modelled_seconds for point in growth.points]
     measured_requests = list(map(predictions.requests_of, growth.points))
     return [
-        _chart("Time", "s", sizes, times, list(zip(at, measured_times, strict=True)), ranges),
-        _chart("Requests", "", sizes, counts, list(zip(at, measured_requests, strict=True))),
+        _chart(
+            "Time",
+            "s",
+            sizes,
+            times,
+            list(zip(measured_sizes, measured_times, strict=True)),
+            ranges,
+        ),
+        _chart(
+            "Requests", "", sizes, counts, list(zip(measured_sizes, measured_requests, strict=True))
+        ),
     ]
 
 
 @dataclass(frozen=True)
-class _Scale:
+class _LogAxis:
     least: float
     most: float
     length: float
@@ -85,8 +94,8 @@ def _chart(
     top = math.ceil(math.log10(max(*every, *(high for _, high in ranges), 1e-3)) + 1e-9)
     lowest = min((value for value in main if value > 0), default=1)
     bottom = max(min(math.floor(math.log10(lowest)) - 1, top - 2), top - MOST_DECADES)
-    x = _Scale(sizes[0], sizes[-1], WIDTH)
-    y = _Scale(10.0**bottom, 10.0**top, HEIGHT)
+    x = _LogAxis(sizes[0], sizes[-1], WIDTH)
+    y = _LogAxis(10.0**bottom, 10.0**top, HEIGHT)
 
     def line(along: Sequence[float], values: Sequence[float]) -> str:
         return " ".join(
@@ -98,7 +107,7 @@ def _chart(
         lows, highs = zip(*ranges, strict=True)
         band = f"{line(sizes, lows)} {line(sizes[::-1], highs[::-1])}"
     ticks = {size for size, _ in measured} | {sizes[-1]}
-    ticks |= {float(f"{sizes[STEPS * share // 4]:.1g}") for share in (2, 3)}
+    ticks |= {float(f"{sizes[STEPS * quarter // 4]:.1g}") for quarter in (2, 3)}
     return {
         "title": title,
         "width": WIDTH,

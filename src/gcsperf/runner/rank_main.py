@@ -11,7 +11,7 @@ from gcsperf import model as models
 from gcsperf.backends import credentials
 from gcsperf.ranks import seeds, valgrind, workers
 from gcsperf.ranks.forkserver import apply_once
-from gcsperf.ranks.late_imports import LateImports
+from gcsperf.ranks.late_imports import LateImports, refusing_stale_imports
 from gcsperf.runner import Pass, messages
 from gcsperf.runner.stopwatch import Rank
 from gcsperf.runner.task import Task, TrialSetup
@@ -29,10 +29,11 @@ def run_task(link: Connection, index: int, task: Task, setup: TrialSetup) -> mes
     function = pkgutil.resolve_name(workload) if isinstance(workload, str) else workload
     if setup.is_portable:
         _enter_the_portable_pass(index, task, setup)
-    device = task.group.join(index, setup.rendezvous)
-    if learner:
-        learner.workload_begins()
-    function(Rank(link, index, task, setup, device), **task.arguments)
+    with refusing_stale_imports():
+        device = task.group.join(index, setup.rendezvous)
+        if learner:
+            learner.workload_begins()
+        function(Rank(link, index, task, setup, device), **task.arguments)
     imported = _imported() if setup.is_portable and index == 0 else {}
     return messages.Finished(imported, learner.modules if learner else [])
 

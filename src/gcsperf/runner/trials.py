@@ -7,25 +7,23 @@ import logging
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from gcsperf import model as models
 from gcsperf.backends import Backend
-from gcsperf.declarations.figure import Figure
 from gcsperf.errors import WorkloadError
-from gcsperf.model import Model
 from gcsperf.options import Options
 from gcsperf.parsing import Location
-from gcsperf.ranks import valgrind
+from gcsperf.ranks import late_imports, valgrind
 from gcsperf.ranks.hosts import Hosts
 from gcsperf.ranks.launcher import Launcher
 from gcsperf.ranks.ranks import Ranks
 from gcsperf.runner import Pass, combining
 from gcsperf.runner.environment import portable_environment
 from gcsperf.runner.failures import BadDayFailure
+from gcsperf.runner.job import Job
 from gcsperf.runner.measured import Measured
 from gcsperf.runner.rank_main import run_task
 from gcsperf.runner.rounds import NEEDS_THE_CLOCK, Conductor, TrialResult
@@ -36,41 +34,7 @@ from gcsperf.store.control import STAYED_AWAKE, Clocking, Start
 log = logging.getLogger(__name__)
 _folder_numbers = itertools.count(1)
 
-SAMPLED_TRIAL = 1  # The portable pass's second.
-
-
-@dataclass(frozen=True)
-class Job:
-    task: Task
-    backend: Backend | None
-    options: Options
-    counted: bool = True
-    preload: Sequence[str] = ()
-    figures: Sequence[Figure] = ()
-    """Those that are gated if the workload reports them."""
-    portable_rounds: int = 1
-    extra_time: float = 0
-    renew_above: float = 1
-    """A test with a larger share of computing gets a new interpreter for each timed trial."""
-    portable_model: Model = models.NEWEST
-    timed_model: Model = models.NEWEST
-    clock_store: Backend | None = None
-    """For a test without a bucket: a store whose virtual clock its sleeps run on."""
-    is_for_prediction: bool = False
-
-    @property
-    def deadline(self) -> float:
-        return self.options.deadline + self.extra_time
-
-    @property
-    def has_counts(self) -> bool:
-        return self.backend is not None and self.counted
-
-    def model(self, kind: Pass) -> Model:
-        return self.timed_model if kind is Pass.TIMED else self.portable_model
-
-    def store(self, kind: Pass) -> Backend | None:
-        return self.backend or (None if kind is Pass.TIMED else self.clock_store)
+SAMPLED_TRIAL = 1  # The index of the portable trial that is profiled.
 
 
 class _BrokenByTheClock(Exception):
@@ -99,8 +63,12 @@ class Trials:
             raise WorkloadError(f"{NEEDS_THE_CLOCK}: {measured.unclocked or 'it has counts=False'}")
         loaded = None
         while kind := self._hosts.decide(lambda: choose(measured), Pass | None):
-            if kind is Pass.TIMED and measured.trials and measured.computing > job.renew_above:
-                # Ranks inherit their forkserver's memory layout, and with it a speed of its own.
+            if (
+                kind is Pass.TIMED
+                and measured.trials
+                and measured.computing > job.restart_above_cpu_share
+            ):
+                # The forkserver's memory layout affects its ranks' speed, so start another.
                 self._launcher.retire()
                 loaded = None
             if kind != loaded:
@@ -112,6 +80,21 @@ class Trials:
     def prepare(self, folder: Location) -> None:
         """Run the job's function once, unmeasured, on ranks whose folder outlasts them."""
         self._load(Pass.PORTABLE)
+        try:
+            self._prepare_once(folder)
+        except WorkloadError as error:
+            self._renew_if_stale(error, Pass.PORTABLE)
+            self._prepare_once(folder)
+
+    def _renew_if_stale(self, error: WorkloadError, kind: Pass) -> None:
+        """Raises the error, unless its cause is what the forkserver learned from other tests."""
+        if late_imports.STALE not in str(error):
+            raise error
+        log.info("starting a new forkserver: %s", error)
+        self._launcher.retire()
+        self._load(kind)
+
+    def _prepare_once(self, folder: Location) -> None:
         with (
             self._setup(Pass.PORTABLE, folder) as setup,
             self._ranks(self._job.task, setup) as ranks,
@@ -153,8 +136,8 @@ class Trials:
             self._measured.unclocked = str(error)
             result = self._run(kind)
         if result.unclocked.startswith(STAYED_AWAKE) and not self._has_more_patience:
-            # Off the clock the round did end. So a thread that was computing, and not spinning
-            # until an answer came, needs no more than the whole round's CPU time.
+            # A thread may have been computing, and not spinning. The round did finish off the
+            # clock, so try again, and wait for as long as its CPU time shows to be enough.
             self._has_more_patience = True
             self._patience += 2 * max(map(combining.cpu_time, result.rounds))
             result = self._run(kind)
@@ -162,7 +145,7 @@ class Trials:
             self._measured.is_silent = job.backend.requests_seen() == requests_before
         if job.is_for_prediction:
             self._measured.result = result
-        if self._hosts.is_first:
+        if self._hosts.place.size == 1:
             self._launcher.learn(result.late_imports)
         if kind is Pass.INSTRUCTIONS:
             self._measured.add_instruction_trial(result)
@@ -170,6 +153,13 @@ class Trials:
             self._measured.add_trial(kind, result, job.model(kind), job.has_counts)
 
     def _run(self, kind: Pass) -> TrialResult:
+        try:
+            return self._run_once(kind)
+        except WorkloadError as error:
+            self._renew_if_stale(error, kind)
+            return self._run_once(kind)
+
+    def _run_once(self, kind: Pass) -> TrialResult:
         job = self._job
         task = job.task if kind is Pass.TIMED else replace(job.task, rounds=job.portable_rounds)
         is_clocked = bool(self._measured.network) and not self._measured.unclocked
@@ -217,7 +207,7 @@ class Trials:
             return setup
         tables = setup.scratch.with_name("functions")
         tables.mkdir()
-        # A second trial is taken for a baseline and for a suspect, and they need the samples.
+        # Only a save or a suspected regression takes a second trial, so that one is profiled.
         taken = len(next(iter(self._measured.portable.values()), ()))
         return replace(setup, function_tables=tables, is_sampled=taken == SAMPLED_TRIAL)
 
@@ -275,7 +265,8 @@ class Trials:
                 if timers and timers.failure:
                     raise WorkloadError(timers.failure)
             except WorkloadError as error:
-                self._hosts.fail(str(error))  # Now, or their ranks would blame the end of ours.
+                # Tell the other hosts first, or they report the end of our ranks as the cause.
+                self._hosts.fail(str(error))
                 raise
 
     def _remove(self, folder: Location | None) -> None:

@@ -39,9 +39,10 @@ _USUAL = [
     *([term] for term in (CONSTANT, INVERSE, LINEAR, SQUARE)),
     *([CONSTANT, term] for term in (LINEAR, INVERSE, LOGARITHM, SQUARE)),
 ]
-_RARE = [[CUBE], *([CONSTANT, term] for term in (N_LOG_N, ROOT, CUBE))]
+_RARE = [[INVERSE, LINEAR], [CUBE], *([CONSTANT, term] for term in (N_LOG_N, ROOT, CUBE))]
 _PARABOLA = [CONSTANT, LINEAR, SQUARE]
 EXACT = 1e-9
+RISE_NOISE = 0.03
 
 Sum = dict[Term, float]
 """A coefficient for each term."""
@@ -81,9 +82,14 @@ def value_of(terms: Sum, size: float) -> float:
 
 
 def fit(
-    sizes: Sequence[float], values: Sequence[float], noise: float = 0, floor: float = 0
+    sizes: Sequence[float],
+    values: Sequence[float],
+    noise: float = 0,
+    floor: float = 0,
+    minds_small_rises: bool = False,
 ) -> Curve:
-    """A value may be off by `noise`, as a share of it, and by `floor`.
+    """A value may be off by `noise`, as a share of it, and by `floor`. With `minds_small_rises`,
+    a steady rise counts as growth even where it is within that noise.
 
     A curve counts only if it also meets a point that it was not fitted to. A parabola through
     three points has no such point, so there its coefficients must be round, as a count's are.
@@ -91,13 +97,21 @@ def fit(
     if min(values) == max(values):
         return Curve({CONSTANT: values[0]}, Basis.EXACT)
     exact = list(_that_meet_every_point(_USUAL, sizes, values, EXACT))[:1]
+    exact = exact or list(_that_meet_every_point([[N_LOG_N]], sizes, values, EXACT))
     parabola = _parabola(sizes, values)
-    if not exact and parabola and _is_exact(parabola, sizes, values):
+    if parabola and _is_exact(parabola, sizes, values):
         exact.append(parabola)
     exact += _that_meet_every_point(_RARE, sizes, values, EXACT)
     if exact:
         return Curve(exact[0], Basis.EXACT, exact[1:])
 
+    is_rising = all(before < after for before, after in itertools.pairwise(values))
+    if is_rising and minds_small_rises:
+        rise = (values[-1] - values[0]) * RISE_NOISE
+        for close in _that_meet_every_point(
+            _USUAL, sizes, values, 0, min(rise, noise * values[-1])
+        ):
+            return Curve(close, Basis.CLOSE, [_through([*close], sizes[-2:], values[-2:])])
     for close in _that_meet_every_point(_USUAL, sizes, values, noise, floor):
         # The same shape, through the two largest points alone.
         return Curve(close, Basis.CLOSE, [_through([*close], sizes[-2:], values[-2:])])
@@ -150,9 +164,11 @@ def _parabola(sizes: Sequence[float], values: Sequence[float]) -> Sum | None:
 def _is_exact(parabola: Sum, sizes: Sequence[float], values: Sequence[float]) -> bool:
     if len(sizes) > 3:
         return _meets(parabola, sizes, values, EXACT)
-    doubled = [2 * weight for weight in parabola.values()]  # Halves, as in n(n - 1) / 2.
-    is_whole = all(abs(weight - round(weight)) < 1e-6 for weight in doubled)
-    return is_whole and parabola[SQUARE] > 0.25
+    # Seconds are counted in whatever step they have in common, such as one sleep.
+    is_count = all(float(value).is_integer() for value in values)
+    step = 1 if is_count else math.gcd(*(round(value * 1e6) for value in values)) / 1e6 or 1
+    doubled = [2 * weight / step for weight in parabola.values()]  # Halves, as in n(n - 1) / 2.
+    return all(abs(weight - round(weight)) < 1e-4 for weight in doubled) and doubled[-1] > 0.5
 
 
 def _rough(

@@ -18,6 +18,7 @@ _NOISE = {
     Series.RANK_BYTES: (0.02, 0),
     Series.PAYLOAD: (0.01, 0),
     Series.WAITING: (0.01, 1e-3),
+    Series.DECLARED: (0.01, 1e-3),
     Series.LINES: (0.03, 100),
     Series.RANK_LINES: (0.03, 100),
     Series.TOUCHED: (0.1, 4 * MIB),
@@ -63,7 +64,9 @@ class Growth:
         noise = _NOISE.get(series, (0, 0))
         count = len(self.axis.sizes)
         inner = [_at_target(self.plan.axes[:-1], values[n::count], noise) for n in range(count)]
-        curve = _fit(self.axis.sizes, tuple(each.value for each in inner), noise)
+        # Along a second axis, a small rise may be no more than the first fit's error.
+        minds_small_rises = series is Series.BYTES and len(self.plan.axes) == 1
+        curve = _fit(self.axis.sizes, tuple(each.value for each in inner), noise, minds_small_rises)
         last = inner[-1]
         return (
             Part(curve, last.low / last.value, last.high / last.value)
@@ -106,5 +109,10 @@ def _at_target(
 
 
 @functools.lru_cache(maxsize=2**14)  # Many functions run the same few lines.
-def _fit(sizes: tuple[float, ...], values: tuple[float, ...], noise: tuple[float, float]) -> Curve:
-    return curves.fit(sizes, values, *noise)
+def _fit(
+    sizes: tuple[float, ...],
+    values: tuple[float, ...],
+    noise: tuple[float, float],
+    minds_small_rises: bool = False,
+) -> Curve:
+    return curves.fit(sizes, values, *noise, minds_small_rises)

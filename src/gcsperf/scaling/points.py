@@ -28,11 +28,10 @@ class Series(enum.StrEnum):
     PAYLOAD = "useful bytes"
 
     PATH_REQUESTS = "serial requests"
-    """On the critical path, as are the next four."""
-    PATH_PARTS = "serial parts"
+    """On the critical path, as are the next three."""
     PATH_BYTES = "serial bytes"
     WAITING = "waiting"
-    """For those requests' first bytes, in sleeps, and in declared computing."""
+    """In sleeps, by their place, and what is left: stalls, failed attempts, queues."""
     DECLARED = "declared computing"
 
     LINES = "Python lines"

@@ -16,6 +16,7 @@ from gcsperf.scaling.timing import Cluster, Timing, timing_at
 from gcsperf.scaling.traffic import End, traffic_at
 
 FARTHEST = 1024  # Times the target. A limit that is not met by then is not reported.
+SIGNIFICANT = 0.25  # Of all requests. A smaller part that fits no curve only widens the range.
 DAY = 24 * 3600
 
 
@@ -85,9 +86,7 @@ def predict(growth: Growth, cluster: Cluster) -> Prediction:
         python_lines=total(Series.LINES),
         memory=max(total(Series.MEMORY), total(Series.RANK_MEMORY)),
         busiest_rank={
-            "requests": round(
-                total(Series.RANK_REQUESTS) + traffic.serial_parts + traffic.serial_pages
-            ),
+            "requests": round(max(total(Series.RANK_REQUESTS), 1) + traffic.serial_extras),
             "bytes": total(Series.RANK_BYTES),
             "python_lines": total(Series.RANK_LINES),
             "memory": total(Series.RANK_MEMORY),
@@ -116,22 +115,19 @@ def _refuse_what_no_curve_fits(growth: Growth) -> None:
     """Along any axis, with the others at their largest."""
     largest = growth.points[-1].size
     for axis in growth.plan.axes:
-        along = [
-            point
-            for point in growth.points
-            if point.size | {axis.name: 0} == largest | {axis.name: 0}
-        ]
-        for series, unit in ((Series.REQUESTS, "requests"), (Series.WAITING, "s of waiting")):
-            values = [point.total(series) for point in along]
+        ignored = {axis.name: 0}
+        along = [point for point in growth.points if point.size | ignored == largest | ignored]
+        most = max(point.total(Series.REQUESTS) for point in along)
+        for key in growth.parts(Series.REQUESTS):
+            counts = [point.values.get(Series.REQUESTS, {}).get(key, 0) for point in along]
             # A request more or less, where threads race, is no reason to say nothing.
-            if curves.fit(axis.sizes, values, noise=0.1).basis is Basis.NONE:
-                found = ", ".join(
-                    f"{value:,.4g} at {spell({axis.name: size})}"
-                    for size, value in zip(axis.sizes, values, strict=True)
-                )
+            is_unfitted = curves.fit(axis.sizes, counts, noise=0.1, floor=1).basis is Basis.NONE
+            if is_unfitted and max(counts) >= SIGNIFICANT * most:
+                sizes = (spell({axis.name: size}) for size in axis.sizes)
+                found = (f"{count:,g} at {size}" for count, size in zip(counts, sizes, strict=True))
                 raise UsageError(
-                    f"no curve fits its {unit} ({found}), so there is no prediction; "
-                    "try sizes that all lie on one side of whatever changes"
+                    f"no curve fits its requests ({', '.join(found)}: {key}), so there is no "
+                    "prediction; try sizes that all lie on one side of whatever changes"
                 )
 
 

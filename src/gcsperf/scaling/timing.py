@@ -73,17 +73,16 @@ def timing_at(
 
     costs = cluster.costs
     ranks = size if growth.plan.grows_ranks else growth.points[-1].ranks
-    waiting = total(Series.WAITING)
+    latencies = sum(count * costs.latency(kind) for kind, count in traffic.serial.items())
     largest = growth.points[-1]
     if end == "high" and (requests := largest.total(Series.RANK_REQUESTS)):
         # A rank's requests that ran side by side may outgrow its pool, and then take turns.
-        in_requests = largest.total(Series.WAITING) - largest.total(Series.DECLARED)
-        waiting = max(waiting, in_requests * total(Series.RANK_REQUESTS) / requests)
-    waiting += traffic.serial_pages * costs.latency("list")
-    waiting += traffic.serial_parts * costs.latency("upload")
+        on_path = largest.values.get(Series.PATH_REQUESTS, {}).items()
+        measured = sum(count * costs.latency(key.partition(" ")[0]) for key, count in on_path)
+        latencies = max(latencies, measured * total(Series.RANK_REQUESTS) / requests)
     if cluster.faults and cluster.faults.name == faults.TAILS.name:
-        declared = min(total(Series.DECLARED), waiting)
-        waiting = declared + (waiting - declared) * _slowest(traffic, cluster.faults, end)
+        latencies *= _slowest(traffic, cluster.faults, end)
+    waiting = latencies + total(Series.WAITING) + total(Series.DECLARED)
 
     streaming = sum(size / costs.rate(kind) for kind, size in traffic.serial_bytes.items())
     # Hundreds of functions waver a little, and the far ends of all their ranges would add up.

@@ -19,9 +19,10 @@ class Traffic:
     requests: dict[str, float]
     """By kind."""
     later_pages: float
-    serial_requests: float
-    serial_pages: float
-    serial_parts: float
+    serial: dict[str, float]
+    """The requests on the critical path, by kind."""
+    serial_extras: float
+    """Those of them that are later pages or parts."""
     moved: dict[str, float]
     """The bytes of downloads, and of uploads."""
     serial_bytes: dict[str, float]
@@ -29,6 +30,10 @@ class Traffic:
     @property
     def all_requests(self) -> float:
         return sum(self.requests.values())
+
+    @property
+    def serial_requests(self) -> float:
+        return sum(self.serial.values())
 
 
 def traffic_at(growth: Growth, size: float, end: End = "value") -> Traffic:
@@ -41,6 +46,12 @@ def traffic_at(growth: Growth, size: float, end: End = "value") -> Traffic:
     moved = at(Series.BYTES)
     commits = at(Series.COMMITS)
     on_path = at(Series.PATH_REQUESTS)
+    for key in on_path:
+        # A rank's share of a fixed number of objects does not fall below one.
+        if all(
+            point.values.get(Series.PATH_REQUESTS, {}).get(key, 0) >= 1 for point in growth.points
+        ):
+            on_path[key] = max(on_path[key], 1)
     serial_bytes = at(Series.PATH_BYTES)
     requests: dict[str, float] = defaultdict(float)
     later_pages = 0.0
@@ -62,13 +73,15 @@ def traffic_at(growth: Growth, size: float, end: End = "value") -> Traffic:
             parts += objects * math.floor(moved[key] / objects / part_size)
     requests["upload"] += parts
     serial_parts = math.floor(serial_bytes["upload"] / part_size) if parts else 0
+    serial = defaultdict(float, {"list": serial_pages, "upload": serial_parts})
+    for key, count in on_path.items():
+        serial[key.partition(" ")[0]] += count
 
     return Traffic(
         requests=dict(requests),
         later_pages=later_pages,
-        serial_requests=sum(on_path.values()) + serial_pages + serial_parts,
-        serial_pages=serial_pages,
-        serial_parts=serial_parts,
+        serial=dict(serial),
+        serial_extras=serial_pages + serial_parts,
         moved={
             kind: sum(size for key, size in moved.items() if key.startswith(kind))
             for kind in ("download", "upload")

@@ -82,7 +82,8 @@ class BadDay:
         own = random.Random(f"{rank} {request.kind} {place}")
         if day.name == faults.TAILS.name:
             part = own.sample(range(day.seeds), day.seeds)[part]
-        within_part = random.Random(f"{self._seed} {own.random()}").uniform(1e-9, 1 - 1e-9)
+        draws = random.Random(f"{self._seed} {own.random()}")
+        within_part = draws.uniform(1e-9, 1 - 1e-9)
         luck = (part + within_part) / day.seeds
 
         if day.name == faults.TAILS.name:
@@ -91,6 +92,8 @@ class BadDay:
             return Fault()
         if day.name == faults.STALLS.name:
             return Fault(stall=day.seconds)
+        if day.share < 1:  # Only some turns get this far, and those would lack some errors.
+            turn = draws.randrange(2 * len(_ERRORS))
         error = _ERRORS[turn % len(_ERRORS)]
         takes_effect = request.kind in _WRITES and turn % 2 == 1
         return Fault(error.status, error.is_reset, takes_effect)

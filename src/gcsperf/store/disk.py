@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import psutil
 
 from gcsperf import units
+from gcsperf.declarations import needs
 from gcsperf.store.errors import ApiError
 
 log = logging.getLogger(__name__)
@@ -69,7 +70,7 @@ class Spill:
     """Decides where the bytes of uploads go."""
 
     def __init__(self) -> None:
-        self.memory_limit = psutil.virtual_memory().available // 2
+        self.memory_limit = needs.available_memory() // 2
         """Of the store's process. A disk would slow a timed trial, so this is high at first."""
         self._segment: _Segment | None = None
 

@@ -6,6 +6,7 @@ As over HTTP, our own store is told who made each call, and a real bucket's call
 
 from __future__ import annotations
 
+import _socket
 import functools
 import os
 import weakref
@@ -79,11 +80,28 @@ def _with_modelled_deadline(call: Any) -> Any:
 def _moving_the_timeout(real: Any) -> Any:
     def method(call: Any, *args: Any, **kwargs: Any) -> Any:
         timeout = kwargs.pop("timeout", None)
-        if timeout is not None:
-            kwargs["metadata"] = (*(kwargs.get("metadata") or ()), (TIMEOUT_KEY, str(timeout)))
+        told = (TIMEOUT_KEY, "inf" if timeout is None else str(timeout))
+        kwargs["metadata"] = (*(kwargs.get("metadata") or ()), told)
+        _announce_call()
         return real(call, *args, **kwargs)
 
     return method
+
+
+@own_work
+def _announce_call() -> None:
+    """gRPC's own threads may sleep a moment before they send, and the clock must wait for them."""
+    host, _, port = os.environ.get("_GCSPERF_CLOCK", "").rpartition(":")
+    connection = _socket.socket()
+    try:
+        connection.settimeout(None)
+        connection.connect((host, int(port)))
+        connection.sendall(b"POST /_gcsperf/announce HTTP/1.0\r\n\r\n")
+        connection.recv(4096)
+    except (OSError, ValueError):  # The store has gone, which the call itself will report.
+        pass
+    finally:
+        connection.close()
 
 
 def _watch(channel: Any, kind: str) -> None:

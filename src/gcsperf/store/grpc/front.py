@@ -55,12 +55,16 @@ class Call:
         self._connection = front.connection
         self._stream = stream
         self._sending = asyncio.Lock()
+        self._is_announced = TIMEOUT_KEY in stream.metadata
 
     async def receive(self, kind: Any) -> Any:
         """The next message, of that proto-plus class. None when the client has sent its last."""
         data = await self._stream.recv_message()
         if data is None:
             return None
+        if self._is_announced:
+            self._is_announced = False
+            self.service.announced_calls.one_has_come()
         message = (kind.pb() if hasattr(kind, "pb") else kind).FromString(data)
         for field in UnknownFieldSet(message):
             if field.field_number == CALLER_FIELD:

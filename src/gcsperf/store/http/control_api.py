@@ -14,6 +14,7 @@ from gcsperf.store.buckets import Buckets
 from gcsperf.store.clocks.virtual import VirtualClock
 from gcsperf.store.content import Content
 from gcsperf.store.control import Start
+from gcsperf.store.errors import ApiError
 from gcsperf.store.service import Service
 from gcsperf.store.tls import Certificates
 
@@ -30,7 +31,7 @@ class ControlApi:
 
     def routes(self) -> list[web.RouteDef]:
         handlers = (
-            *(self.start, self.stop, self.clock, self.seen, self.trace),
+            *(self.start, self.stop, self.clock, self.announce, self.seen, self.trace),
             *(self.open, self.fill, self.link, self.put, self.empty, self.bucket_type),
             *(self.token, self.certificate, self.unclosed),
         )
@@ -57,6 +58,10 @@ class ControlApi:
         await clock.compute(float(http.query["sleep"]), http.headers.get(CALLER_HEADER, "[]"))
         reading = f"{clock.now} {clock.serial_requests}"
         return web.Response(text="" if clock.unclocked else reading)
+
+    async def announce(self, http: web.Request) -> web.Response:
+        self._service.announced_calls.add(self._service.block.clock)
+        return web.Response()
 
     async def seen(self, http: web.Request) -> web.Response:
         return web.Response(text=str(self._service.requests_seen))
@@ -91,7 +96,12 @@ class ControlApi:
 
     async def put(self, http: web.Request) -> web.Response:
         """Makes an object on a bucket of any type."""
-        content = Content([piece async for piece in http.content.iter_any()])
+        content = Content()
+        try:
+            async for piece in http.content.iter_any():
+                content.append(piece)
+        except ApiError as error:
+            return web.Response(status=error.status, text=str(error))
         self._buckets.put(http.query["bucket"], http.query["name"], content, {})
         return web.Response()
 

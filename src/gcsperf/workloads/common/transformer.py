@@ -52,7 +52,7 @@ def read_tokens(folder: Path) -> NDArray[np.int64]:
     ]
     if not found:
         raise UsageError(f"wikitext_dir: {folder} has none of {', '.join(TEXT_NAMES)}")
-    text = user_files.the_one("wikitext_dir", found, _read_text)
+    text = user_files.read_unambiguous("wikitext_dir", found, _read_text)
     numbers: dict[str, int] = {}
     tokens = [
         numbers.setdefault(word, len(numbers))

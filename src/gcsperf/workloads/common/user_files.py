@@ -1,4 +1,4 @@
-"""Finding the user's own data in a folder. A fingerprint is of the data, not of its packing."""
+"""Finds the user's own data in a folder. Its fingerprint ignores compression and format."""
 
 import hashlib
 import re
@@ -22,13 +22,13 @@ def fingerprint(*arrays: NDArray[np.generic]) -> str:
 
 
 def named(folder: Path, pattern: str) -> list[Path]:
-    """At any depth and in any case, but for hidden ones, such as the `._` files of macOS."""
+    """Recursive and case-insensitive. Hidden files, such as macOS's `._` ones, are skipped."""
     paths = (path for path in folder.rglob("*") if re.fullmatch(pattern, path.name, re.IGNORECASE))
     return sorted(path for path in paths if path.is_file() and not path.name.startswith("."))
 
 
-def the_one(setting: str, paths: Sequence[Path], read: Callable[[Path], T]) -> T:
-    """Copies are fine, as of a file beside its archive. Files that differ are ambiguous."""
+def read_unambiguous(setting: str, paths: Sequence[Path], read: Callable[[Path], T]) -> T:
+    """Copies are fine, such as a file and its archive. Files that differ are ambiguous."""
     first = read(paths[0])
     for other in paths[1:]:
         if read(other) != first:

@@ -54,7 +54,7 @@ def _read_idx(folder: Path, stem: str, item_shape: tuple[int, ...]) -> NDArray[n
     # Not a checksum or a download's marker beside one, if the file itself is there.
     found = [path for path in found if path.name.lower().endswith(("ubyte", ".gz"))] or found
     try:
-        data = user_files.the_one("mnist_dir", found, _unpacked)
+        data = user_files.read_unambiguous("mnist_dir", found, _unpacked)
         shape = tuple(map(int, np.frombuffer(data, ">u4", dimensions, offset=4)))
         if data[:4] != bytes([0, 0, 8, dimensions]) or shape[1:] != item_shape:
             raise ValueError("its header is not MNIST's")

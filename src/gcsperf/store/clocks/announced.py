@@ -1,0 +1,28 @@
+"""The gRPC calls that a client has said it is making, and that have not come yet."""
+
+import asyncio
+import contextlib
+from collections import deque
+
+from gcsperf.store.clocks.real import RealClock
+from gcsperf.store.clocks.virtual import VirtualClock
+
+LONGEST_WAIT = 1  # Real seconds. A call that is cancelled at once never comes.
+
+
+class AnnouncedCalls:
+    """The clock stands still for each."""
+
+    def __init__(self) -> None:
+        self._waits: deque[contextlib.ExitStack] = deque()
+
+    def add(self, clock: RealClock | VirtualClock) -> None:
+        wait = contextlib.ExitStack()
+        wait.enter_context(clock.busy())
+        wait.callback(self._waits.remove, wait)
+        wait.callback(asyncio.get_running_loop().call_later(LONGEST_WAIT, wait.close).cancel)
+        self._waits.append(wait)
+
+    def one_has_come(self) -> None:
+        if self._waits:
+            self._waits[0].close()
