@@ -13,7 +13,7 @@ from gcsperf.request import Request
 from gcsperf.store import counting
 from gcsperf.store.bad_day import BadDay
 from gcsperf.store.clocks import loop
-from gcsperf.store.clocks.announced import AnnouncedCalls
+from gcsperf.store.clocks.in_transit import InTransit
 from gcsperf.store.clocks.real import RealClock
 from gcsperf.store.clocks.virtual import VirtualClock
 from gcsperf.store.control import Start, Tally
@@ -75,7 +75,7 @@ class Service:
         self._in_flight = 0
         self._last_ended = 0.0
         self.block = between_blocks
-        self.announced_calls = AnnouncedCalls()
+        self.in_transit = InTransit()
         self.requests_seen = 0
         self.trace = Trace()
         """Of the last block."""

@@ -26,7 +26,9 @@ CALLER_FIELD = 19_000
 LARGEST_TAGGED = 2**16  # To add to a message copies it.
 
 TIMEOUT_KEY = "x-gcsperf-timeout"
+RECEIPT_KEY = "x-gcsperf-receipt"  # The client will say when it has the answer.
 
+_send_receipts: weakref.WeakSet[Any] = weakref.WeakSet()
 _subclasses: dict[type, type] = {}
 _KINDS_OF_CALL = ("unary_unary", "unary_stream", "stream_unary", "stream_stream")
 
@@ -82,21 +84,31 @@ def _moving_the_timeout(real: Any) -> Any:
         timeout = kwargs.pop("timeout", None)
         told = (TIMEOUT_KEY, "inf" if timeout is None else str(timeout))
         kwargs["metadata"] = (*(kwargs.get("metadata") or ()), told)
-        _announce_call()
+        if call in _send_receipts:
+            kwargs["metadata"] += ((RECEIPT_KEY, "1"),)
+        _tell_the_clock(b"announce")
         return real(call, *args, **kwargs)
 
     return method
 
 
+def _with_receipt(deserialize: Any) -> Any:
+    def deserialize_and_tell(data: bytes) -> Any:
+        _tell_the_clock(b"receipt")
+        return deserialize(data)
+
+    return deserialize_and_tell
+
+
 @own_work
-def _announce_call() -> None:
-    """gRPC's own threads may sleep a moment before they send, and the clock must wait for them."""
+def _tell_the_clock(what: bytes) -> None:
+    """gRPC's own threads may sleep a moment with a message in hand. The clock must wait for it."""
     host, _, port = os.environ.get("_GCSPERF_CLOCK", "").rpartition(":")
     connection = _socket.socket()
     try:
         connection.settimeout(None)
         connection.connect((host, int(port)))
-        connection.sendall(b"POST /_gcsperf/announce HTTP/1.0\r\n\r\n")
+        connection.sendall(b"POST /_gcsperf/%s HTTP/1.0\r\n\r\n" % what)
         connection.recv(4096)
     except (OSError, ValueError):  # The store has gone, which the call itself will report.
         pass
@@ -124,8 +136,14 @@ def _watch(channel: Any, kind: str) -> None:
             return grpc_log.logging_callable(
                 make, method, request_serializer, response_deserializer
             )
-        call = make(_tagging(request_serializer), response_deserializer)
-        return _with_modelled_deadline(call) if os.environ.get("_GCSPERF_TIMER_TABLE") else call
+        serializer = _tagging(request_serializer)
+        if not os.environ.get("_GCSPERF_TIMER_TABLE"):
+            return make(serializer, response_deserializer)
+        if kind != "unary_unary":  # A stream's reader may leave an answer unread for long.
+            return _with_modelled_deadline(make(serializer, response_deserializer))
+        call = _with_modelled_deadline(make(serializer, _with_receipt(response_deserializer)))
+        _send_receipts.add(call)
+        return call
 
     setattr(channel, kind, make_callable)
 

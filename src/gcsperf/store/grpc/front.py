@@ -12,7 +12,7 @@ from grpclib.encoding.base import CodecBase
 from grpclib.exceptions import GRPCError, StreamTerminatedError
 
 from gcsperf.request import Connection, Fault, Request
-from gcsperf.startup.gcsperf_hooks.grpc_clients import CALLER_FIELD, TIMEOUT_KEY
+from gcsperf.startup.gcsperf_hooks.grpc_clients import CALLER_FIELD, RECEIPT_KEY, TIMEOUT_KEY
 from gcsperf.store import ADMIN_HEADER, errors
 from gcsperf.store.buckets import Buckets
 from gcsperf.store.errors import ApiError
@@ -64,7 +64,7 @@ class Call:
             return None
         if self._is_announced:
             self._is_announced = False
-            self.service.announced_calls.one_has_come()
+            self.service.in_transit.one_has_come()
         message = (kind.pb() if hasattr(kind, "pb") else kind).FromString(data)
         for field in UnknownFieldSet(message):
             if field.field_number == CALLER_FIELD:
@@ -78,6 +78,8 @@ class Call:
         return message
 
     async def send(self, message: Any) -> None:
+        if RECEIPT_KEY in self._stream.metadata:
+            self.service.in_transit.add(self.service.block.clock)
         async with self._sending:  # The ranges of one stream are answered side by side.
             await self._stream.send_message(message.SerializeToString())
 

@@ -31,7 +31,15 @@ class ControlApi:
 
     def routes(self) -> list[web.RouteDef]:
         handlers = (
-            *(self.start, self.stop, self.clock, self.announce, self.seen, self.trace),
+            *(
+                self.start,
+                self.stop,
+                self.clock,
+                self.announce,
+                self.receipt,
+                self.seen,
+                self.trace,
+            ),
             *(self.open, self.fill, self.link, self.put, self.empty, self.bucket_type),
             *(self.token, self.certificate, self.unclosed),
         )
@@ -60,7 +68,11 @@ class ControlApi:
         return web.Response(text="" if clock.unclocked else reading)
 
     async def announce(self, http: web.Request) -> web.Response:
-        self._service.announced_calls.add(self._service.block.clock)
+        self._service.in_transit.add(self._service.block.clock)
+        return web.Response()
+
+    async def receipt(self, http: web.Request) -> web.Response:
+        self._service.in_transit.one_has_come()
         return web.Response()
 
     async def seen(self, http: web.Request) -> web.Response:

@@ -1,4 +1,4 @@
-"""The gRPC calls that a client has said it is making, and that have not come yet."""
+"""gRPC messages on their way: calls that a client has announced, and answers it has yet to get."""
 
 import asyncio
 import contextlib
@@ -7,10 +7,10 @@ from collections import deque
 from gcsperf.store.clocks.real import RealClock
 from gcsperf.store.clocks.virtual import VirtualClock
 
-LONGEST_WAIT = 1  # Real seconds. A call that is cancelled at once never comes.
+LONGEST_WAIT = 1  # Real seconds. The message of a cancelled call never comes.
 
 
-class AnnouncedCalls:
+class InTransit:
     """The clock stands still for each."""
 
     def __init__(self) -> None:
