@@ -35,13 +35,13 @@ def line_with(comment):
     ("name", "line", "cost"),
     [
         ("sleeps_around_a_read", "time.sleep(0.3)", 0.3),
-        ("asyncio_sleeps_and_timeouts", "asyncio.gather(", 0.5),
+        ("asyncio_sleeps_and_timeouts", "asyncio.run(main())", 0.5),
     ],
 )
 def test_a_sleep_on_the_critical_path_is_a_finding(model, name, line, cost):
     (finding,) = model(waits.run, names=[name]).trace_shape.findings
     assert (finding.pattern, finding.cost) == ("sleeping", pytest.approx(cost, abs=1e-3))
-    assert name.startswith("asyncio") or finding.place == line_with(line)
+    assert finding.place.split()[0] == line_with(line)
 
 
 def test_a_heartbeat_has_spans_and_is_no_finding(model):

@@ -94,7 +94,8 @@ def of_sleep() -> CallSite:
     if sleeper:
         frames = sleeper[0]
         origin = sleeper[1].get(_origin, origin)
-    site = _find(frames) or origin[0]
+    # A task with no line of the user's belongs to the line that runs the loop.
+    site = _find(frames) or _find(stack()) or origin[0]
     site = site._replace(outer=site.outer or origin[0].line)
     if not site.line:
         site = of_request()
@@ -110,19 +111,31 @@ def _sleeping_task() -> tuple[list[FrameType], contextvars.Context] | None:
     """An event loop sleeps for one of its tasks. Returns that task's frames and its context."""
     events = sys.modules.get("asyncio.events")
     timers = getattr(events and events._get_running_loop(), "_scheduled", None)
-    if not timers or not timers[0]._args:
+    if not timers:
         return None
-    # The timer is to resolve a future, whose callback wakes the task.
-    for callback, context in getattr(timers[0]._args[0], "_callbacks", None) or ():
+    timer = timers[0]
+    # The timer of `asyncio.timeout` is to cancel its task.
+    timeout = getattr(timer._callback, "__self__", None)
+    task = getattr(timeout, "_task", None)
+    if hasattr(task, "get_coro"):
+        return _frames_of_task(task), timer._context
+    # Any other is to resolve a future, whose callback wakes the task.
+    future = timer._args[0] if timer._args else None
+    for callback, context in getattr(future, "_callbacks", None) or ():
         task = getattr(callback, "__self__", None)
-        if task is not None and hasattr(task, "get_coro"):
-            frames = []
-            awaited = task.get_coro()
-            while getattr(awaited, "cr_frame", None):
-                frames.append(awaited.cr_frame)
-                awaited = awaited.cr_await
-            return frames[::-1], context
+        if hasattr(task, "get_coro"):
+            return _frames_of_task(task), context
     return None
+
+
+def _frames_of_task(task: Any) -> list[FrameType]:
+    """From the innermost outwards."""
+    frames = []
+    awaited = task.get_coro()
+    while getattr(awaited, "cr_frame", None):
+        frames.append(awaited.cr_frame)
+        awaited = awaited.cr_await
+    return frames[::-1]
 
 
 def stack() -> Iterator[FrameType]:
