@@ -57,6 +57,8 @@ class Request:
     size: int = 0
     """The bytes of an upload's body, or of a download's answer."""
     is_ranged: bool = False
+    is_layout_lookup: bool = False
+    """A stat that asks what kind of bucket this is."""
     offset: int = 0
     object_size: int = 0
     is_commit: bool = False

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from gcsperf.gate import preflight
 from gcsperf.gate.outcomes import Verdict
@@ -9,7 +10,7 @@ from gcsperf.report import history, trends
 from gcsperf.results import writing
 from gcsperf.results.record import Identity
 from gcsperf.results.storage import Storage
-from tests.builders import MACHINE, concluded, row, run
+from tests.builders import MACHINE, clocked, concluded, row, run
 
 LAPTOP = MACHINE | {"cpu": "Another CPU"}
 
@@ -19,6 +20,16 @@ def test_counts_come_from_the_newest_baseline_and_timings_from_this_machines():
     reference = Baselines([here, laptop, untimed], run()).reference(row())
     assert reference.portable.run is untimed
     assert reference.timed.run is here
+
+
+def test_a_test_is_measured_by_the_model_of_its_own_baseline_and_not_of_other_work():
+    def saved(backend, model):
+        return run(replace(clocked(model=model), work={"backend": backend}), timings=False)
+
+    baselines = Baselines([saved("embedded", 2), saved("fake-gcs", 1), saved("gcs", 2)], run())
+    for backend, model in (("embedded", 2), ("fake-gcs", 1)):
+        not_yet_measured = replace(row(work={"backend": backend}), trials=())
+        assert baselines.models_for(not_yet_measured) == (model, 2)
 
 
 def test_history_does_not_move_the_reference_and_a_red_run_is_no_noise():

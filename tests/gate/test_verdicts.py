@@ -254,3 +254,18 @@ def test_a_row_that_may_have_followed_a_noisy_probe_raises_no_alarm():
 def test_too_few_pairs_do_not_pass_a_gross_slowdown(pairs, slowdown, verdict):
     old, new = row(count=pairs), row(count=pairs, seconds=slowdown, seed=1, noise=0.1)
     assert timed.judge_pairs(old, new, 0.1).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("now", "verdict"),
+    [
+        ({"stat": 16, "layout_lookups": 16}, "unchanged"),
+        ({"stat": 32, "layout_lookups": 16}, "regressed"),
+        ({"download": 17}, "inconclusive"),
+        ({"download": 18}, "regressed"),
+        ({"upload": 2}, "regressed"),
+    ],
+)
+def test_a_run_of_a_newer_model_is_red_only_for_what_the_model_cannot_explain(now, verdict):
+    old = clocked(model=1, download=16)
+    assert judged(old, clocked(**{"download": 16} | now)).verdict == verdict

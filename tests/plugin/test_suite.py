@@ -87,7 +87,8 @@ def test_bad_input_is_refused_before_anything_starts(project, arguments, line):
     shutil.copytree(BASELINES, project.path / "baselines")
     result = project.suite("--benchmark-compare", *arguments)
     assert result.ret == 4
-    result.stderr.fnmatch_lines([line])
+    # With several workers it is told in the summary, and with one by pytest's own usage error.
+    pytest.LineMatcher([*result.errlines, *result.outlines]).fnmatch_lines([line])
     assert "trial" not in result.stdout.str()
 
 

@@ -43,10 +43,10 @@ def test_each_fails_on_its_own_figure_and_auto_takes_no_timed_trial(project):
     result.stdout.fnmatch_lines(
         [
             "*none]  * 164 ms * 2 * 8 * unchanged  model, counts, resources, computing",
-            "*pool]  * 328 ms * 4 * 8 * REGRESSED  modelled time, serial requests",
+            "*pool]  * 328 ms * 4 * 8 * REGRESSED  modelled time, serial requests +2",
             "*client] * REGRESSED  new connections",
             "*copy] * REGRESSED  memory touched, portable memory",
-            "*thread] * REGRESSED  threads left",
+            "*thread] * REGRESSED  *threads left",  # A thread's own heap may be touched too.
             "*descriptor] * REGRESSED  descriptors left",
         ]
     )

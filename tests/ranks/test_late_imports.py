@@ -46,6 +46,7 @@ def imports_a_library(rank, setting):
 
 def test_a_test_that_sets_what_a_learned_import_read_gets_a_new_forkserver(run_trial):
     pytest.importorskip("huggingface_hub")
-    for setting, timeout in (({}, 10), ({"HF_HUB_ETAG_TIMEOUT": "77"}, 77)):
+    usual = int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 10))
+    for setting, timeout in (({}, usual), ({"HF_HUB_ETAG_TIMEOUT": "77"}, 77)):
         measured = run_trial(imports_a_library, kind=Pass.PORTABLE, setting=setting, backend=None)
         assert measured.reported == {"timeout": [timeout]}

@@ -25,7 +25,10 @@ def test_nothing_is_lost(path):
     written = writing.jsonable(writing.encode(reading.read(path)))
     original = json.loads(path.read_text())
     for entry in (*original["benchmarks"], *written["benchmarks"]):
-        steps = entry["extra_info"]["gcsperf"].get("trace", {}).get("path", [])
+        trace = entry["extra_info"]["gcsperf"].get("trace", {})
+        for finding in trace.get("findings", []):
+            finding.setdefault("is_priced", True)  # It is now left out at its default.
+        steps = trace.get("path", [])
         steps[:] = [step[:5] for step in steps]  # A step has gained a field.
     assert is_within(original, written)
 

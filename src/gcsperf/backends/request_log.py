@@ -40,6 +40,7 @@ class _Line(msgspec.Struct):
     kind: str = ""
     """Of a step in a gRPC call, whose path is `/bucket/name`."""
     is_continuation: bool = False
+    is_layout_lookup: bool = False
 
 
 class RequestLog:
@@ -95,6 +96,7 @@ def _request(line: _Line) -> Request:
         request.kind = line.kind
         request.is_continuation = line.is_continuation
         request.is_ranged = bool(line.range)
+        request.is_layout_lookup = line.is_layout_lookup
     request.status = line.status
     request.connection.number = line.connection
     request.is_commit = paths.may_commit(request, line.query) and line.status in (200, 201)

@@ -126,7 +126,13 @@ class Baselines:
 
         `test` is a row that has only the test's name, work and network.
         """
-        same_work = [stored for stored in self.of_tests([test.test]) if not _changes(stored, test)]
+        same_work = [
+            stored
+            for stored in self.of_tests([test.test])
+            # Not `_changes`, to which a row with no trials yet looks plain, and so like any work.
+            if stored.row.is_plain
+            or not work.changes(stored.row, stored.run, test.work, test.identity)
+        ]
         newest_first = sorted(same_work, key=lambda stored: -self._position[id(stored.run)])
         portable = _for_portable_figures(newest_first, test.portable.network)
         timed = self._for_timings(newest_first)

@@ -8,6 +8,7 @@ Counts = dict[str, int]
 NAMES = (
     *KINDS,
     "ranged",  # The downloads that asked for a byte range.
+    "layout_lookups",  # The stats that asked what kind of bucket it is.
     "retries",  # Requests that the service failed. They count as nothing else.
     "refused_requests",  # Requests that were answered with an error of the client's making.
     "bytes_up",
@@ -26,6 +27,7 @@ def count(request: Request, counts: Counts) -> None:
         counts["retries"] += 1
         return
     counts[request.kind] += 1
+    counts["layout_lookups"] += request.is_layout_lookup
     if request.kind == "upload":
         counts["bytes_up"] += request.size
     if request.kind == "download":

@@ -1,6 +1,7 @@
 """Requests and bytes. They are exact under the virtual clock, and off it they hold races."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from gcsperf.declarations.figure import Counted
 from gcsperf.gate.comparison import Comparison
@@ -10,6 +11,7 @@ from gcsperf.gate.rules import steady
 MOST_RETRIED_ROUNDS = 6
 NEAR = 4  # Times the tolerance.
 FEWEST_ROUNDS_WHEN_NEAR = 3
+MOVED_BY_THE_MODEL = 0.1  # Other limits and timers settle a client's races in another way.
 
 
 def judge(comparison: Comparison) -> Outcome:
@@ -18,7 +20,28 @@ def judge(comparison: Comparison) -> Outcome:
     is_one_clock = (old.network, old.model) == (new.network, new.model)
     if old.is_clocked and new.is_clocked and is_one_clock and not comparison.has_retries:
         return steady.judge(comparison)
-    return _off_the_clock(comparison)
+    outcome = _off_the_clock(comparison)
+    if outcome.verdict is Verdict.REGRESSED and old.model != new.model:
+        return _across_models(comparison, outcome)
+    return outcome
+
+
+def _across_models(comparison: Comparison, risen: Outcome) -> Outcome:
+    """Only two stored runs can differ in their model. Upgrading gcsperf must not turn them red."""
+    name = comparison.figure.name
+    old = comparison.old.typical_counts
+    new = comparison.new.typical_counts
+    before = old.get(name, 0)
+    growth = new.get(name, 0) - before
+    if name == "stat":  # Model 1 kept gcsfs from asking for the bucket's layout.
+        growth -= new.get("layout_lookups", 0)
+    assert isinstance(comparison.figure.rule, Counted)
+    if growth <= _slack(name, comparison.figure.rule, old, new):
+        return replace(risen, verdict=Verdict.UNCHANGED, wants_more=False)
+    if growth <= MOVED_BY_THE_MODEL * before:
+        caveat = "the runs are of different versions of the model"
+        return replace(risen, verdict=Verdict.INCONCLUSIVE, caveat=caveat, wants_more=False)
+    return risen
 
 
 def _off_the_clock(comparison: Comparison) -> Outcome:

@@ -68,6 +68,7 @@ class _CallLog:
     def _begin(self, kind: str, read_id: int | None = None, **fields: Any) -> None:
         logged = LoggedRequest("GRPC", self._path, None, sites.caller_of_request())
         logged.fields.update(fields, kind=kind, is_continuation=self._is_open)
+        logged.fields["is_layout_lookup"] = self._method == "GetStorageLayout"
         logged.end()  # A call that fails, or a flush, gets no message in answer.
         self._waiting[read_id] = logged
         self._is_open = True

@@ -33,7 +33,7 @@ _rename_numbers = itertools.count(1)
 async def get_storage_layout(call: Call) -> None:
     asked = await call.receive_first(control.GetStorageLayoutRequest)
     bucket = bucket_name(asked.name)
-    async with call.step(Request("stat", bucket)):
+    async with call.step(Request("stat", bucket, is_layout_lookup=True)):
         kind = call.buckets.bucket(bucket).type
     layout = control.StorageLayout.pb()(name=asked.name, location_type=kind.location_type)
     layout.hierarchical_namespace.enabled = kind.has_folders

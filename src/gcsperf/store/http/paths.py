@@ -33,6 +33,7 @@ def parse(method: str, raw_path: str, query: Mapping[str, str], byte_range: str 
     # Nothing else of the query is kept, since it may be a signature.
     request.name = unquote(name) or query.get("name") or query.get("prefix") or ""
     request.is_ranged = request.kind == "download" and bool(byte_range)
+    request.is_layout_lookup = raw_path == f"/storage/v1/b/{bucket}/storageLayout"
     request.is_continuation = "upload_id" in query or any(key in query for key in _PAGE_TOKENS)
     return request
 
