@@ -20,7 +20,7 @@ from gcsperf.scaling.timing import Cluster
 MEGABYTES = (40, 80, 120)
 SIZES = (2, 3, 4)
 # From the Dataflux project's benchmark page. By hosts: the MB on each, and the seconds of each row.
-ROWS = ("save-1-dataflux", "save-1-gcsfs", "load-1-dataflux", "load-1-gcsfs")
+ROWS = ("save-dataflux", "save-gcsfs", "load-dataflux", "load-gcsfs")
 PUBLISHED = {
     4: (18_250, (49.5, 217, 116, 183)),
     35: (21_230, (60.9, 271, 240, 258)),
@@ -50,7 +50,7 @@ def published() -> None:
     answers = measure(plan(MEGABYTES[-1], SIZES[-1]), ["bench/public/test_published.py"])
     cluster = Cluster(CostModel.modelled("gcs"), ranks_per_host=1)
     for column, name in enumerate(ROWS):
-        (answer,) = (each for each in answers if each.test.endswith(f"[{name}]"))
+        (answer,) = (each for each in answers if f"[{name}-" in each.test)
         for hosts, (megabytes, seconds) in PUBLISHED.items():
             found = predict(Growth(plan(megabytes, hosts), answer.points), cluster)
             span = f"{found.seconds:.0f} ({found.seconds_low:.0f} to {found.seconds_high:.0f})"
