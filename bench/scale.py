@@ -58,6 +58,7 @@ def published() -> None:
             print(
                 f"| {name} | {hosts} | {seconds[column]} | {span} | {ratio:.2f} |", found.ruled_by
             )
+        print(*found.findings, sep="\n")
 
 
 def main() -> None:

@@ -140,6 +140,20 @@ def test_a_setting_grows_with_the_ranks_and_unseen_parts_widen_the_range():
     assert found.requests_high == 1024 * 101
 
 
+@pytest.mark.parametrize(("power", "is_named"), [(1, False), (2, True)])
+def test_copying_that_outgrows_the_bytes_is_named(power, is_named):
+    def copies_its_buffer(chunks):
+        return {
+            Series.REQUESTS: {"download a.py:1": 1},
+            Series.RANK_BYTES: {"": chunks * 8 * MIB},
+            Series.RANK_TOUCHED: {"": chunks**power * 8 * MIB},
+        }
+
+    found = predicted(copies_its_buffer, axes=[Axis("chunks", SIZES, 4096)])
+    assert found.computing_seconds > 1
+    assert any("from 8 times them to 4,096" in each for each in found.findings) == is_named
+
+
 def test_with_tails_the_slowest_of_many_ranks_counts():
     unlimited = CostModel.modelled("gcs").without_shared_limits()
     found = predicted(every_rank_writes, Cluster(unlimited, faults=faults.TAILS))

@@ -11,6 +11,7 @@ from gcsperf.scaling.points import Series
 
 MOST = 3  # Of each sort.
 LEAST_COMPUTING = 1e-3  # Seconds at the target.
+MANY_MORE_COPIES = 10  # Times as many as at the largest size that was run.
 
 
 def _work(growth: Growth) -> tuple[Term, float]:
@@ -45,6 +46,7 @@ def find(growth: Growth) -> list[str]:
         *_chains(growth, of_a_rank),
         *_bytes(growth, work),
         *_functions(growth, of_a_rank),
+        *_copying(growth),
     ]
 
 
@@ -117,4 +119,21 @@ def _functions(growth: Growth, work: Term) -> Iterator[str]:
         yield (
             f"the busiest rank's computing is {_how(part)} in {function}: "
             f"{lines:,.0f} lines, about {seconds}"
+        )
+
+
+def _copying(growth: Growth) -> Iterator[str]:
+    """Memory touched is fitted whole, so this can name no function."""
+    largest = growth.points[-1]
+    touched = growth.total(Series.RANK_TOUCHED, growth.axis.target).value
+    moved = growth.total(Series.RANK_BYTES, growth.axis.target).value
+    seconds = touched * computing.BYTE_PRICE
+    if not moved or not largest.total(Series.RANK_BYTES) or seconds < 1:
+        return
+    measured = largest.total(Series.RANK_TOUCHED) / largest.total(Series.RANK_BYTES)
+    if touched / moved > MANY_MORE_COPIES * max(measured, 1):
+        yield (
+            f"the busiest rank's memory touched outgrows its bytes, from {measured:,.0f} times "
+            f"them to {touched / moved:,.0f}: about {units.seconds(seconds)}; if a buffer stops "
+            "growing beyond the measured sizes, that is too high, and larger sizes will show it"
         )
