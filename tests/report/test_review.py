@@ -5,6 +5,9 @@ import re
 import shlex
 import subprocess
 
+import pytest
+from msgspec.structs import replace
+
 from gcsperf import cli
 from gcsperf.report import review
 from tests.builders import clocked, run
@@ -88,6 +91,13 @@ def test_a_row_that_has_not_moved_keeps_its_line():
     assert second.changes == ()
     assert review.text_of([first, second]) == review.text_of([first])
     assert "test_a" not in review.text_of([first, run(retired=(first.rows[0].name,))])
+
+
+@pytest.mark.parametrize(("size", "is_a_change"), [("quick", True), ("smoke", False)])
+def test_other_work_is_a_change_only_where_it_replaces_a_row(size, is_a_change):
+    first = run(replace(clocked(), work={"steps": 2}), timings=False, profile={"size": "quick"})
+    second = run(replace(clocked(), work={"steps": 1}), timings=False, profile={"size": size})
+    assert bool(review.with_its_changes(second, [first]).moves) == is_a_change
 
 
 def test_init_overwrites_nothing_and_needs_a_repository(tmp_path, monkeypatch, capsys):

@@ -33,18 +33,25 @@ MOST_NAMED = 2
 
 
 def with_its_changes(run: Run, stored: Sequence[Run]) -> Run:
-    """Against the baselines that it is to replace. A row that is new has not changed."""
+    """Against the baselines that it is to replace. A row that is new has not changed.
+
+    Nor has one that is first saved with other options, such as another size: both stay gated.
+    """
+    known = {_label(row.name, old, row) for old in stored if old.is_baseline for row in old.rows}
     judgements = conclude(run, Baselines(stored, run).references(run.rows)).judgements
     changes = []
     moves = {}
     for judgement in judgements:
+        row = judgement.row
+        if judgement.reference.other_work and _label(row.name, run, row) not in known:
+            continue
         if move := _move(judgement):
-            moves[judgement.row.name] = move
+            moves[row.name] = move
             is_judged = judgement.verdict not in (Verdict.UNCHANGED, Verdict.NEW)
             changes += (
                 terminal.explain(judgement)
                 if is_judged
-                else terminal.wrap([f"MOVED  {judgement.row.name}: {move}"])
+                else terminal.wrap([f"MOVED  {row.name}: {move}"])
             )
     changes += [f"GONE  {name}" for name in run.retired]
     return replace(run, changes=tuple(changes), moves=moves)
