@@ -74,8 +74,9 @@ def latest(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """The product's own tests."""
     install(session)
+    # The tests often wait for other processes, so it takes four workers to keep two cores busy.
     # Reordered, a file of one long test would come last and run alone.
-    in_parallel = ["-n", "2", "--dist", "loadfile", "--no-loadscope-reorder"]
+    in_parallel = ["-n", "4", "--dist", "loadfile", "--no-loadscope-reorder"]
     session.run("pytest", *(session.posargs or ["tests", *in_parallel]))
 
 
