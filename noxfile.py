@@ -72,12 +72,12 @@ def latest(session: nox.Session) -> None:
 
 @nox.session
 def tests(session: nox.Session) -> None:
-    """The product's own tests."""
+    """The product's own tests. For the long ones: -- tests -m nightly"""
     install(session)
-    # The tests often wait for other processes, so it takes four workers to keep two cores busy.
+    # The tests often wait for other processes, so it takes three workers to keep two cores busy.
     # Reordered, a file of one long test would come last and run alone.
-    in_parallel = ["-n", "4", "--dist", "loadfile", "--no-loadscope-reorder"]
-    session.run("pytest", *(session.posargs or ["tests", *in_parallel]))
+    in_parallel = ["-n", "3", "--dist", "loadfile", "--no-loadscope-reorder"]
+    session.run("pytest", *(session.posargs or ["tests", "-m", "not nightly", *in_parallel]))
 
 
 @nox.session

@@ -9,6 +9,7 @@ import sysconfig
 import tomllib
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[1]
@@ -61,6 +62,7 @@ def link_dependencies(folder):
     return folder
 
 
+@pytest.mark.nightly
 def test_each_command_ends_and_prints_as_the_page_says(tmp_path):
     dependencies = link_dependencies(tmp_path / "dependencies")
     environment = {

@@ -132,6 +132,20 @@ jobs:
             gh workflow run "$workflow" --ref "baseline-$GITHUB_RUN_ID"
           done
 
+  long-tests:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    env:
+      PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: exec ./run tests tests -m nightly -n 2 --dist loadfile -rs
+
   latest:
     runs-on: ubuntu-latest
     timeout-minutes: 120

@@ -168,6 +168,7 @@ def test_kept_objects_stay_until_clean(admin, project):
     assert listing(admin) == admin.before
 
 
+@pytest.mark.nightly
 def test_composites_of_a_cut_loop_and_named_folders_are_removed(admin, project):
     settings = ["jax.max_steps=1", "checkpoint_dir=gs://shared/team2"]
     tests = ("--perf-gate=portable", "-k", f"{CLIENT}-workers or gcsfs-single")

@@ -63,6 +63,7 @@ def test_retries_show_in_both_counts(serve, run_trial, kind):
     assert in_clients["retries"] == pytest.approx(in_store["retries"], abs=1)
 
 
+@pytest.mark.nightly
 def test_under_faults_every_workload_ends_verified_or_with_the_cause(serve, run_small):
     verified = 0
     with open_gcs(admin := serve("--faults=5%", "--seed=1")) as backend:

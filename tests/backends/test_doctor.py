@@ -53,6 +53,7 @@ def test_the_buckets_kind(service, settings, level, text):
     assert [check.level for check in checks if text in check.text] == [level]
 
 
+@pytest.mark.nightly
 def test_it_names_every_fault_at_once(project, service, monkeypatch):
     monkeypatch.setenv("API_ENDPOINT_OVERRIDE", service.admin.endpoint)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

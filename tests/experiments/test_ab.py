@@ -30,6 +30,7 @@ def test_a_slowdown_of_15_percent_is_caught(gcsperf, project):
     assert "1 of 2 rows regressed" in (project.path / "out/ab.md").read_text()
 
 
+@pytest.mark.nightly
 def test_a_patched_wheel_with_the_same_version_is_another_side(gcsperf, tmp_path):
     wheel = write_wheel(tmp_path, "6", "REQUESTS, SECONDS = 1, 1")
     result = gcsperf("ab", "--a=loader==6", f"--b={wheel}", "perf", "--perf-gate=counts")
@@ -78,6 +79,7 @@ def test_the_modules_of_a_namespace_package():
     assert "google.cloud.storage" in overlays.modules_of(Side("A").package("google-cloud-storage"))
 
 
+@pytest.mark.nightly
 def test_neither_a_sides_packages_nor_its_variables_reach_the_store(gcsperf, tmp_path):
     wheel = write_wheel(tmp_path, "1", "raise ImportError", name="google_crc32c")
     (tmp_path / "aiohttp.py").write_text("raise ImportError")

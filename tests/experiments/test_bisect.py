@@ -6,6 +6,7 @@ import pytest
 from gcsperf.experiments import overlays
 
 
+@pytest.mark.nightly
 def test_it_steps_over_broken_releases_and_goes_on_after_an_interruption(gcsperf):
     arguments = ("bisect", "loader", "1", "7", "perf", "--perf-trials=2")
     with subprocess.Popen(["gcsperf", *arguments], stderr=subprocess.PIPE, text=True) as first:
@@ -26,6 +27,7 @@ def test_it_steps_over_broken_releases_and_goes_on_after_an_interruption(gcsperf
     )
 
 
+@pytest.mark.nightly
 def test_a_regression_in_time_alone_is_found(gcsperf):
     result = gcsperf("bisect", "loader", "6", "7", "perf")
     assert result.outlines[0] == "first bad release: loader 7"

@@ -58,6 +58,7 @@ def test_each_side_runs_its_own_code_however_it_is_installed(pytester, monkeypat
 
 
 @pytest.mark.parametrize("how", ["hook", "copy"])
+@pytest.mark.nightly
 def test_code_from_outside_its_tree_is_refused_until_pythonpath_names_it(
     pytester, monkeypatch, how
 ):
@@ -179,6 +180,7 @@ def test_under_a_hook_the_users_index_is_left_alone(repo, monkeypatch):
 @pytest.mark.parametrize(
     "command", [("pytest", "--perf-against=main"), ("gcsperf", "ab", "--a=main")]
 )
+@pytest.mark.nightly
 def test_a_cancelled_job_leaves_no_worktree(repo, command):
     repo.write(
         "perf/test_x.py", BENCHMARK.replace("requests.get(url)", "__import__('signal').pause()")
@@ -192,6 +194,17 @@ def test_a_cancelled_job_leaves_no_worktree(repo, command):
     assert (process.returncode, repo.state()) == (2, before)
 
 
+def test_bisect_names_the_bad_commit_of_two(repo):
+    good = repo.git("rev-parse", "HEAD")
+    repo.code(requests=2)
+    bad = repo.commit("Ask twice")
+    repo.code(requests=2, comment="harmless")
+    repo.commit("Add a comment")
+    result = repo.run("gcsperf", "bisect", f"{good}..HEAD", PORTABLE)
+    assert (result.ret, result.outlines[0]) == (0, f"first bad commit: {bad} Ask twice")
+
+
+@pytest.mark.nightly
 def test_bisect_names_the_bad_commit_among_16_and_steps_over_a_broken_one(repo):
     good, commits = repo.git("rev-parse", "HEAD"), {}
     for number in range(1, 17):

@@ -14,7 +14,15 @@ def all_cases():
 
 
 @pytest.mark.parametrize("name", calibrate.NAMES)
-@pytest.mark.parametrize(("rule", "most"), [("stored", 2000), ("paired", 400)])
+@pytest.mark.parametrize(
+    ("rule", "most"),
+    [
+        ("stored", 200),
+        ("paired", 60),
+        pytest.param("stored", 2000, marks=pytest.mark.nightly),
+        pytest.param("paired", 400, marks=pytest.mark.nightly),
+    ],
+)
 def test_unchanged_code_raises_no_alarm_where_stock_does(rule, name, most):
     rates = calibrate.replay(all_cases()[rule, name], 1, most)
     assert rates.regressed <= 0.0005
@@ -24,7 +32,7 @@ def test_unchanged_code_raises_no_alarm_where_stock_does(rule, name, most):
 @pytest.mark.parametrize(
     ("rule", "name", "slowdown", "most", "least"),
     [
-        ("paired", "calm", 1.15, 1000, 0.9),
+        pytest.param("paired", "calm", 1.15, 1000, 0.9, marks=pytest.mark.nightly),
         ("paired", "busy", 1.3, 100, 0.95),
         ("stored", "calm", 1.5, 1000, 0.9),
     ],

@@ -68,6 +68,7 @@ def test_the_path_taken_as_the_options_value(gated):
     refused(gated.run("--benchmark-compare", "perf/", slow=3), "put the path first")
 
 
+@pytest.mark.nightly
 def test_xdist_against_a_serial_baseline(gated):
     refused(gated.run(*COMPARE, "-n", "2", slow=3), "saved with 1 worker(s) and this run has 2")
 
@@ -91,6 +92,7 @@ def test_a_renamed_test_until_it_is_saved(gated):
     assert "missing" not in gated.run(*COMPARE).stdout.str()
 
 
+@pytest.mark.nightly
 def test_a_renamed_file(gated):
     (gated.path / "perf/test_x.py").rename(gated.path / "perf/test_y.py")
     gated.write(SUITE.partition("def test_b")[0])
@@ -122,6 +124,7 @@ def test_every_test_skipped(gated):
     result.stdout.fnmatch_lines(["*4 missing", "CANNOT JUDGE: nothing was compared*"])
 
 
+@pytest.mark.nightly
 def test_a_run_from_another_directory(gated, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     result = gated.run(gated.path / "perf", "--benchmark-compare", slow=3)

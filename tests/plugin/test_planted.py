@@ -37,6 +37,7 @@ def storage(tmp_path_factory):
         ("time", "* -> 1.* s*"),
     ],
 )
+@pytest.mark.nightly
 def test_a_planted_fault_fails_its_row(project, storage, fault, line):
     project.write(SOURCE)
     options = ("perf", f"--benchmark-storage={storage}")

@@ -101,6 +101,7 @@ def test_a_job_manifest_picks_the_variant_and_the_header_says_so(project, monkey
     assert "-sync]" not in result.stdout.str()
 
 
+@pytest.mark.nightly
 def test_the_docs_example_of_a_users_own_benchmark(project):
     page = (BASELINES.parent / "docs/own-benchmarks.md").read_text()
     project.write(page.split("```python\n")[2].partition("```")[0])

@@ -59,6 +59,7 @@ def rows(project):
 
 
 @needs_dataflux
+@pytest.mark.nightly
 def test_the_five_workloads_pass_across_two_hosts_under_torchrun(linked, project):
     tests = "dataflux-async or (test_load and dataflux-) or gcsfs-multi or gcsfs-inline"
     codes, _ = endings(*(linked.torchrun(host, "-k", tests, module=RUN) for host in (0, 1)))
@@ -67,6 +68,7 @@ def test_the_five_workloads_pass_across_two_hosts_under_torchrun(linked, project
     assert len(rows(project)["test_train[gcsfs-multi]:job"]["trials"][0]["ranks"]) == 2
 
 
+@pytest.mark.nightly
 def test_the_rank_behind_a_slow_link_is_named(linked, project):
     linked.slow_down(1, "4mbit")
     tests = ("-k", f"llama and test_save and {CLIENT}-sgd")
@@ -99,6 +101,7 @@ def test_all_hosts_take_the_extra_trials_and_exit_with_the_verdict(hosts, projec
 
 
 @pytest.mark.parametrize("killed", [0, 1])
+@pytest.mark.nightly
 def test_when_a_host_is_killed_the_other_exits_and_cleans_up(hosts, project, killed):
     with (project.path / "conftest.py").open("a") as conftest:
         conftest.write("\nfrom gcsperf.ranks import cluster\ncluster.SILENT_BEATS = 6\n")
@@ -122,6 +125,7 @@ def test_when_a_host_is_killed_the_other_exits_and_cleans_up(hosts, project, kil
         ([], "host 1 has other library versions than host 0 (gcsfs 20"),
     ],
 )
+@pytest.mark.nightly
 def test_a_host_that_differs_is_refused_on_all(hosts, tmp_path, arguments, message):
     if not arguments:
         (tmp_path / "gcsfs-1.dist-info").mkdir()

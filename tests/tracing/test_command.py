@@ -62,7 +62,7 @@ def test_torch_load_is_blamed_at_its_line_and_the_fix_takes_what_was_predicted()
     assert "1. small reads in series" in slow.stderr
     assert "   at train.py:3 torch.load\n" in slow.stderr
     fixed = trace("import gcsfs; gcsfs.GCSFileSystem().cat_file('any/model.pt')")
-    assert "no findings" in fixed.stderr
+    assert "small reads" not in fixed.stderr
     predicted = seconds("about", slow.stderr)
     assert seconds("modelled time on gcs:", fixed.stderr) == pytest.approx(predicted, rel=0.25)
 

@@ -33,6 +33,11 @@ def shape_of(data, *arguments):
     return shape.whole(trace)
 
 
+def of_requests(found):
+    """Whether computing outweighs the requests depends on the machine."""
+    return [finding for finding in found.findings if finding.pattern != "computing"]
+
+
 @pytest.mark.parametrize(
     ("program", "pattern"),
     [
@@ -54,8 +59,8 @@ def test_a_program_earns_its_finding_at_its_line_and_the_fixed_one_none(data, pr
     slow, fixed = shape_of(data, program), shape_of(data, program, "fixed")
     lines = PROGRAMS.read_text().splitlines()
     line = next(n for n, text in enumerate(lines, 1) if text.endswith(f"earns: {program}"))
-    first = slow.findings[0]
-    assert (first.pattern, fixed.findings) == (pattern, ())
+    first = of_requests(slow)[0]
+    assert (first.pattern, of_requests(fixed)) == (pattern, [])
     assert f"programs.py:{line} " in first.place
     if first.is_priced:
         assert slow.seconds - fixed.seconds == pytest.approx(first.cost, rel=0.25)

@@ -34,6 +34,7 @@ Measure.__call__ = spoiling
 """
 
 
+@pytest.mark.nightly
 def test_each_proof_catches_spoiled_data(project, monkeypatch, pytestconfig):
     (project.path / "spoiling.py").write_text(SPOILING)
     monkeypatch.setenv("PYTHONPATH", f"{project.path}:{pytestconfig.rootpath}")

@@ -98,6 +98,7 @@ def parquet_bytes(rows, tag, columns=("outputs", "image_base64_str", "extra")):
     return sink.getvalue()
 
 
+@pytest.mark.nightly
 def test_a_cluttered_parquet_prefix_is_read_whole_and_never_written(store, run_small):
     folder = Location(store.root.bucket, "their data")
     objects = {f"día {n % 3}/part {n}.parquet": parquet_bytes(n % 8, n) for n in range(20)}

@@ -33,7 +33,7 @@ def _across_models(comparison: Comparison, risen: Outcome) -> Outcome:
     new = comparison.new.typical_counts
     before = old.get(name, 0)
     growth = new.get(name, 0) - before
-    if name == "stat":  # Model 1 kept gcsfs from asking for the bucket's layout.
+    if name == "stat":  # Model 1 kept clients from asking for the bucket's layout.
         growth -= new.get("layout_lookups", 0)
     assert isinstance(comparison.figure.rule, Counted)
     if growth <= _slack(name, comparison.figure.rule, old, new):
