@@ -71,6 +71,12 @@ def test_a_rise_in_lines_must_be_worth_some_of_the_rows_time(waiting, lines, ver
     assert judged(old, clocked(modelled_time=waiting, python_lines=[lines] * 3)).verdict == verdict
 
 
+@pytest.mark.parametrize(("mib", "verdict"), [(3.5, "unchanged"), (6.5, "regressed")])
+def test_pages_that_the_forkserver_may_account_for_fail_no_small_row(mib, verdict):
+    old = clocked(modelled_time=0, memory_touched=[2.2 * MIB] * 3)
+    assert judged(old, clocked(modelled_time=0, memory_touched=[mib * MIB] * 3)).verdict == verdict
+
+
 @pytest.mark.parametrize(
     ("before", "after", "verdict"),
     [

@@ -7,11 +7,15 @@ LINE_PRICE = 100e-9
 BYTE_PRICE = 1e-9  # For a page fault, a copy into the page, and freeing it.
 INSTRUCTION_PRICE = 0.3e-9
 LEAST = 1e-3  # Seconds. A rise that is worth less never fails.
+# A rank copies each page that it shares with the forkserver on first writing to it. How many that
+# is depends on what the forkserver has imported for earlier tests, by a MiB or two.
+LEAST_TOUCHED = 4 * 2**20
 
 
-def _priced(share: float, price: float, share_of_time: float) -> Priced:
+def _priced(share: float, price: float, share_of_time: float, least: float = 0) -> Priced:
     # To the nearest percent: a loop that grows by 5% has a few fixed lines beside it.
-    return Priced(share - 0.005, LEAST / price, True, price=price, share_of_time=share_of_time)
+    amount = max(LEAST / price, least)
+    return Priced(share - 0.005, amount, True, price=price, share_of_time=share_of_time)
 
 
 LINES = Figure(
@@ -25,7 +29,7 @@ LINES = Figure(
 MEMORY_TOUCHED = Figure(
     "memory_touched",
     "B",
-    rule=_priced(0.05, BYTE_PRICE, 0.02),
+    rule=_priced(0.05, BYTE_PRICE, 0.02, LEAST_TOUCHED),
     label="memory touched",
     depends_on="python",
     group="computing",
