@@ -4,9 +4,12 @@ import multiprocessing
 import threading
 
 import pytest
+from msgspec.structs import replace
 
 from gcsperf.report import terminal
-from tests.builders import clocked, judged
+from gcsperf.tracing import shape
+from gcsperf.tracing.profile import FunctionCost
+from tests.builders import clocked, in_series, judged
 
 MIB = 2**20
 
@@ -93,3 +96,15 @@ def test_a_trade_must_hold_the_computing():
     old = clocked(modelled_time=1, upload=1, python_lines=[1e6] * 3)
     new = clocked(modelled_time=0.5, upload=2, python_lines=[5e6] * 3)
     assert "a trade must hold Python lines" in " ".join(terminal.reasons(judged(old, new)))
+
+
+@pytest.mark.parametrize(("waiting", "first"), [(30, "train.py:3"), (1.1, "parse")])
+def test_the_larger_cause_is_named_first(waiting, first):
+    def made(seconds, lines, reads):
+        found = clocked(modelled_time=seconds, python_lines=[lines] * 3)
+        functions = (FunctionCost("a.py:1 parse", "", lines=lines),)
+        return replace(found, functions=functions, trace=shape.brief(in_series(reads)))
+
+    said = terminal.reasons(judged(made(1, 1e6, 1), made(waiting, 9e6, 20)))
+    named = [name for line in said for name in ("train.py:3", "parse") if name in line]
+    assert (named[0], set(named)) == (first, {"train.py:3", "parse"})

@@ -9,6 +9,7 @@ from gcsperf import costs, units
 from gcsperf.figures import growth, modelled
 from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.outcomes import Outcome, Verdict
+from gcsperf.gate.rules import priced
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.report import blame, functions, table, traces
 from gcsperf.request import KINDS
@@ -39,11 +40,25 @@ def reasons(judgement: Judgement) -> list[str]:
     elif judgement.verdict is Verdict.REGRESSED and _is_faster(judgement):
         lines.append(f"its time fell, but {', '.join(_titles_of_worse(judgement))} rose")
     if judgement.verdict is Verdict.REGRESSED:
-        lines += functions.explain(judgement) + _where(judgement)
+        if _waits_more_than_it_computes(judgement):
+            lines += _where(judgement) + functions.explain(judgement)
+        else:
+            lines += functions.explain(judgement) + _where(judgement)
         lines += map(traces.printable, row.growth)
     if row.rank_times and max(row.rank_times) > STRAGGLER * min(row.rank_times):
         lines.append(table.slowest_rank(row))
     return list(filter(None, lines))
+
+
+def _waits_more_than_it_computes(judgement: Judgement) -> bool:
+    """Of what it has added. More requests also run more lines, and are then the cause."""
+    waiting = judgement.on(modelled.TIME)
+    if not waiting or waiting.verdict is not Verdict.REGRESSED:
+        return False
+    assert judgement.reference.portable is not None
+    before = priced.computing_time(judgement.reference.portable.row) or 0
+    after = priced.computing_time(judgement.row) or 0
+    return waiting.new - waiting.old > after - before
 
 
 def _is_faster(judgement: Judgement) -> bool:

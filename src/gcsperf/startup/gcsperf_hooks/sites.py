@@ -22,6 +22,7 @@ _CHECKPOINTS = "torch.distributed.checkpoint"
 _SUITE = ("gcsperf.workloads.", "gcsperf.perf.")
 # A call of one of these says enough by itself.
 _CLIENTS = ("gcsfs", "fsspec", "google", "requests", "urllib", "urllib3", "aiohttp", "http")
+_EVENT_LOOP = ("asyncio.base_events", "asyncio.events", "asyncio.selector_events", "selectors")
 _IS_WANTED = "_GCSPERF_NO_CALL_SITES" not in os.environ  # Finding them would slow a timed trial.
 
 
@@ -203,7 +204,10 @@ def function_name(frame: FrameType) -> str:
 
 def leading_to(frame: FrameType) -> str:
     """The user's line from which that frame was reached, and the library call that it made."""
-    site = _find(outwards_from(frame)) or _origin.get([CallSite()])[0]
+    site = _find(outwards_from(frame))
+    if not site and _module(frame) in _EVENT_LOOP:
+        return ""  # A loop on a thread of its own serves every call, not the one that started it.
+    site = site or _origin.get([CallSite()])[0]
     return f"{site.line} {site.call}".strip()
 
 
