@@ -14,7 +14,7 @@ from gcsperf.scaling import curves, timing
 from gcsperf.scaling.curves import Basis
 from gcsperf.scaling.growth import Growth
 from gcsperf.scaling.plan import Axis, Plan
-from gcsperf.scaling.points import Point, Series
+from gcsperf.scaling.points import SOCKETS, Point, Series
 from gcsperf.scaling.prediction import predict
 from gcsperf.scaling.timing import Cluster
 
@@ -152,6 +152,18 @@ def test_copying_that_outgrows_the_bytes_is_named(power, is_named):
     found = predicted(copies_its_buffer, axes=[Axis("chunks", SIZES, 4096)])
     assert found.computing_seconds > 1
     assert any("from 8 times them to 4,096" in each for each in found.findings) == is_named
+
+
+def test_lines_at_sockets_follow_the_traffic_and_not_their_own_noise():
+    def laws(ranks):
+        on_a_parabola_by_chance = {2: 4052, 4: 4208, 8: 4832}[ranks]
+        return {
+            Series.REQUESTS: {"download a.py:1": 10 * ranks},
+            Series.RANK_REQUESTS: {"": 10},
+            Series.RANK_LINES: {SOCKETS: on_a_parabola_by_chance},
+        }
+
+    assert predicted(laws).busiest_rank["python_lines"] == 4364
 
 
 def test_with_tails_the_slowest_of_many_ranks_counts():

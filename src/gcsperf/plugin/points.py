@@ -10,11 +10,12 @@ from gcsperf.runner import combining
 from gcsperf.runner.rounds import Round, TrialResult
 from gcsperf.runner.task import WARM_UP
 from gcsperf.scaling.plan import Size
-from gcsperf.scaling.points import WHOLE, Point, Series
+from gcsperf.scaling.points import SOCKETS, WHOLE, Point, Series
 from gcsperf.store.spans import COMPUTE, Span, Trace
 from gcsperf.tracing import order
 
 SMALLEST_CHUNK = 2**18  # The request that opens an upload has a body too, but a smaller one.
+_SOCKET_FILES = ("asyncio/", "aiohttp/", "selectors.py", "socket.py", "ssl.py", "http/", "urllib3/")
 _Sums = defaultdict[Series, defaultdict[str, float]]
 
 
@@ -119,6 +120,8 @@ def _add_lines(sums: _Sums, rounds: Sequence[Round]) -> None:
         busiest = max(ranks, key=lambda rank: rank.lines, default=None)
         for rank in ranks:
             for function in rank.functions:
-                sums[Series.LINES][function.function] += function.lines
+                is_of_sockets = function.function.startswith(_SOCKET_FILES)
+                key = SOCKETS if is_of_sockets else function.function
+                sums[Series.LINES][key] += function.lines
                 if rank is busiest:
-                    sums[Series.RANK_LINES][function.function] += function.lines
+                    sums[Series.RANK_LINES][key] += function.lines

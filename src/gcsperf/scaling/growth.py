@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from gcsperf.scaling import curves
 from gcsperf.scaling.curves import Basis, Curve, Estimate, Term
 from gcsperf.scaling.plan import Axis, Plan
-from gcsperf.scaling.points import Point, Series
+from gcsperf.scaling.points import SOCKETS, Point, Series
 
 MIB = 2**20
 # How far a value may be off a curve, as a share and as an amount. A count is exact.
@@ -26,6 +26,12 @@ _NOISE = {
     Series.MEMORY: (0.1, 8 * MIB),
     Series.RANK_MEMORY: (0.1, 4 * MIB),
 }
+# For each series of lines, the requests and the bytes that go through its sockets.
+_TRAFFIC = {
+    Series.LINES: (Series.REQUESTS, Series.BYTES),
+    Series.RANK_LINES: (Series.RANK_REQUESTS, Series.RANK_BYTES),
+}
+BYTES_LIKE_A_REQUEST = MIB  # Reading this much takes about as many lines as making a request.
 
 
 @dataclass(frozen=True)
@@ -52,12 +58,27 @@ class Growth:
 
     def parts(self, series: Series) -> Mapping[str, Part]:
         if series not in self._parts:
-            own = [point.values.get(series, {}) for point in self.points]
-            keys = sorted({key for values in own for key in values})
-            self._parts[series] = {
-                key: self.fit(series, [values.get(key, 0) for values in own]) for key in keys
-            }
+            keys = sorted({key for point in self.points for key in point.values.get(series, {})})
+            self._parts[series] = {key: self.fit(series, self._values(series, key)) for key in keys}
         return self._parts[series]
+
+    def _values(self, series: Series, key: str) -> list[float]:
+        """Lines at sockets waver, and three such values often lie on a parabola by chance.
+
+        So they are taken to follow the traffic, which is exact, and only their level is measured.
+        """
+        measured = [point.values.get(series, {}).get(key, 0) for point in self.points]
+        if key != SOCKETS:
+            return measured
+        requests, size = _TRAFFIC[series]
+        traffic = [
+            point.total(requests) + point.total(size) / BYTES_LIKE_A_REQUEST
+            for point in self.points
+        ]
+        if not any(traffic):
+            return measured
+        level = sum(measured) / sum(traffic)
+        return [level * each for each in traffic]
 
     def fit(self, series: Series, values: Sequence[float]) -> Part:
         """`values` has one for each point."""

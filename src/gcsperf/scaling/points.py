@@ -45,6 +45,8 @@ class Series(enum.StrEnum):
 
 
 WHOLE = ""
+SOCKETS = "sockets and their event loop"
+"""The key of all lines whose number depends on the pieces in which the bytes happen to arrive."""
 Values = dict[Series, dict[str, float]]
 
 

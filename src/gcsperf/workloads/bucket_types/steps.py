@@ -1,5 +1,6 @@
 """What the rank does."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -20,17 +21,23 @@ def _connect() -> Any:
 
 
 def _write_checkpoint(folder: Location, settings: Settings) -> dict[str, int]:
-    """Returns the size of each of its files."""
+    """Returns the size of each of its files.
+
+    A gcsfs client that is dropped closes its connections on another thread. If that happens
+    just as the block begins, the memory that the block touches is a matter of chance.
+    """
     names = [f"rank{number % 4}/tensor{number:05}" for number in range(settings.files)]
-    _connect().pipe({str(folder / name): generated(name, SMALL) for name in names})
+    for name in names:
+        objects.write(folder / name, generated(name, SMALL))
     return dict.fromkeys(names, SMALL)
 
 
 def commit(rank: Rank, client: str, settings: Settings) -> None:
     """A checkpoint is written under a temporary name, so that nobody resumes from half of one."""
     for round in rank.rounds():
-        written = _write_checkpoint(round.folder / "step.tmp", settings)
         store = _connect()
+        gc.collect()  # The last round's client must go well before the block.
+        written = _write_checkpoint(round.folder / "step.tmp", settings)
         with round.timed():
             store.mv(str(round.folder / "step.tmp"), str(round.folder / "step"), recursive=True)
         expected = {f"step/{name}": size for name, size in written.items()}
@@ -39,9 +46,10 @@ def commit(rank: Rank, client: str, settings: Settings) -> None:
 
 def prune(rank: Rank, client: str, settings: Settings) -> None:
     for round in rank.rounds():
+        store = _connect()
+        gc.collect()
         for step in range(settings.old_checkpoints + 1):
             newest = _write_checkpoint(round.folder / f"step{step:03}", settings)
-        store = _connect()
         with round.timed():
             for folder in sorted(store.ls(str(round.folder)))[:-1]:
                 store.rm(folder, recursive=True)
