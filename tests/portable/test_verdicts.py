@@ -173,3 +173,11 @@ def test_the_file_holds_modelled_time_apart_from_measured(timed):
     assert (
         reading.decode_row(json.loads(json.dumps(writing.encode_row(row())))).portable == Portable()
     )
+
+
+@pytest.mark.parametrize(
+    ("left", "verdict"), [((0, 0, 0, 0, 0, 1), "unchanged"), ((0, 0, 1, 0, 0, 1), "regressed")]
+)
+def test_one_more_pooled_connection_is_no_leak_and_one_in_every_third_round_is(left, verdict):
+    old = clocked(descriptors_left=[(0,) * 6] * 3)
+    assert judged(old, clocked(descriptors_left=[left] * 3)).verdict == verdict

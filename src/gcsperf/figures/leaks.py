@@ -94,13 +94,16 @@ class MemoryKept:
         return max(growth, 0) if self._rounds <= 2 else growth
 
 
+# A pool may gain one connection or thread in several rounds. One in every third round is a leak.
+_OF_A_POOL = Steady(0, 0.3)
+
 FIGURES = (
     Figure(
-        "threads_left", rule=Steady(), label="threads left", gauge=ThreadsLeft, group="resources"
+        "threads_left", rule=_OF_A_POOL, label="threads left", gauge=ThreadsLeft, group="resources"
     ),
     Figure(
         "descriptors_left",
-        rule=Steady(),
+        rule=_OF_A_POOL,
         label="descriptors left",
         gauge=DescriptorsLeft,
         group="resources",
