@@ -10,7 +10,7 @@ from gcsperf.report import table, terminal
 from gcsperf.results import reading, writing
 from gcsperf.results.record import Portable
 from gcsperf.runner import Pass
-from tests.builders import clocked, concluded, row, run
+from tests.builders import clocked, concluded, judged, row, run
 
 
 def against(old, new, **fields):
