@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -65,6 +66,13 @@ def test_torch_load_is_blamed_at_its_line_and_the_fix_takes_what_was_predicted()
     assert "small reads" not in fixed.stderr
     predicted = seconds("about", slow.stderr)
     assert seconds("modelled time on gcs:", fixed.stderr) == pytest.approx(predicted, rel=0.25)
+
+
+@pytest.mark.skipif(not shutil.which("gcsfuse"), reason="needs gcsfuse")
+def test_a_mount_shows_each_bucket_as_a_folder():
+    done = trace("print(len(open('gcs/any/3', 'rb').read()))", f"--mount={Path('gcs').absolute()}")
+    assert (done.returncode, done.stdout) == (0, "1000\n")
+    assert "1 download" in done.stderr
 
 
 def test_torchruns_ranks_and_their_loaders_workers_are_traced():
