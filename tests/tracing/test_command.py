@@ -75,6 +75,19 @@ def test_a_mount_shows_each_bucket_as_a_folder():
     assert "1 download" in done.stderr
 
 
+def test_a_clients_credentials_can_be_handed_to_obstore_as_litdata_does():
+    done = trace(
+        """\
+        from google.cloud import storage
+        from obstore.auth.google import GoogleCredentialProvider
+        from obstore.store import GCSStore
+        provider = GoogleCredentialProvider(credentials=storage.Client()._credentials)
+        print(len(GCSStore("any", credential_provider=provider).get("3").bytes()))
+        """
+    )
+    assert (done.returncode, done.stdout) == (0, "1000\n")
+
+
 def test_torchruns_ranks_and_their_loaders_workers_are_traced():
     done = trace(
         """\

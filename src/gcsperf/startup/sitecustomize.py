@@ -37,7 +37,7 @@ if __name__ == "sitecustomize":
     if "_GCSPERF_TRACED_HOSTS" in os.environ or "_GCSPERF_GRPC_STORE" in os.environ:
         importlib.import_module("gcsperf_hooks.grpc_clients").install()
     if "_GCSPERF_GRPC_STORE" in os.environ:  # Which is set for a local store alone.
-        importlib.import_module("gcsperf_hooks.polars_client").install()
+        importlib.import_module("gcsperf_hooks.credentials").install()
     if "_GCSPERF_HOOK_WAITS" in os.environ:
         importlib.import_module("gcsperf_hooks.waits").install()
     if "_GCSPERF_STEP_TIME" in os.environ:
