@@ -208,6 +208,6 @@ def open_gcs(admin):
 def run_small(run_trial):
     def run(name, **changes):
         workload, arguments = small(name, **changes)
-        return run_trial(workload, **{"kind": Pass.ESTIMATED} | arguments)
+        return run_trial(workload, **{"kind": Pass.PORTABLE} | arguments)
 
     return run

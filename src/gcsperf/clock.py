@@ -3,13 +3,16 @@
 In a timed trial it is the real one. In the portable pass it also reads the store's virtual clock.
 """
 
-import _socket
 import functools
 import os
 import sys
 import time
 from dataclasses import dataclass
 from typing import Any
+
+import msgspec
+
+from gcsperf.base import bare_http
 
 
 def _hook(name: str) -> Any:
@@ -66,8 +69,7 @@ class Seconds:
 def now() -> Seconds:
     """Reads both clocks. Only the difference of two readings in one timed block means anything."""
     measured = real_time()
-    modelled, _ = read_virtual_clock()
-    return Seconds(measured, modelled)
+    return Seconds(measured, read_virtual_clock().get("modelled_time"))
 
 
 def compute(seconds: "Seconds | float") -> None:
@@ -79,33 +81,11 @@ def compute(seconds: "Seconds | float") -> None:
         time.sleep(max(both.measured, 0))
 
 
-def read_virtual_clock(after_computing: float = 0) -> tuple[float | None, int]:
-    """Returns the modelled time, if there is one, and the serial requests so far."""
+def read_virtual_clock(after_computing: float = 0) -> dict[str, float]:
+    """Returns the store's figures of the block so far. Off the virtual clock there are none."""
     if not _address_of_the_clock():
-        return None, 0
+        return {}
     caller = _hook("sites").caller_of_request() if after_computing else "[]"
-    request = (
-        f"POST /_gcsperf/clock?sleep={after_computing:.9f}&process={os.getpid()} HTTP/1.0\r\n"
-        f"X-Gcsperf-Caller: {caller}\r\n\r\n"
-    )
-    words = _exchange(request.encode()).partition(b"\r\n\r\n")[2].split()
-    return (float(words[0]), int(words[1])) if words else (None, 0)
-
-
-def _exchange(request: bytes) -> bytes:
-    """Asks the store on a bare socket, so that no library's code runs in the timed block for us.
-
-    A connection for each call is safe on any thread and after a fork, and leaves nothing behind.
-    """
-    host, _, port = _address_of_the_clock().rpartition(":")
-    family, kind, _, _, address = _socket.getaddrinfo(
-        host.strip("[]").encode(), port, 0, _socket.SOCK_STREAM
-    )[0]
-    connection = _socket.socket(family, kind)
-    try:
-        connection.settimeout(None)
-        connection.connect(address)
-        connection.sendall(request)
-        return b"".join(iter(lambda: connection.recv(4096), b""))
-    finally:
-        connection.close()
+    path = f"/_gcsperf/clock?sleep={after_computing:.9f}&process={os.getpid()}"
+    body = bare_http.post(_address_of_the_clock(), path, f"X-Gcsperf-Caller: {caller}\r\n")
+    return msgspec.json.decode(body or b"{}", type=dict[str, float])

@@ -20,7 +20,7 @@ def under(run_trial):
     def run(faults, way, *given, workload=clients.run, **arguments):
         arguments |= {"way": way, "given": given} if way else {}
         network = "40ms,200MB/s"
-        return run_trial(workload, kind=Pass.ESTIMATED, network=network, faults=faults, **arguments)
+        return run_trial(workload, kind=Pass.PORTABLE, network=network, faults=faults, **arguments)
 
     return run
 

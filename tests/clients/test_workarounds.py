@@ -36,4 +36,4 @@ def resume(rank, client):
 
 @needs_dataflux
 def test_dataflux_takes_the_argument_that_lightning_resumes_with(run_trial):
-    assert run_trial(resume, kind=Pass.ESTIMATED, client="dataflux").reported == {"total": [2]}
+    assert run_trial(resume, kind=Pass.PORTABLE, client="dataflux").reported == {"total": [2]}

@@ -134,11 +134,11 @@ def kinds_taken(budget, modelled_time=1, cpu=0.1, bytecodes=1e7):
         return clocked(
             modelled_time=modelled_time,
             bytecodes=only_in(Pass.COUNTED, bytecodes),
-            cpu=only_in(Pass.ESTIMATED, cpu),
-            estimated_time=only_in(Pass.ESTIMATED, modelled_time + cpu),
+            cpu=only_in(Pass.PORTABLE, cpu),
+            estimated_time=only_in(Pass.PORTABLE, modelled_time + cpu),
         )
 
-    old = measured([Pass.COUNTED, Pass.ESTIMATED] * 3, 1, 0.1, 1e7)
+    old = measured([Pass.COUNTED, Pass.PORTABLE] * 3, 1, 0.1, 1e7)
     kinds, judgements = [], []
     while kind := effort.next_trial(judgements, budget):
         kinds.append(kind)

@@ -21,7 +21,7 @@ def on(store, run_trial):
     def run(bucket_type, workload, **arguments):
         assert store.use_bucket_type(BUCKET_TYPES[bucket_type])
         given = {"network": "10ms,100MB/s", "bucket_type": bucket_type} | arguments
-        return run_trial(workload, kind=Pass.ESTIMATED, **given)
+        return run_trial(workload, kind=Pass.PORTABLE, **given)
 
     yield run
     store.use_bucket_type(FLAT)

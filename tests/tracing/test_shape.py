@@ -78,7 +78,7 @@ def test_a_benchmark_is_traced_in_the_portable_pass_alone(run_trial):
 
     group = ProcessGroup(2, backend=None)
     assert run_trial(write_on_each_rank, on=group, kind=Pass.TIMED).trace is None
-    trace = run_trial(write_on_each_rank, on=group, kind=Pass.ESTIMATED).trace
+    trace = run_trial(write_on_each_rank, on=group, kind=Pass.PORTABLE).trace
     callers = [trace.caller(span) for span in trace.spans if span.is_commit]
     line = write_on_each_rank.__code__.co_firstlineno + 5
     assert sorted((c.rank, c.place) for c in callers) == [

@@ -34,7 +34,7 @@ def test_the_proof_catches_spoiled_data(run_trial, store, name, when, spoil, end
         run_trial(
             spoiled,
             real=real,
-            kind=Pass.ESTIMATED,
+            kind=Pass.PORTABLE,
             when=when,
             spoil=spoil,
             ending=ending,
@@ -129,4 +129,4 @@ def test_dataflux_lists_objects_of_any_storage_class(run_trial, store):
     store.admin.write((folder := Location("cold", "data")) / "a", b"a")
     listing = "gcsperf.suite.workloads.jax_loader.steps:list_objects"
     data = Parquet(1, 1, folder=folder, names=("a",))
-    assert run_trial(listing, kind=Pass.ESTIMATED, data=data, client="dataflux").rows
+    assert run_trial(listing, kind=Pass.PORTABLE, data=data, client="dataflux").rows

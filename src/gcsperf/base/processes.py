@@ -10,6 +10,7 @@ import socket
 import sys
 import time
 from collections.abc import Iterator
+from io import FileIO
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ import psutil
 PROC = Path("/proc")
 PR_SET_CHILD_SUBREAPER = 36
 GRACE = 2  # Seconds, from SIGTERM to SIGKILL.
+_MEMORY = re.compile(rb"^(Vm\w+|Rss\w+):\s*(\d+) kB", re.MULTILINE)
 
 
 def threads(pid: int) -> list[str]:
@@ -43,11 +45,11 @@ def family(root: int) -> dict[int, list[str]]:
     return found
 
 
-def _read(thread: int | str, file: str) -> bytes:
+def _read(thread: int | str, file: str, size: int = 1024) -> bytes:
     """Returns the start of one of a thread's files, or nothing if the thread has ended."""
     try:
-        with open(f"{PROC}/{thread}/task/{thread}/{file}", "rb", buffering=0) as stream:
-            return stream.read(1024)
+        with FileIO(f"{PROC}/{thread}/task/{thread}/{file}") as stream:  # A test may mock `open`.
+            return stream.read(size)
     except OSError:
         return b""
 
@@ -68,11 +70,8 @@ def waiting_in(thread: int | str) -> bytes:
 
 def memory(pid: int | str) -> dict[str, int]:
     """Returns a process's memory in bytes, by Linux's own names. Empty if it has ended."""
-    try:
-        text = (PROC / str(pid) / "status").read_text(errors="replace")
-    except OSError:
-        return {}
-    return {name: int(size) * 1024 for name, size in re.findall(r"(\w+):\s*(\d+) kB", text)}
+    lines = _MEMORY.findall(_read(os.getpid() if pid == "self" else pid, "status", 4096))
+    return {name.decode(): int(size) * 1024 for name, size in lines}
 
 
 def namespace() -> str:

@@ -184,7 +184,7 @@ def _run(
 
     def run_once(program: Command, variant: Options) -> "Trial":
         seed = variant.faults.seed if variant.faults else 0
-        conditions = Conditions(variant, Pass.ESTIMATED, clients=clients, seed=seed, is_traced=True)
+        conditions = Conditions(variant, Pass.PORTABLE, clients=clients, seed=seed, is_traced=True)
         trial = run(program, conditions)
         if arguments.step_time:
             steps.mark_steps(trial.trace, arguments.step_time)

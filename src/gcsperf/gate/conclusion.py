@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gcsperf.base.errors import COULD_NOT_JUDGE, FAILED, PASSED
-from gcsperf.gate import invariant, trades, verdicts, warnings
+from gcsperf.gate import invariant, parts, trades, verdicts, warnings
 from gcsperf.gate.excuses import SAVE, Excuse
 from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.references import Reference
@@ -113,8 +113,14 @@ def conclude(
 def _judge_all(
     run: Run, references: Mapping[str, Reference], events: Events, checks: Sequence[verdicts.Check]
 ) -> list[Judgement]:
-    judged = (verdicts.judge(row, run, references[row.name], checks) for row in run.rows)
-    judgements = trades.allow([invariant.enforce(judgement, run) for judgement in judged])
+    judged = (
+        parts.judge(row, run, references[row.name])
+        if row.is_ordinary_test
+        else invariant.enforce(verdicts.judge(row, run, references[row.name], checks), run)
+        for row in run.rows
+    )
+    judgements = trades.allow(list(judged))
+    judgements = parts.with_moves_into_shared_rows(judgements)
     for row in (*events.gone, *events.inapplicable):
         judgements.append(Judgement(row, Reference(), is_missing=True))
     for row in events.unmeasured:
@@ -126,7 +132,8 @@ def _judge_all(
 
 
 def _problems(run: Run, judgements: Sequence[Judgement], gone: Sequence[Row]) -> Iterator[str]:
-    is_any_compared = any(judgement.outcomes for judgement in judgements)
+    of_tests = [each for each in judgements if not each.row.is_shared] or judgements
+    is_any_compared = any(judgement.outcomes for judgement in of_tests)
     if unjudged := [judgement for judgement in judgements if judgement.obstacle]:
         first = unjudged[0]
         others = f" (and {len(unjudged) - 1} more)" if unjudged[1:] else ""

@@ -1,8 +1,9 @@
-"""Decides which kind of trial a test needs next, if any. Only doubt earns more than a few."""
+"""Decides which kind of trial a test needs next, and why. Only doubt earns more than one."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from gcsperf.declarations.figure import Figure
 from gcsperf.gate import constants
@@ -11,10 +12,11 @@ from gcsperf.gate.results.record import Row
 from gcsperf.gate.rules import estimated, portable, samples, timed
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.measure import Pass, figures
-from gcsperf.measure.figures import computing
 
-# A baseline takes this many trials of each portable kind. With three, one odd trial stands out.
+# A baseline takes this many portable trials. With three, one odd trial stands out.
 PORTABLE_BASELINE_TRIALS = 3
+# An ordinary test has one round, so it takes one trial to count bytecodes and one at full speed.
+TRIALS_ALONE = 2
 
 
 @dataclass(frozen=True)
@@ -28,58 +30,93 @@ class TrialBudget:
     counts_instructions: bool = False
 
 
+class Wanted(NamedTuple):
+    """The next trial, and the reason for it."""
+
+    kind: Pass
+    why: str = ""
+
+
 def baseline_trials(row: Row) -> int:
     """Returns how many timed trials a baseline needs. Only the computing in a row scatters."""
     return max(math.ceil(constants.BASELINE_TRIALS * row.computing), 2)
 
 
-def next_trial(judgements: Sequence[Judgement], budget: TrialBudget) -> Pass | None:
-    """Returns the kind of the next trial, given the test's rows so far, the whole row first."""
+def next_trial(judgements: Sequence[Judgement], budget: TrialBudget) -> Wanted | None:
+    """Returns the next trial, given the test's rows so far, the whole row first."""
     if not judgements:
-        return Pass.COUNTED
+        return Wanted(Pass.PORTABLE)
     row = judgements[0].row
+    if row.portable.is_only_the_pass:
+        why = _why_alone(judgements[0], budget)
+        return Wanted(Pass.PORTABLE, why) if why else None
     is_paired = judgements[0].reference.took_turns
     most = budget.most or (constants.MOST_PAIRS if is_paired else constants.MOST_TRIALS)
-    undecided = _undecided(judgements, budget)
-    if not row.trials and (kind := _next_portable(judgements, budget, undecided, most)):
-        return kind
-    if budget.counts_instructions and not row.growth:
-        counted = len(row.instruction_trials)
+    doubts = _doubts(judgements, budget)
+    of_a_baseline = "for the baseline" if budget.is_baseline else ""
+    if not row.trials:
+        taken = len(row.portable.trials)
+        if taken < _fewest_portable(judgements, budget):
+            return Wanted(Pass.PORTABLE, doubts.get(Pass.PORTABLE, of_a_baseline))
+        if Pass.PORTABLE in doubts and taken < most:
+            return Wanted(Pass.PORTABLE, doubts[Pass.PORTABLE])
+    if budget.counts_instructions and not row.growth and _gates_computing(row):
+        taken = len(row.instruction_trials)
         fewest = PORTABLE_BASELINE_TRIALS if budget.is_baseline else 1
-        if counted < fewest or (Pass.INSTRUCTIONS in undecided and counted < most):
-            return Pass.INSTRUCTIONS
+        if taken < fewest or (Pass.INSTRUCTIONS in doubts and taken < most):
+            return Wanted(Pass.INSTRUCTIONS, doubts.get(Pass.INSTRUCTIONS, of_a_baseline))
     if not budget.fewest_timed or row.is_only_modelled:
         return None
     taken = len(row.trials)
-    if taken < min(budget.fewest_timed, most) or (Pass.TIMED in undecided and taken < most):
-        return Pass.TIMED
-    return Pass.TIMED if budget.is_baseline and _baseline_needs_more(row, budget) else None
+    is_short = taken < min(budget.fewest_timed, most)
+    if is_short or (Pass.TIMED in doubts and taken < most) or _baseline_needs_more(row, budget):
+        return Wanted(Pass.TIMED, doubts.get(Pass.TIMED, of_a_baseline))
+    return None
 
 
-def _next_portable(
-    judgements: Sequence[Judgement], budget: TrialBudget, undecided: set[Pass], most: int
-) -> Pass | None:
+def _gates_computing(row: Row) -> bool:
+    return not row.is_ordinary_test or (row.has_requests and not row.is_shared)
+
+
+def _why_alone(judgement: Judgement, budget: TrialBudget) -> str:
+    """Returns why a row of the pass must run alone. It is empty if the pass has settled it."""
+    row = judgement.row
+    baseline = judgement.reference.portable
+    if row.portable.why_not_alone:
+        return ""
+    if budget.is_baseline:
+        return "for the baseline"
+    if baseline and baseline.row.portable.why_not_alone:
+        return ""
+    if baseline and baseline.row.portable.is_only_the_pass and not judgement.reference.took_turns:
+        return ""
+    if budget.counts_instructions and _gates_computing(row):
+        return "for its instructions"
+    if baseline and not baseline.row.as_in_the_pass():
+        return "its baseline was in no pass"
+    moved = (each for each in judgement.outcomes if each.verdict is not Verdict.UNCHANGED)
+    if differing := next(moved, None):
+        return f"{differing.figure.title} differed in the pass"
+    return "it lost a figure in the pass" if baseline and judgement.obstacle else ""
+
+
+def _fewest_portable(judgements: Sequence[Judgement], budget: TrialBudget) -> int:
     row = judgements[0].row
     fewest = PORTABLE_BASELINE_TRIALS if budget.is_baseline else 1
-    if not (budget.fewest_timed or any(judgement.outcomes for judgement in judgements)):
-        # Nothing else is measured, so --perf-trials must mean the portable trials.
-        fewest = max(fewest, budget.most or 0)
-    counted = len(row.of_each_trial(computing.BYTECODES))
-    taken = {Pass.ESTIMATED: len(row.portable.trials) - counted}
-    if counted:  # A bad day and a prediction have only one kind, as has a run without the library.
-        taken[Pass.COUNTED] = counted
-    wanted = [
-        kind for kind in taken if taken[kind] < (max(fewest, most) if kind in undecided else fewest)
-    ]
-    return min(wanted, key=lambda kind: (taken[kind], kind is not Pass.COUNTED), default=None)
+    if row.is_ordinary_test:
+        fewest = 1 if row.is_all_zeros or row.portable.faults else TRIALS_ALONE
+    if budget.fewest_timed or any(judgement.outcomes for judgement in judgements):
+        return fewest
+    return max(fewest, budget.most or 0)  # Nothing else is measured, so --perf-trials means these.
 
 
-def _undecided(judgements: Sequence[Judgement], budget: TrialBudget) -> set[Pass]:
-    """Returns the kinds of trial that could change a verdict, or steady a new baseline."""
-    kinds = set()
+def _doubts(judgements: Sequence[Judgement], budget: TrialBudget) -> dict[Pass, str]:
+    """Returns the kinds of trial that could change a verdict or steady a baseline, and why."""
+    doubts: dict[Pass, str] = {}
     for judgement in judgements:
-        if not judgement.is_settled_red:
-            kinds |= {_pass_of(each.figure) for each in judgement.outcomes if each.wants_more}
+        for outcome in () if judgement.is_settled_red else judgement.outcomes:
+            if outcome.wants_more:
+                doubts.setdefault(_pass_of(outcome.figure), f"{outcome.figure.title} is in doubt")
         # An estimated time that has begun to fall may yet pay, in a trade, for the figures that
         # rose.
         time = judgement.on(figures.estimated.TIME)
@@ -88,21 +125,19 @@ def _undecided(judgements: Sequence[Judgement], budget: TrialBudget) -> set[Pass
         )
         trials = len(judgement.row.of_each_trial(figures.estimated.TIME))
         if is_falling and judgement.verdict is Verdict.REGRESSED and trials < estimated.CONFIRMING:
-            kinds.add(Pass.ESTIMATED)
+            doubts.setdefault(Pass.PORTABLE, "a trade is in doubt")
         for figure in figures.BUILT_IN if budget.is_baseline else ():
             is_exact = figure.portable and figure.of_rounds != "least"
-            has_room = len(judgement.row.of_each_trial(figure)) < samples.MOST_TRIALS
+            has_room = 1 < len(judgement.row.of_each_trial(figure)) < samples.MOST_TRIALS
             if is_exact and has_room and portable.wavers(figure, judgement.row):
-                kinds.add(_pass_of(figure))
-    return kinds
+                doubts.setdefault(_pass_of(figure), f"{figure.title} wavers")
+    return doubts
 
 
 def _pass_of(figure: Figure) -> Pass:
     if figure.depends_on == "build":
         return Pass.INSTRUCTIONS
-    if figure in (computing.BYTECODES, computing.FIRST_ROUND_BYTECODES):
-        return Pass.COUNTED
-    return Pass.ESTIMATED if figure.portable else Pass.TIMED
+    return Pass.PORTABLE if figure.portable else Pass.TIMED
 
 
 def _baseline_needs_more(row: Row, budget: TrialBudget) -> bool:
@@ -112,4 +147,6 @@ def _baseline_needs_more(row: Row, budget: TrialBudget) -> bool:
     """
     wanted = max(baseline_trials(row), budget.most or 0)
     calm = len(timed.undisturbed(row.trials))
-    return calm < wanted and len(row.trials) < wanted + min(calm, wanted // 2)
+    return (
+        budget.is_baseline and calm < wanted and len(row.trials) < wanted + min(calm, wanted // 2)
+    )

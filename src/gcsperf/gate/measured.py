@@ -10,8 +10,8 @@ from gcsperf.declarations.figure import Figure
 from gcsperf.gate.results.record import TrialRecord, computing_share
 from gcsperf.measure import Pass, combining
 from gcsperf.measure.combining import Figures
+from gcsperf.measure.figures import computing
 from gcsperf.measure.trial import WARM_UP, Trial
-from gcsperf.service.request import KINDS
 from gcsperf.tracing import shape
 from gcsperf.tracing.profile import FunctionCost
 from gcsperf.tracing.spans import Trace
@@ -43,7 +43,6 @@ class Measured:
     imported: dict[str, str] = field(default_factory=dict)
     """The file behind each module on rank 0."""
     python_functions: list[FunctionCost] = field(default_factory=list)
-    first_round_functions: list[FunctionCost] = field(default_factory=list)
     native_functions: list[FunctionCost] = field(default_factory=list)
     trace: Trace | None = None
     """The trace of the round that took longest, apart from the first."""
@@ -78,12 +77,6 @@ class Measured:
     def typical_reported(self) -> dict[str, float]:
         return {name: statistics.median(values) for name, values in self.reported.items()}
 
-    @property
-    def has_requests(self) -> bool:
-        """Whether the block has made a request in any portable trial."""
-        records = next(iter(self.portable.values()), ())
-        return any(any(record.values(kind)) for record in records for kind in (*KINDS, "retries"))
-
     def add(self, kind: Pass, trial: Trial) -> None:
         has_warm_up = len(trial.rounds) > 1
         if not has_warm_up:  # Its only round stands in for one, and gives no first round's figures.
@@ -98,16 +91,19 @@ class Measured:
         # Under valgrind, only the count of instructions is meaningful.
         if kind is Pass.INSTRUCTIONS:
             record = TrialRecord(figures[whole] | combining.instructions(rounds))
+            if not any(record.values(computing.INSTRUCTIONS.name)):
+                raise WorkloadError("valgrind counted no instruction; drop --perf-instructions")
             self.instructions.setdefault(whole, []).append(record)
             self.native_functions = combining.native_functions(rounds)
             return
         self._note(kind, trial)
-        figures[whole] |= self._of_the_whole_block(kind, trial)
+        figures[whole] |= self._of_the_whole_block(kind, trial, has_warm_up)
+        figures[whole] |= {name: (value,) for name, value in trial.figures.items()}
         for row in rows:
             figures[row] |= combining.counts(rounds) if self.has_counts else {}
             if kind is not Pass.TIMED and self.network and not self.unclocked:
                 figures[row] |= combining.clocked_row(row, trial.rounds, self.has_counts)
-        for part in parts if kind is Pass.ESTIMATED and self.network else ():
+        for part in parts if kind is Pass.PORTABLE and self.network else ():
             figures[part] |= combining.unmodelled_part(figures[part])
         for row in rows:
             record = TrialRecord(
@@ -117,12 +113,13 @@ class Measured:
                 probes=combining.probes(rounds if kind is Pass.TIMED else trial.rounds),
                 others=combining.others(rounds) if kind is Pass.TIMED else None,
                 ranks=combining.rank_times(rounds) if row == whole else (),
+                parts=trial.parts,
             )
             (self.trials if kind is Pass.TIMED else self.portable).setdefault(row, []).append(
                 record
             )
 
-    def _of_the_whole_block(self, kind: Pass, trial: Trial) -> Figures:
+    def _of_the_whole_block(self, kind: Pass, trial: Trial, has_warm_up: bool) -> Figures:
         """Returns the figures that are measured only for the whole block, and not for its parts."""
         rounds = trial.rounds[WARM_UP + 1 :]
         found = combining.declared(rounds, self.declared)
@@ -133,9 +130,7 @@ class Measured:
             found |= combining.clocked_block(trial.rounds, self.has_counts)
         if self.is_bad_day:
             found |= combining.of_a_bad_day(rounds)
-        if kind is Pass.COUNTED:
-            return found | combining.bytecodes(trial.rounds)
-        found |= combining.resources(rounds)
+        found |= combining.counted(rounds, has_warm_up) | combining.resources(rounds)
         if is_clocked:
             return found | combining.estimated_time(trial.rounds)
         if self.network:  # The clock was given up, so this trial had real delays.
@@ -147,9 +142,9 @@ class Measured:
         self.unclocked = self.unclocked or trial.unclocked
         self.imported |= trial.imported
         self.warnings = list(dict.fromkeys([*self.warnings, *trial.warnings]))
-        if kind is Pass.COUNTED and not self.python_functions:
-            self.python_functions = combining.functions(trial.rounds[WARM_UP + 1 :])
-            self.first_round_functions = combining.functions(trial.rounds[: WARM_UP + 1])
+        counted = list(filter(combining.is_counted, trial.rounds))
+        if counted and not self.python_functions:
+            self.python_functions = combining.functions(counted)
         if trial.traces and not self.trace:
             later = trial.traces[1 - len(trial.rounds) :]
             self.trace = max(later, key=lambda trace: max([0, *(span.end for span in trace.spans)]))

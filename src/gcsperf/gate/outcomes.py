@@ -37,10 +37,12 @@ class Outcome:
     """Whether another trial could change the verdict."""
     is_traded: bool = False
     """Whether the figure rose, and passed as a trade for less time."""
+    passes_as: str = ""
+    """Why the figure's change is neither a regression nor a gain, such as that it only moved."""
     wavering: str = ""
     """How the baseline's trials differ, if by more than the tolerance."""
     bound: float = 0
-    """For an estimated time, the seconds by which it must rise for that to be clear."""
+    """By how much the figure must move for that to count."""
     computing_change: float = 0
     """For an estimated time, the seconds by which the computing in it rose."""
 

@@ -110,6 +110,7 @@ class Baselines:
         if named and not same_work:
             nearest = min((_changes(stored, row) for stored in named), key=len)
             return Reference(other_work=tuple(nearest))
+        same_work = _taken_alike(same_work, row)
         portable = _for_portable_figures(same_work, row.portable.network)
         timed = self._for_timings(same_work)
         history = [
@@ -144,9 +145,9 @@ class Baselines:
     def references(self, rows: Iterable[Row]) -> dict[str, Reference]:
         return {row.name: self.reference(row) for row in rows}
 
-    def has_test(self, test: str) -> bool:
-        """Returns whether a baseline has a row with just the name of the test."""
-        return test in self._stored
+    def of_name(self, name: str) -> list[Stored]:
+        """Returns the baselines' rows of that name, the newest first."""
+        return self._stored.get(name, [])
 
     def of_tests(self, tests: Iterable[str]) -> list[Stored]:
         wanted = set(tests)
@@ -171,6 +172,16 @@ class Baselines:
                 if is_for(run, row) and not (known and self.gates_timings(known)):
                     rows[row.name] = Stored(row, run)
         return list(rows.values())
+
+
+def _taken_alike(newest_first: list[Stored], row: Row) -> list[Stored]:
+    """Returns the baselines to compare a row with. One that ran alone wants others that did."""
+    alone = [
+        stored
+        for stored in newest_first
+        if stored.row.portable.why_not_alone or not stored.row.portable.is_only_the_pass
+    ]
+    return newest_first if row.portable.is_only_the_pass else alone or newest_first
 
 
 def _for_portable_figures(newest_first: Sequence[Stored], network: str) -> Stored | None:

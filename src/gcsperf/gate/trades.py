@@ -15,7 +15,7 @@ LEAST_GAIN = 0.1
 # may grow by 1,000%.
 MOST_GROWTH = 10
 
-_COUNTED = (computing.BYTECODES, computing.FIRST_ROUND_BYTECODES, computing.MEMORY_TRAFFIC)
+_COUNTED = (computing.BYTECODES, computing.MEMORY_TRAFFIC)
 _TIMES = (modelled.TIME, modelled.UNTIL_QUIET, modelled.FIRST_ROUND_TIME)
 
 

@@ -10,9 +10,10 @@ from gcsperf.gate.constants import DEFAULT_THRESHOLD
 from gcsperf.gate.excuses import Excuse, excuse_for
 from gcsperf.gate.outcomes import WORST_FIRST, Outcome, Verdict
 from gcsperf.gate.references import Reference
-from gcsperf.gate.results.record import Row, Run
+from gcsperf.gate.results.record import BLOCK, IMPORT, SHARED, Row, Run
 from gcsperf.gate.rules import estimated, noisy, portable, timed
 from gcsperf.measure import figures
+from gcsperf.service.request import KINDS
 
 Check = Callable[[Mapping[str, Any], Mapping[str, Any]], str | None]
 """A rule of --benchmark-compare-fail. It takes new and old statistics, and says why they fail."""
@@ -78,8 +79,15 @@ def figures_at_stake(row: Row, run: Run, reference: Reference) -> list[Figure]:
     """Returns the figures that the row has, or that a baseline of it has."""
     baselines = [stored for stored in (reference.portable, reference.timed) if stored]
     at_stake = []
+    # The computing of a file's import, or of a test that uses no storage, is none of our business.
+    old = reference.portable.row if reference.portable else row
+    is_only_waiting = row.work.get(BLOCK) == IMPORT or (
+        row.is_ordinary_test and not old.has_requests
+    )
     for figure in figures_of(*(stored.run for stored in baselines), run):
         baseline = reference.baseline_for(figure) or reference.portable
+        if is_only_waiting and figure.group not in ("model", "counts"):
+            continue
         if row.has(figure) or (baseline and baseline.row.has(figure)):
             at_stake.append(figure)
     return at_stake
@@ -123,10 +131,11 @@ def _are_comparable(figure: Figure, old: Row, new: Row) -> bool:
     if figure.depends_on == "network" and old.portable.network != new.portable.network:
         return False
     # A client that makes no request at all has most likely gone to another store.
-    if figure.depends_on == "clock" and has_requests(old) and not has_requests(new):
+    if figure.depends_on == "clock" and old.has_requests and not _reaches_the_store(new):
         return False
     return new.has(figure)
 
 
-def has_requests(row: Row) -> bool:
-    return any(row.typical_counts.values())
+def _reaches_the_store(row: Row) -> bool:
+    shared = (trial.parts.get(SHARED, {}) for trial in row.portable.trials)
+    return row.has_requests or any(kind in each for each in shared for kind in KINDS)

@@ -4,12 +4,10 @@ import enum
 
 
 class Pass(enum.StrEnum):
-    """The kinds of trial. The first two make up the portable pass."""
+    """The kinds of trial."""
 
-    COUNTED = "counted"
-    """On the virtual clock, with every bytecode counted. That slows Python several times."""
-    ESTIMATED = "estimated"
-    """On the virtual clock at full speed, for estimated time and resources."""
+    PORTABLE = "portable"
+    """On the virtual clock. Its rounds take turns to run at full speed and to count bytecodes."""
     INSTRUCTIONS = "instructions"
     """On the virtual clock, under valgrind."""
     TIMED = "timed"

@@ -1,5 +1,6 @@
 """Combines what each rank and host read in a round into one value of each figure."""
 
+import operator
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -116,29 +117,44 @@ def _with_the_first(first: str, later: str, values: Iterable[float]) -> Figures:
     return {first: (of_first,), later: tuple(of_later)}
 
 
+def is_counted(round: Round) -> bool:
+    return readings(round)[0].is_counted
+
+
+def _at_full_speed(all_rounds: Sequence[Round], seconds: Iterable[float]) -> list[float]:
+    """Returns each round's seconds. Those of a counted round are at most the round's before it."""
+    found: list[float] = []
+    for round, own in zip(all_rounds, seconds, strict=True):
+        found.append(_trim(min(own, found[-1]) if found and is_counted(round) else own))
+    return found
+
+
 def _estimate(times: Iterable[float], cpu: Iterable[float]) -> Figures:
     names = (estimated.FIRST_ROUND_TIME.name, estimated.TIME.name)
     first_cpu, later_cpu = (estimated.COMPUTING_IN[name] for name in names)
-    found = _with_the_first(*names, map(_trim, times))
-    return found | _with_the_first(first_cpu, later_cpu, map(_trim, cpu))
+    return _with_the_first(*names, map(_trim, times)) | _with_the_first(first_cpu, later_cpu, cpu)
 
 
 def estimated_time(all_rounds: Sequence[Round]) -> Figures:
     """Returns the virtual clock's estimates. That clock runs on one host only."""
     tallies = [round[0].tally for round in all_rounds]
-    return _estimate((each.estimated for each in tallies), (each.computing for each in tallies))
+    waits = [_modelled_time(readings(round)[0].row, round) or 0 for round in all_rounds]
+    excess = (max(tally.estimated - wait, 0) for tally, wait in zip(tallies, waits, strict=True))
+    times = map(operator.add, waits, _at_full_speed(all_rounds, excess))
+    return _estimate(times, _at_full_speed(all_rounds, (each.computing for each in tallies)))
 
 
 def really_delayed(all_rounds: Sequence[Round]) -> Figures:
     """Returns the measured times of a trial with real delays, in place of estimates."""
     measured = [times(round)[readings(round)[0].row] for round in all_rounds]
-    return _estimate(measured, map(min, measured, map(_cpu_time, all_rounds)))
+    cpu = map(min, measured, map(_cpu_time, all_rounds))
+    return _estimate(_at_full_speed(all_rounds, measured), _at_full_speed(all_rounds, cpu))
 
 
 def cpu_time(all_rounds: Sequence[Round]) -> Figures:
     """Returns the CPU times, which stand in for estimates in a run that has no clock."""
     names = (estimated.FIRST_ROUND_CPU_TIME.name, estimated.CPU_TIME.name)
-    return _with_the_first(*names, (_trim(_cpu_time(round)) for round in all_rounds))
+    return _with_the_first(*names, _at_full_speed(all_rounds, map(_cpu_time, all_rounds)))
 
 
 def _cpu_time(round: Round) -> float:
@@ -151,9 +167,14 @@ def unmodelled_part(found: Figures) -> Figures:
     return {} if modelled.TIME.name in found else {estimated.TIME.name: found["time"]}
 
 
-def bytecodes(all_rounds: Sequence[Round]) -> Figures:
-    counts = (sum(host.computed.bytecodes for host in round) for round in all_rounds)
-    return _with_the_first(computing.FIRST_ROUND_BYTECODES.name, computing.BYTECODES.name, counts)
+def counted(rounds: Sequence[Round], has_warm_up: bool) -> Figures:
+    """Returns the figures of the rounds that counted bytecodes."""
+    rounds = list(filter(is_counted, rounds))
+    counts = tuple(sum(host.computed.bytecodes for host in round) for round in rounds)
+    found: Figures = {computing.BYTECODES.name: counts}
+    if has_warm_up:
+        found[estimated.COUNTED_CPU_TIME.name] = tuple(_trim(_cpu_time(each)) for each in rounds)
+    return found if rounds else {}
 
 
 def resources(rounds: Sequence[Round]) -> Figures:

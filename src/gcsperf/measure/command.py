@@ -55,7 +55,7 @@ class Command:
         with contextlib.ExitStack() as stack:
             if self.mount:
                 stack.enter_context(_mounted(store, self.mount))
-            simulation.begin_block(0, bystanders)
+            simulation.begin_block(0, os.getpid(), bystanders)
             stack.enter_context(processes.ending_new_children())
             errors = stack.enter_context(self.errors.open("wb")) if self.errors else None
             family = None if simulation.table is None else ChildMemory(simulation.table, ranks=())

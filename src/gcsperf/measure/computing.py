@@ -1,11 +1,13 @@
 """Reads what the ranks and their children have computed in a block, in all and in each function."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gcsperf.base.errors import WorkloadError
+import numpy as np
+import numpy.typing as npt
+
 from gcsperf.measure.children import ChildMemory
 from gcsperf.measure.ranks import valgrind
 from gcsperf.simulation.clock.estimate import ProgramCpu
@@ -14,6 +16,9 @@ from gcsperf.simulation.startup.gcsperf_hooks.table import Table
 from gcsperf.tracing.profile import FunctionCost
 
 MOST_NATIVE_FUNCTIONS = 200
+
+Counts = npt.NDArray[np.int64]
+"""For each function: its bytecodes, its CPU nanoseconds, and the bytes that it moved."""
 
 
 @dataclass
@@ -24,16 +29,15 @@ class Computed:
     memory_traffic: dict[int, int] = field(default_factory=dict)
     """By rank, the bytes that it and its children allocated and copied."""
     functions: dict[int, list[FunctionCost]] = field(default_factory=dict)
-    """By rank, what each Python function computed, if bytecodes were counted."""
+    """By rank, what each Python function computed, in a traced round that counted bytecodes."""
+    bytecodes: int = 0
+    import_cpu: float = 0
+    """The CPU seconds of Python's imports."""
     syncs: int = 0
     cpu: float = 0
     children_memory: int = 0
     native_functions: list[FunctionCost] = field(default_factory=list)
     instructions: int = 0
-
-    @property
-    def bytecodes(self) -> int:
-        return sum(each.bytecodes for own in self.functions.values() for each in own)
 
 
 class ComputingMeter:
@@ -50,6 +54,7 @@ class ComputingMeter:
         self._function_tables = function_tables
         self._instruction_counts = instruction_counts
         self._ranks = ranks
+        self._mapped: dict[Path, FunctionTable] = {}
 
     def start(self) -> None:
         if self._instruction_counts:
@@ -57,12 +62,13 @@ class ComputingMeter:
         elif self._table is not None:
             self._moved = _memory_traffic(self._table)
             self._syncs = sum(self._table.column("syncs"))
-            self._functions = {path: _rows(FunctionTable.map(str(path))) for path in self._paths()}
+            self._functions = {path: _counts(table) for path, table in self._tables().items()}
+            self._import_cpu = _import_cpu(self._table)
             self._children = ChildMemory(self._table, self._ranks)
             self._cpu = ProgramCpu(self._table)
             self._cpu.take()
 
-    def read(self) -> Computed:
+    def read(self, names_functions: bool) -> Computed:
         if self._instruction_counts:
             return _instructions(self._instruction_counts) if self._ranks else Computed()
         if self._table is None:
@@ -72,30 +78,45 @@ class ComputingMeter:
         owners = self._table.column("process")
         for row, total in _memory_traffic(self._table).items():
             moved[rank_of.get(owners[row], 0)] += total - self._moved.get(row, 0)
+        changes = {path: self._changes(path) for path in self._tables()}
         return Computed(
             has_library=True,
             memory_traffic={rank: max(size, 0) for rank, size in moved.items()},
-            functions=self._functions_by_rank(),
+            functions=self._functions_by_rank(changes) if names_functions else {},
+            bytecodes=sum(int(rows[:, 0].sum()) for rows in changes.values()),
+            import_cpu=_import_cpu(self._table) - self._import_cpu,
             syncs=sum(self._table.column("syncs")) - self._syncs,
             cpu=sum(self._cpu.take().values()),
             children_memory=self._children.peak(),
         )
 
-    def _paths(self) -> list[Path]:
-        return list(self._function_tables.iterdir()) if self._function_tables else []
+    def _tables(self) -> dict[Path, FunctionTable]:
+        """Returns each process's table of functions."""
+        for path in self._function_tables.iterdir() if self._function_tables else ():
+            if path not in self._mapped:
+                self._mapped[path] = FunctionTable.map(str(path))
+        return self._mapped
 
-    def _functions_by_rank(self) -> dict[int, list[FunctionCost]]:
+    def _changes(self, path: Path) -> Counts:
+        """Returns what the block has added to each row of a table of functions."""
+        counts = _counts(self._mapped[path])
+        if (before := self._functions.get(path)) is not None:
+            counts[: len(before)] -= before
+        return counts
+
+    def _functions_by_rank(self, changes: Mapping[Path, Counts]) -> dict[int, list[FunctionCost]]:
         found = defaultdict(list)
-        for path in self._paths():
-            table = FunctionTable.map(str(path))
-            before = self._functions.get(path, [])
-            for row, counts in enumerate(_rows(table)):
-                earlier = before[row] if row < len(before) else (0, 0, 0)
-                if counts != earlier:
-                    bytecodes, cpu, moved = (a - b for a, b in zip(counts, earlier, strict=True))
-                    cost = FunctionCost(*table.description(row), bytecodes, cpu / 1e9, moved)
-                    found[int(path.name.partition(".")[0])].append(cost)
+        for path, counts in changes.items():
+            rank = int(path.name.partition(".")[0])
+            for row in np.flatnonzero(counts.any(axis=1)).tolist():
+                bytecodes, cpu, moved = counts[row].tolist()
+                name, call_site = self._mapped[path].description(row)
+                found[rank].append(FunctionCost(name, call_site, bytecodes, cpu / 1e9, moved))
         return dict(found)
+
+
+def _import_cpu(table: Table) -> float:
+    return float(sum(row.import_cpu for row in table.processes_since())) / 1e9
 
 
 def _memory_traffic(table: Table) -> dict[int, int]:
@@ -104,14 +125,12 @@ def _memory_traffic(table: Table) -> dict[int, int]:
     return {row: allocated + copied for row, (allocated, copied) in enumerate(pairs)}
 
 
-def _rows(table: FunctionTable) -> list[tuple[int, int, int]]:
-    return [(row.bytecodes, row.cpu, row.moved) for row in table.rows[: table.used]]
+def _counts(table: FunctionTable) -> Counts:
+    return np.frombuffer(table.rows, np.int64, 3 * table.used).reshape(-1, 3).copy()
 
 
 def _instructions(folder: Path) -> Computed:
     counts = valgrind.take_counts(folder)
-    if not counts:
-        raise WorkloadError("valgrind counted no instruction; drop --perf-instructions")
     largest = counts.most_common(MOST_NATIVE_FUNCTIONS)
     functions = [FunctionCost(name, instructions=count) for name, count in largest]
     return Computed(instructions=counts.total(), native_functions=functions)

@@ -26,8 +26,14 @@ class Conditions:
     """Whether the trial is to have the virtual clock. A timed trial never has."""
     has_real_delays: bool = False
     """Whether the store really waits, where there is no virtual clock. A timed trial's does."""
+    is_plain: bool = False
+    """Whether clients are to see the store as an emulator, and not as the service."""
     seed: int = 0
     """The seed of the first round. Each further round has the next."""
+    counts_bytecodes: bool = False
+    """Whether every second round counts bytecodes, which slows Python several times."""
+    number: int = 0
+    """How many such trials the program has had. With one round, it counts in every second trial."""
     is_traced: bool = False
     shares_limits: bool = True
     """Whether a host's bandwidth and a bucket's rates hold requests up."""

@@ -33,8 +33,11 @@ class Conductor:
         simulation: Simulation,
         meter: ComputingMeter,
         empty_round_folder: Callable[[str], None],
+        root: int,
     ) -> None:
-        self._ranks = ranks
+        """The program is the processes below `root`."""
+        self._root = root
+        self.ranks = ranks
         self._hosts = hosts
         self._simulation = simulation
         self._meter = meter
@@ -47,9 +50,16 @@ class Conductor:
     def round_index(self) -> int:
         return len(self._trial.rounds)
 
+    def run_on(self, order: object) -> Trial:
+        """Gives an order to ranks that have finished and wait for one. Returns the new rounds."""
+        self._trial = Trial()
+        self.ranks.renew_deadline()
+        self.ranks.release(order)
+        return self.run()
+
     def run(self) -> Trial:
         while True:
-            own = self._ranks.meet()
+            own = self.ranks.meet()
             arrived = self._of_all_hosts(own)
             answer = None
             match arrived[0]:
@@ -66,7 +76,7 @@ class Conductor:
                     self._end_block(own)
                 case messages.RoundEnded():
                     self._end_round(own)
-            self._ranks.release(answer)
+            self.ranks.release(answer)
 
     def _of_all_hosts(self, own: list[messages.Message]) -> list[Any]:
         gathered = self._hosts.gather(own, list[messages.Message])
@@ -78,7 +88,7 @@ class Conductor:
 
     def _wait_until_the_ranks_sleep(self) -> None:
         """Lets other threads finish, such as one that closes a client which was just dropped."""
-        with contextlib.suppress(OSError), contextlib.closing(Watcher(self._ranks.pids)) as watcher:
+        with contextlib.suppress(OSError), contextlib.closing(Watcher(self.ranks.pids)) as watcher:
             give_up = sum(watcher.cpu_times().values()) + LONGEST_SETTLING * 1e9
             quiet_looks = 0
             while quiet_looks < 2 and sum(watcher.cpu_times().values()) < give_up:
@@ -94,7 +104,7 @@ class Conductor:
         needs_the_store = simulation.is_clocked or conditions.options.faults
         self._is_counting = bool(needs_the_store) or not is_warm_up
         if self._is_counting:
-            simulation.begin_block(self.round_index, self._ranks.forkservers)
+            simulation.begin_block(self.round_index, self._root, self.ranks.forkservers)
         if conditions.is_portable:
             self._meter.start()
         else:
@@ -116,7 +126,8 @@ class Conductor:
             ended = max((message.modelled or 0 for message in stopped), default=0)
             self._trial.traces.append(replace(trace, seconds=ended) if ended else trace)
         if conditions.is_portable:
-            self._round.computed = self._meter.read()  # With the work that outlived the block.
+            # This has the work that outlived the block too.
+            self._round.computed = self._meter.read(names_functions=conditions.is_traced)
 
     def _end_round(self, ended: Sequence[messages.RoundEnded]) -> None:
         name = round_name(self.round_index)
@@ -128,11 +139,7 @@ class Conductor:
 
     def _finish(self, imported: dict[str, str]) -> Trial:
         store = self._simulation.store
-        if store and (streams := store.unclosed_streams()):
-            raise WorkloadError(
-                f"{len(streams)} stream(s) were never closed, so what was not flushed is lost; "
-                f"close the one that writes {streams[0]}"
-            )
+        self._trial.unclosed_streams = store.unclosed_streams() if store else ()
         self._trial.imported = imported
         self._trial.unclocked = self._simulation.unclocked
         return self._trial

@@ -7,11 +7,21 @@ from typing import NamedTuple
 
 import psutil
 
+from gcsperf.base import processes
+
+MOST_LANES = 8  # Each imports the libraries again.
+LANE_MEMORY = 3 * 2**30
+
 
 def usable_cores() -> list[int]:
     if hasattr(os, "sched_getaffinity"):
         return sorted(os.sched_getaffinity(0))
     return list(range(os.cpu_count() or 1))
+
+
+def lanes_that_fit() -> int:
+    """Returns how many trials may run side by side: one on each core, if the memory allows."""
+    return max(min(len(usable_cores()), processes.available_memory() // LANE_MEMORY, MOST_LANES), 1)
 
 
 class CpuReading(NamedTuple):

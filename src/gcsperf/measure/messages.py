@@ -20,6 +20,10 @@ class Reading(Struct):
     modelled: dict[str, float] = {}
     """By row, the modelled time of the block and of the parts that were read off both clocks."""
     serial_requests: int = 0
+    is_counted: bool = False
+    """Whether its bytecodes were counted."""
+    by_part: dict[str, dict[str, float]] = {}
+    """For an ordinary test, the figures of its call and of each of its fixtures."""
     cpu: float = 0
     gauged: dict[str, int | float] = {}
     reported: dict[str, float] = {}
@@ -63,7 +67,7 @@ class RoundEnded(Struct, tag=True):
 
 
 class Finished(Struct, tag=True):
-    """The rank's workload has returned."""
+    """The rank's workload has returned, or in a pass it has ended one test."""
 
     imported: dict[str, str]
     """The file behind each module that was imported. Only rank 0 says."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from gcsperf.measure.rank_main import run_task
 from gcsperf.measure.ranks import valgrind
 from gcsperf.measure.ranks.hosts import Hosts
 from gcsperf.measure.ranks.launcher import Launcher, Step
-from gcsperf.measure.ranks.ranks import Ranks
+from gcsperf.measure.ranks.ranks import Killed, Ranks
 from gcsperf.measure.simulation import Simulation
 from gcsperf.measure.task import RankSetup, Task
 from gcsperf.measure.trial import Trial
@@ -69,6 +70,21 @@ class OnRanks:
         return trial
 
     def _run(self, simulation: Simulation, folder: Location | None) -> Trial:
+        with self.started(simulation, folder) as conductor:
+            try:
+                trial = conductor.run()
+            except WorkloadError as error:
+                raise _explained(error, simulation, conductor.round_index) from None
+        if streams := trial.unclosed_streams:
+            raise WorkloadError(
+                f"{len(streams)} stream(s) were never closed, so what was not flushed is lost; "
+                f"close the one that writes {streams[0]}"
+            )
+        return trial
+
+    @contextlib.contextmanager
+    def started(self, simulation: Simulation, folder: Location | None) -> Iterator[Conductor]:
+        """Starts the ranks, and yields the conductor that is to lead them."""
         is_under_valgrind = simulation.conditions.kind is Pass.INSTRUCTIONS
         instruction_counts = self.launcher.scratch / "callgrind" if is_under_valgrind else None
         self._load(simulation, instruction_counts)
@@ -79,17 +95,15 @@ class OnRanks:
             meter = ComputingMeter(
                 simulation.table, simulation.function_tables, instruction_counts, ranks.pids
             )
-            conductor = Conductor(
+            yield Conductor(
                 ranks,
                 self.hosts,
                 simulation,
                 meter,
                 lambda name: self._remove(simulation, folder and folder / name),
+                # A workload's fixtures may start a part of the program here, such as gcsfuse.
+                self.launcher.current_forkserver if self.task.is_existing_test else os.getpid(),
             )
-            try:
-                return conductor.run()
-            except WorkloadError as error:
-                raise _explained(error, simulation, conductor.round_index) from None
 
     @property
     def _steps(self) -> list[Step]:
@@ -121,9 +135,13 @@ class OnRanks:
         url = self.backend.url if self.backend else None
         arguments = {}
         for rank in self.hosts.own_ranks(size):
-            hooks = simulation.hooks._replace(rank=(rank, size))
+            hooks = simulation.hooks._replace(
+                rank=(rank, size), sets_imports_apart=self.task.sets_imports_apart
+            )
             table = simulation.table_path
-            setup = RankSetup(conditions.kind, hooks, table, folder, scratch, rendezvous, url)
+            setup = RankSetup(
+                conditions.kind, conditions.number, hooks, table, folder, scratch, rendezvous, url
+            )
             arguments[rank] = (self.task, setup)
 
         def watch() -> None:
@@ -147,7 +165,7 @@ def _explained(error: WorkloadError, simulation: Simulation, round_index: int) -
     """Returns a trial's error, with what the store knows of its cause."""
     store = simulation.store
     day = simulation.conditions.options.faults
-    if not (store and (day or simulation.is_clocked)):
+    if isinstance(error, Killed) or not (store and (day or simulation.is_clocked)):
         return error
     store.require_an_answer()
     tally = store.stop_counting(is_aborted=True)

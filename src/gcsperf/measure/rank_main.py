@@ -13,6 +13,8 @@ from gcsperf.measure.stopwatch import Rank
 from gcsperf.measure.task import RankSetup, Task
 from gcsperf.simulation import startup
 
+_reported: set[str] = set()
+
 
 def run_task(link: Connection, task: Task, setup: RankSetup) -> messages.Finished:
     index = setup.hooks.rank[0]
@@ -28,14 +30,18 @@ def run_task(link: Connection, task: Task, setup: RankSetup) -> messages.Finishe
         workers.fork_the_forkserver()
     device = task.group.join(index, setup.rendezvous)
     returned = function(Rank(link, task, setup, device), **task.arguments)
-    imported = _imported() if setup.hooks.is_portable and index == 0 else {}
-    return messages.Finished(imported, returned if task.has_a_result else None)
+    imported = newly_imported() if setup.hooks.is_portable and index == 0 else {}
+    return messages.Finished(imported, returned if task.is_existing_test else None)
 
 
-def _imported() -> dict[str, str]:
-    """Returns the file behind each module that has been imported."""
+def newly_imported() -> dict[str, str]:
+    """Returns the file behind each module that has been imported since the last call."""
     files = {}
-    for name, module in sys.modules.copy().items():
+    modules = sys.modules.copy()
+    new = modules.keys() - _reported
+    _reported.update(new)
+    for name in sorted(new):
+        module = modules[name]
         if issubclass(type(module), ModuleType):
             # Not through the module itself: a lazy one would be imported by the question.
             file = ModuleType.__getattribute__(module, "__dict__").get("__file__")

@@ -1,6 +1,7 @@
 """The context that a program runs in: a store, a clock, and the hooks in its processes."""
 
 import contextlib
+import dataclasses
 import os
 import tempfile
 from collections.abc import Collection
@@ -10,7 +11,6 @@ from urllib.parse import urlsplit
 
 from gcsperf.base.errors import WorkloadError
 from gcsperf.declarations.options import USUAL_DEADLINE
-from gcsperf.measure import Pass
 from gcsperf.measure.backends import Store, opening
 from gcsperf.measure.conditions import Conditions
 from gcsperf.simulation import library, startup
@@ -53,6 +53,7 @@ class Simulation:
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gcsperf-")))
             if conditions.is_portable and not library.why_unsupported():
                 self.table = Table.create(str(self.folder / "table"))
+                self.table.is_traced = conditions.is_traced
             if self.function_tables:
                 self.function_tables.mkdir()
             self._stack = stack.pop_all()
@@ -79,7 +80,7 @@ class Simulation:
     @property
     def function_tables(self) -> Path | None:
         """The folder in which the program's processes count their bytecodes, if they do."""
-        is_counted = self.conditions.kind is Pass.COUNTED and self.table is not None
+        is_counted = self.conditions.counts_bytecodes and self.table is not None
         return self.folder / "functions" if is_counted else None
 
     @property
@@ -106,7 +107,7 @@ class Simulation:
         """Returns the variables for a process that may outlast this trial."""
         variables = startup.variables(self.lasting_hooks)
         if self.store and self.conditions.uses_the_store:
-            variables |= self.store.environment()
+            variables |= self.store.environment(self.conditions.is_plain)
         if self.conditions.is_portable:
             variables |= library.variables()
             variables |= {
@@ -124,6 +125,13 @@ class Simulation:
         """Why the program is to be stopped, if the clock has found that it does not end."""
         return "" if self.table is None else self.table.failure.decode(errors="replace")
 
+    def go_on(self, is_traced: bool) -> None:
+        """Readies a pass for its next test, which has the clock whatever became of the last."""
+        self.conditions = dataclasses.replace(self.conditions, is_traced=is_traced)
+        self.unclocked = ""
+        if self.table is not None:
+            self.table.is_traced = is_traced
+
     def check(self) -> None:
         """Raises WorkloadError if the trial cannot go on. It is cheap enough to call often."""
         if self.store:
@@ -131,8 +139,8 @@ class Simulation:
         if self.failure:
             raise WorkloadError(self.failure)
 
-    def begin_block(self, index: int, idle: Collection[int] = ()) -> None:
-        """Begins the block of that round. `idle` are this process's children that take no part."""
+    def begin_block(self, index: int, root: int, idle: Collection[int] = ()) -> None:
+        """Begins that round's block, for the processes below `root` but for the `idle` ones."""
         conditions = self.conditions
         options = conditions.options
         clocking = None
@@ -141,7 +149,7 @@ class Simulation:
             most_events = round(MOST_EVENTS * max(options.deadline / USUAL_DEADLINE, 1))
             patience = PATIENCE * conditions.deadline
             idle = (*idle, *conditions.bystanders)
-            clocking = Clocking(os.getpid(), self.table_path, patience, most_events, idle)
+            clocking = Clocking(root, self.table_path, patience, most_events, idle)
         elif not conditions.is_portable:
             network = options.timed_network
         elif not conditions.has_real_delays:

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 
 def _is_gauged(figure: Figure, kind: Pass) -> bool:
-    return not figure.portable if kind is Pass.TIMED else kind is not Pass.INSTRUCTIONS
+    return not figure.portable if kind is Pass.TIMED else kind is Pass.PORTABLE
 
 
 class Rank:
@@ -64,12 +64,90 @@ class Rank:
             credentials.sign_in()
             if self._task.reset:
                 self._task.reset()
-            current = Round(self, index, is_last=index == last)
+            is_counted = index % 2 == 1 if last else self.counts_its_only_round
+            current = Round(self, index, is_last=index == last, is_counted=is_counted)
             yield current
             if not current._reading.ended:
                 raise RuntimeError("a round ended without `with round.timed():`")
             current._reading.gauged |= self._left_behind()
-            self._meet(messages.RoundEnded(current._reading))
+            self.end_round(current._reading)
+
+    def end_round(self, reading: messages.Reading) -> None:
+        self._meet(messages.RoundEnded(reading))
+
+    def next_order(self, result: object, imported: dict[str, str]) -> Any:
+        """Hands in the rounds so far, with a result, and returns what the rank is to do next."""
+        return self._meet(messages.Finished(imported, result))
+
+    @property
+    def counts_its_only_round(self) -> bool:
+        """Whether a program that cannot run twice in one process counts bytecodes in this trial."""
+        return self._setup.number % 2 == 0
+
+    @contextlib.contextmanager
+    def block(self, reading: messages.Reading, seed: int, is_warm_up: bool) -> Iterator[None]:
+        """Measures a block into `reading`, from barrier to barrier.
+
+        Other threads' work counts throughout. This thread's counts only within `working`.
+        """
+        mark_own_work = startup.running("native").mark_own_work
+        reading.is_counted = reading.is_counted and bool(self._setup.hooks.function_tables)
+        for gauge in self._gauges.values():
+            gauge.start()
+        startup.running("seeds").seed_round(self._setup.hooks.seed + seed)
+        mark_own_work(1)
+        try:
+            self._meet(messages.Starting(is_warm_up))
+            cpu_before = time.process_time()
+            reading.began = clock.real_time()
+            yield
+            self._device.synchronize()
+            reading.ended = clock.real_time()
+            reading.cpu = (time.process_time() - cpu_before) / reading.calls
+            progress = clock.read_virtual_clock()
+            if progress:
+                reading.modelled[reading.row] = progress["modelled_time"]
+                reading.serial_requests = int(progress["serial_requests"])
+            reading.device = self._device.used()
+            reading.gauged |= self.read_gauges()
+            self._meet(messages.Stopped(reading.modelled.get(reading.row)))
+        finally:
+            mark_own_work(-1)
+
+    def read_gauges(self) -> dict[str, float]:
+        values = {name: gauge.read() for name, gauge in self._gauges.items()}
+        return {
+            name: value if type(value) is int else float(value)
+            for name, value in values.items()
+            if value is not None
+        }
+
+    @contextlib.contextmanager
+    def counting(self, is_counted: bool) -> Iterator[None]:
+        """Suspends coverage and debuggers, and counts bytecodes on every thread if asked to."""
+        tracers, computing = map(startup.running, ("tracers", "computing"))
+        suspended = tracers.suspend_others()
+        computing.count(is_counted)
+        try:
+            yield
+        finally:
+            computing.count(False)
+            tracers.resume(suspended)
+
+    @contextlib.contextmanager
+    def working(self) -> Iterator[None]:
+        """Counts this thread's work, which in the rest of a block is gcsperf's own."""
+        is_under_valgrind = self._setup.kind is Pass.INSTRUCTIONS
+        mark_own_work = startup.running("native").mark_own_work
+        mark_own_work(-1)
+        if is_under_valgrind:
+            valgrind.begin_block()
+        try:
+            yield
+        finally:
+            if is_under_valgrind:
+                valgrind.end_block()
+            mark_own_work(1)
 
     def _left_behind(self) -> dict[str, float]:
         gauges = {name: each for name, each in self._gauges.items() if hasattr(each, "after_round")}
@@ -80,8 +158,8 @@ class Rank:
 
     def _settle(self) -> None:
         """Collects garbage, and waits for the threads that this sets to work, as on a client."""
-        if self._setup.kind is Pass.ESTIMATED:
-            gc.collect()
+        gc.collect()
+        if self._setup.kind is Pass.PORTABLE:
             self._meet(messages.Settling())
             gc.collect()
 
@@ -97,9 +175,9 @@ class Rank:
 class Round:
     """One repeat of a workload's timed block, with its set-up and its proof."""
 
-    def __init__(self, rank: Rank, index: int, is_last: bool) -> None:
+    def __init__(self, rank: Rank, index: int, is_last: bool, is_counted: bool) -> None:
         self._rank = rank
-        self._reading = messages.Reading()
+        self._reading = messages.Reading(is_counted=is_counted)
         self._index = index
         self.name = round_name(index)
         self.is_last = is_last
@@ -123,34 +201,20 @@ class Round:
         """
         rank = self._rank
         reading = self._reading
-        device = rank._device
         if reading.began:
             raise RuntimeError("a round has one timed block; record its parts with round.record()")
         reading.row = row
-        device.synchronize()
+        reading.calls = calls
+        rank._device.synchronize()
         rank._settle()
-        if rank._setup.kind is Pass.ESTIMATED:
+        if rank._setup.kind is Pass.PORTABLE:
             reading.probes.append(probe(time.thread_time))
-        for gauge in rank._gauges.values():
-            gauge.start()
-        with self._probing() if rank._setup.kind is Pass.TIMED else self._counting():
-            rank._meet(messages.Starting(self.is_warm_up))
-            cpu_before = time.process_time()
-            reading.began = clock.real_time()
-            with self._the_programs_own():
-                yield
-            device.synchronize()
-            reading.ended = clock.real_time()
-            reading.calls = calls
-            reading.cpu = (time.process_time() - cpu_before) / calls
-            modelled, reading.serial_requests = clock.read_virtual_clock()
-            if modelled is not None:
-                reading.modelled[row] = modelled
-            reading.device = device.used()
-            for name, gauge in rank._gauges.items():
-                if (value := gauge.read()) is not None:
-                    reading.gauged[name] = value if type(value) is int else float(value)
-            rank._meet(messages.Stopped(modelled))
+        with (
+            self._probing() if rank.is_timed else rank.counting(reading.is_counted),
+            rank.block(reading, self._index, self.is_warm_up),
+            rank.working(),
+        ):
+            yield
 
     @contextlib.contextmanager
     def _probing(self) -> Iterator[None]:
@@ -160,36 +224,6 @@ class Round:
         yield
         self._reading.probes.append(probe())
         self._rank._meet(messages.Probing())
-
-    @contextlib.contextmanager
-    def _counting(self) -> Iterator[None]:
-        """Counts the work of the other threads from barrier to barrier, and seeds the block."""
-        native, tracers, computing = map(startup.running, ("native", "tracers", "computing"))
-        startup.running("seeds").seed_round(self._rank._setup.hooks.seed + self._index)
-        suspended = tracers.suspend_others()
-        native.mark_own_work(1)
-        computing.start()
-        try:
-            yield
-        finally:
-            computing.stop()
-            native.mark_own_work(-1)
-            tracers.resume(suspended)
-
-    @contextlib.contextmanager
-    def _the_programs_own(self) -> Iterator[None]:
-        """Counts this thread's work too, which outside the block is gcsperf's."""
-        is_under_valgrind = self._rank._setup.kind is Pass.INSTRUCTIONS
-        mark_own_work = startup.running("native").mark_own_work
-        mark_own_work(-1)
-        if is_under_valgrind:
-            valgrind.begin_block()
-        try:
-            yield
-        finally:
-            if is_under_valgrind:
-                valgrind.end_block()
-            mark_own_work(1)
 
     @contextlib.contextmanager
     def own_work(self) -> Iterator[None]:

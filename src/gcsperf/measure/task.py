@@ -28,8 +28,10 @@ class Task:
     """The modules to import before the ranks are forked."""
     reset: Callable[[], None] | None = None
     has_workers: bool = False
-    has_a_result: bool = False
-    """Whether the trial is to keep what the workload returns."""
+    sets_imports_apart: bool = False
+    """Whether imports have a figure of their own, as they must where any test may come first."""
+    is_existing_test: bool = False
+    """Whether it runs pytest. Its ranks are then the whole program, and return its reports."""
 
     @property
     def module(self) -> str:
@@ -42,6 +44,8 @@ class RankSetup:
     """Where and how one trial's ranks do their task."""
 
     kind: Pass
+    number: int
+    """How many such trials the program has had."""
     hooks: Hooks
     table: str
     """The path of the table that they share with the clock, if there is one."""

@@ -42,13 +42,17 @@ class Trial:
     imported: dict[str, str] = field(default_factory=dict)
     """The file behind each module that rank 0 imported."""
     returned: Any = None
-    """What rank 0's workload returned, if its task has a result."""
+    """What rank 0 returned, if it ran an existing test."""
+    figures: dict[str, float] = field(default_factory=dict)
+    """The figures that only an ordinary test has."""
+    parts: dict[str, dict[str, float]] = field(default_factory=dict)
+    """For an ordinary test: the figures of its call, of its fixtures, and of what it shares."""
     exit_code: int = 0
     """A command's exit code, or minus the signal that ended it."""
     failure: str = ""
     """Why gcsperf stopped a command, if it did."""
     unclosed_streams: Sequence[str] = ()
-    """The objects that a command began to write over gRPC, and never closed."""
+    """The objects that the program began to write over gRPC, and never closed."""
 
     @property
     def trace(self) -> Trace:

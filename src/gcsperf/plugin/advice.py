@@ -27,6 +27,9 @@ def for_a_red_run(
     compare = config.stash[CONFIGURATION].benchmark.compare
     picked = f"={compare}" if isinstance(compare, str) else ""
     tests = list(dict.fromkeys(judgement.row.test for judgement in failed))
+    if any(judgement.row.is_shared for judgement in failed):  # Only its tests can select it.
+        words = ["pytest", *_without_comparing(config)]
+        return _commands([*words, f"--benchmark-compare{picked}"], [*words, ACCEPT])
     rerun = [*command_for(config, tests[:1], node_ids), f"--benchmark-compare{picked}"]
     if any(judgement.is_missing for judgement in failed):
         # A save of nothing but tests that have stopped measuring would be refused.
@@ -45,6 +48,10 @@ def for_a_red_run(
     elif config.stash[CONFIGURATION].options.wants_timings:
         # The baseline that it replaces has no timings either.
         accept.append("--perf-gate=portable")
+    return _commands(rerun, accept)
+
+
+def _commands(rerun: Sequence[str], accept: Sequence[str]) -> list[str]:
     return [f"rerun:   {shlex.join(rerun)}", f"accept:  {shlex.join(accept)}"]
 
 

@@ -8,22 +8,18 @@ from collections.abc import Generator
 
 import pytest
 
-from gcsperf.base import processes
 from gcsperf.base.errors import UsageError
 from gcsperf.declarations.options import DECLARED, Options, load_options
 from gcsperf.gate.results.storage import DEFAULT_FOLDER, Storage
-from gcsperf.measure.load import usable_cores
+from gcsperf.measure.load import lanes_that_fit
 from gcsperf.measure.ranks.placement import is_launcher_variable
 from gcsperf.plugin.configuration import is_dry, is_worker
 from gcsperf.studies import steering
 
-MOST_WORKERS = 8  # Each imports the libraries again.
-WORKER_MEMORY = 3 * 2**30
-
 
 @pytest.hookimpl(wrapper=True)  # So that it comes before xdist reads its option.
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
-    workers = min(len(usable_cores()), processes.available_memory() // WORKER_MEMORY, MOST_WORKERS)
+    workers = lanes_that_fit()
     try:
         if workers > 1 and _is_a_plain_run(config) and _takes_no_timings(config):
             config.option.numprocesses = workers

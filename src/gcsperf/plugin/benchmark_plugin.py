@@ -278,6 +278,6 @@ def _metadata(row: Row) -> Any:
         cprofile_stats=None,
         has_error=False,
     )
-    metadata = Metadata(fixture, row.stats["iterations"], row.benchmark_fields["options"])
-    metadata.stats.data = list(row.stats["data"])
+    metadata = Metadata(fixture, row.stats["iterations"], row.benchmark_fields.get("options", {}))
+    metadata.stats.data = list(row.stats.get("data", ()))
     return metadata

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import pytest
 
-from gcsperf.gate.conclusion import Events
+from gcsperf.gate.conclusion import Conclusion, Events
 from gcsperf.gate.results import reading
 from gcsperf.gate.results.record import Row
 from gcsperf.plugin import advice, base_branch, benchmark_plugin, keeping, status
@@ -24,6 +24,7 @@ class WorkerOutput(msgspec.Struct, frozen=True):
     plan: Plan
     notes: list[str]
     errors: list[str]
+    shared_rows: list[dict[str, Any]]
 
 
 class Closing:
@@ -58,6 +59,7 @@ class Closing:
                 self._config.stash[PLAN] = output.plan
             self._resources.notes += output.notes
             self._resources.errors += output.errors
+            self._resources.shared_rows += output.shared_rows
 
     # Outermost, so that it comes before pytest-benchmark makes its own table.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -67,7 +69,7 @@ class Closing:
         resources.close()
         plan = config.stash.get(PLAN, Plan())
         if is_worker(config):
-            output = WorkerOutput(plan, resources.notes, resources.errors)
+            output = WorkerOutput(plan, resources.notes, resources.errors, resources.shared_rows)
             config.workeroutput["gcsperf"] = msgspec.to_builtins(output)  # type: ignore[attr-defined]
         elif resources.hosts.is_first and not is_dry(config):
             ending = self._end(session, plan)
@@ -83,6 +85,7 @@ class Closing:
         order = {test: place for place, test in enumerate(plan.tests)}
         results = sorted(self._results.values(), key=lambda result: order.get(result.test, 0))
         rows = [reading.decode_row(entry) for result in results for entry in result.entries]
+        rows += _one_of_each(map(reading.decode_row, self._resources.shared_rows)) if rows else []
         events = self._events(session, plan, rows)
         imported = {name: version for each in results for name, version in each.versions.items()}
         fields = {
@@ -101,6 +104,7 @@ class Closing:
             events = dataclasses.replace(events, refusals=[*events.refusals, kept.refusal])
             conclusion = conclude_on(config, rows, events, **fields)
         conclusion = base_branch.with_accepted_regressions(config, conclusion)
+        _fail_for_shared_rows(session, conclusion)
         benchmark_plugin.show(config, benchmark, conclusion)
         next_steps = advice.for_a_red_run(config, conclusion, self._node_ids)
         is_brief = config.get_verbosity() <= 0
@@ -119,7 +123,12 @@ class Closing:
             row = stored.row
             result = self._results.get(row.test)
             is_left_out = row.is_ordinary_test and not self._configuration.gates_ordinary_tests
-            if row.name in measured or is_left_out or (result and result.failure == status.BROKEN):
+            if (
+                row.name in measured
+                or is_left_out
+                or row.is_shared
+                or (result and result.failure == status.BROKEN)
+            ):
                 continue
             if result and result.entries:  # Its test has other rows.
                 gone.append(row)
@@ -151,6 +160,25 @@ class Closing:
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         status.write_section(terminalreporter, self._lines)
+
+
+def _one_of_each(shared: Iterable[Row]) -> list[Row]:
+    """Returns one row of each name, as several workers have it. One that ran alone comes first."""
+    alone_last = sorted(shared, key=lambda row: not row.portable.is_only_the_pass)
+    return sorted({row.name: row for row in alone_last}.values(), key=lambda row: row.name)
+
+
+def _fail_for_shared_rows(session: pytest.Session, conclusion: Conclusion) -> None:
+    """Reports each red row that is no test's as a test that failed, so that it reaches JUnit."""
+    for verdict, word in status.FAILING_VERDICTS.items():
+        for judgement in (each for each in conclusion.having(verdict) if each.row.is_shared):
+            row = judgement.row
+            text = "\n".join(terminal.explain(judgement))
+            place: tuple[str, Any, Any] = (row.name, (row.file, 0, row.short_name), {})
+            for when, outcome in (("call", "failed"), ("teardown", "passed")):
+                report = pytest.TestReport(*place, outcome, text if when == "call" else None, when)  # type: ignore[arg-type]
+                report.user_properties = [(status.PROPERTY, word)]
+                session.config.hook.pytest_runtest_logreport(report=report)
 
 
 def _warnings(results: Iterable[Result]) -> Iterator[str]:

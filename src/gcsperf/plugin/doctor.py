@@ -100,7 +100,7 @@ def _store(config: pytest.Config, selected: Sequence[pytest.Item]) -> Iterator[C
 def _estimate(known: Configuration, selected: Sequence[pytest.Item]) -> str:
     options = known.options
     benchmark = known.benchmark
-    portable, timing = (2 * PORTABLE_BASELINE_TRIALS, BASELINE_TRIALS) if benchmark.save else (2, 1)
+    portable, timing = (PORTABLE_BASELINE_TRIALS, BASELINE_TRIALS) if benchmark.save else (1, 1)
     timing = timing if options.wants_timings else 0
     is_real = options.backend == "gcs"
     network = CostModel.of("gcs") if is_real else CostModel(options.shaped_network)

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,28 +27,32 @@ CHOOSER = pytest.StashKey[Callable[[Sequence[Row], Measured], Pass | None]]()
 """Under `gcsperf ab`, it says in the gate's place which trial comes next."""
 
 
-def measure(
-    item: pytest.Item,
-    job: Job,
-    blank: Row,
-    is_worth_gating: Callable[[Measured], bool] = lambda measured: True,
-) -> None:
-    """Leaves the test's rows in its stash. It has none if its first trial is not worth gating."""
+IS_TUNED = pytest.StashKey[bool]()
+"""It is set under `gcsperf tune`, which wants one trial alone, at full speed."""
 
-    def choose(so_far: Measured) -> Pass | None:
-        if so_far.rows and not is_worth_gating(so_far):
-            return None
-        return choose_trial(item, rows_of(item, so_far, blank), so_far)
 
-    resources = item.config.stash[RESOURCES]
-    measured = trials.measure(job, choose)
+def measure(item: pytest.Item, job: Job, blank: Row) -> None:
+    """Takes the trials that a benchmark needs, and leaves its rows in its stash."""
+    config = item.config
+    known = config.stash[CONFIGURATION]
+    # A row that is like its baseline needs no call sites, unless someone is to look at it.
+    is_shown = known.benchmark.keeps_result or known.options.trace or not known.benchmark.compare
+    job = replace(job, conditions=replace(job.conditions, is_traced=bool(is_shown)))
+    measured = trials.measure(
+        job, lambda so_far: choose_trial(item, rows_of(item, so_far, blank), so_far)
+    )
+    is_first_host = config.stash[RESOURCES].hosts.is_first
+    keep(item, rows_of(item, measured, blank) if is_first_host else [], measured)
+
+
+def keep(item: pytest.Item, rows: list[Row], measured: Measured) -> None:
+    """Leaves a test's rows in its stash, with what else its trials have told."""
+    item.stash[judging.ROWS] = rows
     item.stash[judging.WARNINGS] = measured.warnings
-    item.stash[judging.ROWS] = []
-    if resources.hosts.is_first and is_worth_gating(measured):
-        item.stash[judging.ROWS] = rows_of(item, measured, blank)
+    if rows:
         item.stash[judging.VERSIONS] = distributions.versions_of(measured.imported.values())
-        if folder := job.conditions.options.trace:
-            _write_traces(measured, folder / _file_name(blank.test))
+        if folder := item.config.stash[CONFIGURATION].options.trace:
+            _write_traces(measured, folder / _file_name(rows[0].test))
 
 
 def blank_row(
@@ -56,11 +61,14 @@ def blank_row(
     arguments: Mapping[str, Any],
     benchmark_fields: dict[str, Any],
     prepared: Mapping[str, Any] | None = None,
+    own_work: Mapping[str, Any] | None = None,
 ) -> Row:
     """Returns a row with only the test's name and work, by which its baseline is found."""
     task = job.program.task
     options = job.conditions.options
-    own = {"ranks": task.group.size, "device": task.group.device} | items.own_work(item)
+    own = {"ranks": task.group.size, "device": task.group.device} | dict(
+        own_work or items.own_work(item)
+    )
     if prepared:
         own["prepared"] = prepared
     fields, defaults = work.describe(own, arguments, options, task.workload)
@@ -85,17 +93,17 @@ def choose_trial(item: pytest.Item, rows: Sequence[Row], measured: Measured) -> 
     """Returns the kind of the test's next trial, or None if it has had enough."""
     if CHOOSER in item.config.stash:
         return item.config.stash[CHOOSER](rows, measured)
-    if kind := _next_trial(item.config, rows):
-        progress.show_trial(item, kind)
-    return kind
+    if wanted := _next_trial(item.config, rows):
+        progress.show_trial(item, rows, wanted)
+    return wanted.kind if wanted else None
 
 
-def _next_trial(config: pytest.Config, rows: Sequence[Row]) -> Pass | None:
+def _next_trial(config: pytest.Config, rows: Sequence[Row]) -> effort.Wanted | None:
     configuration = config.stash[CONFIGURATION]
     benchmark = configuration.benchmark
     most = configuration.options.trials
     if benchmark.disabled:
-        return None if rows else Pass.ESTIMATED
+        return None if rows else effort.Wanted(Pass.PORTABLE)
     # A kept run may be accepted as a timing baseline, which takes more than one trial.
     first = 2 if benchmark.keeps_result else 1
     fewest = most or first

@@ -10,6 +10,7 @@ import pytest
 
 from gcsperf.base import parsing
 from gcsperf.declarations.client import Client
+from gcsperf.declarations.options import Options
 from gcsperf.declarations.workload import Case, Workload
 from gcsperf.gate.results.record import BENCHMARK, BLOCK, TEST
 from gcsperf.gate.results.work import BUCKET_TYPE, FAULTS
@@ -34,12 +35,17 @@ def suite_folder() -> Path:
     return Path(str(spec.origin)).resolve().parent
 
 
+@functools.cache
+def _folder_of(file: Path) -> Path:
+    return file.resolve().parent
+
+
 def name_of(item: pytest.Item) -> str:
     """Returns a test's name, which is normally its node id.
 
     The shipped suite's tests get a name that is the same wherever the suite is installed.
     """
-    if item.path.resolve().parent == suite_folder():
+    if _folder_of(item.path) == suite_folder():
         return f"{SUITE}/{item.path.name}::{item.nodeid.partition('::')[2]}"
     return item.nodeid
 
@@ -133,18 +139,25 @@ def own_work(item: pytest.Item) -> dict[str, Any]:
     if is_existing := block_of(item) in (BENCHMARK, TEST):
         work[BLOCK] = block_of(item)
     if is_existing or "bucket" in getattr(item, "fixturenames", ()):
-        options = options_of(item)
-        # Existing tests name their own buckets, which only the embedded store makes on demand.
-        is_replaced = is_existing and options.backend == "fake-gcs"
-        work["backend"] = "embedded" if is_replaced else options.store
-        work["network"] = str(options.shaped_network)
-        # A flat bucket's type is left out, so that its work identity still matches older runs.
-        if options.bucket_kind is not FLAT:
-            work[BUCKET_TYPE] = options.bucket_kind.name
-        if options.faults:
-            work[FAULTS] = str(options.faults)
+        work |= store_in_the_work(options_of(item), is_existing)
     if workload := workload_of(item):
         work["settings"] = known.settings[workload.name].values
+    return work
+
+
+def store_in_the_work(options: Options, is_existing: bool) -> dict[str, Any]:
+    """Returns the part of a work identity that says which store a test had, and on which day."""
+    # Existing tests name their own buckets, which only the embedded store makes on demand.
+    is_replaced = is_existing and options.backend == "fake-gcs"
+    work = {
+        "backend": "embedded" if is_replaced else options.store,
+        "network": str(options.shaped_network),
+    }
+    # A flat bucket's type is left out, so that its work identity still matches older runs.
+    if options.bucket_kind is not FLAT:
+        work[BUCKET_TYPE] = options.bucket_kind.name
+    if options.faults:
+        work[FAULTS] = str(options.faults)
     return work
 
 

@@ -17,6 +17,7 @@ from gcsperf.measure.ranks.group import ProcessGroup
 from gcsperf.measure.task import Task
 from gcsperf.plugin import items
 from gcsperf.plugin.configuration import CONFIGURATION, Configuration
+from gcsperf.plugin.gating import IS_TUNED
 from gcsperf.plugin.resources import RESOURCES
 from gcsperf.plugin.variants import options_of
 from gcsperf.studies.trials import Job
@@ -64,8 +65,9 @@ def job_for(
         OnRanks(task, resources.launcher, resources.hosts, bucket),
         Conditions(
             options,
-            Pass.COUNTED,
+            Pass.PORTABLE,
             store,
+            counts_bytecodes=IS_TUNED not in item.config.stash,
             uses_the_store=bool(bucket),
             extra_time=extra_time,
             bystanders=resources.bystanders(),

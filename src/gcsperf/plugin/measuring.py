@@ -16,7 +16,7 @@ from gcsperf.base.parsing import Location
 from gcsperf.gate.measured import Measured
 from gcsperf.gate.results import work
 from gcsperf.gate.results.record import Portable, Row
-from gcsperf.measure import Pass, on_ranks
+from gcsperf.measure import on_ranks
 from gcsperf.measure.backends import Backend, filling
 from gcsperf.measure.on_ranks import BadDayFailure
 from gcsperf.measure.ranks.group import ProcessGroup
@@ -127,7 +127,9 @@ class Measure:
         folder = self._new_folder(bucket)
         job = job_for(self._item, function, arguments, on, bucket, rounds=1)
         options = replace(job.conditions.options, faults=None)
-        conditions = replace(job.conditions, options=options, kind=Pass.ESTIMATED, is_clocked=False)
+        conditions = replace(
+            job.conditions, options=options, is_clocked=False, counts_bytecodes=False
+        )
         with self._running_on(on.device):
             run(replace(job.program, folder=folder), conditions)
         self._note_prepared({"size": on.size, **arguments})

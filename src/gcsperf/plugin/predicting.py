@@ -10,7 +10,6 @@ from gcsperf.base.errors import UsageError, WorkloadError
 from gcsperf.declarations.options import Options
 from gcsperf.gate.results import writing
 from gcsperf.gate.results.record import Row
-from gcsperf.measure import Pass
 from gcsperf.measure.run import run
 from gcsperf.measure.trial import Trial
 from gcsperf.plugin import items, points
@@ -46,7 +45,6 @@ def sized_job(job: Job, study: Study) -> Job:
     conditions = dataclasses.replace(
         job.conditions,
         options=dataclasses.replace(job.conditions.options, faults=day),
-        kind=Pass.COUNTED,
         seed=day.seed - 1 if day else 0,
         is_traced=True,
         shares_limits=False,
@@ -79,7 +77,7 @@ def take_step(job: Job, study: Study) -> None:
     """
     places = {str(point.size): place for place, point in enumerate(study.points)}
     if str(study.size) in places:
-        conditions = dataclasses.replace(job.conditions, kind=Pass.ESTIMATED)
+        conditions = dataclasses.replace(job.conditions, counts_bytecodes=False)
         seconds = min(points.computing_of(run(job.program, conditions)) for _ in range(ESTIMATES))
         place = places[str(study.size)]
         study.points[place] = replace(study.points[place], computing_seconds=seconds)

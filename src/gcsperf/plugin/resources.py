@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from typing import Any, NamedTuple
 
 import pytest
 
@@ -18,6 +19,13 @@ from gcsperf.measure.ranks.launcher import Launcher
 from gcsperf.plugin.configuration import Configuration
 
 
+class Station(NamedTuple):
+    """A place where existing tests run, beside those at other stations."""
+
+    store: Store
+    launcher: Launcher
+
+
 class Resources:
     """Opens each of a run's resources when it is first needed, and closes them in order."""
 
@@ -26,6 +34,9 @@ class Resources:
         self.notes: list[str] = []
         self.errors: list[str] = []
         """The failures to clean up, which turn the run red."""
+        self.shared_rows: list[dict[str, Any]] = []
+        """The rows of imports and wider fixtures, which travel on no test's report."""
+        self.stations: dict[str, Station] = {}
         self._options = configuration.options
         self._clients = list(configuration.catalog.clients.values())
         folders = (folder for own in configuration.settings.values() for folder in own.folders)
@@ -64,33 +75,20 @@ class Resources:
         )
         return self._stack.enter_context(contextlib.closing(Embedded(options)))
 
-    @functools.cached_property
-    def launcher_for_results(self) -> Launcher:
-        return self._stack.enter_context(contextlib.closing(Launcher()))
-
-    @functools.cached_property
-    def store_for_results(self) -> Store:
-        """The store of the existing tests' unmeasured run, which keeps what they leave."""
-        return self._store_for_existing_tests()
-
-    @functools.cached_property
-    def store_for_trials(self) -> Store:
-        """The store of the existing tests' trials, which is emptied for each."""
-        return self._store_for_existing_tests()
-
-    def _store_for_existing_tests(self) -> Store:
-        store = open_store(self._options, self._clients)
-        self._stack.callback(store.stop)
-        if isinstance(store, LocalStore):
-            store.begin_test()
-        return store
+    def station(self, name: str) -> Station:
+        """Returns the store and the launcher of that name, for existing tests."""
+        if name not in self.stations:
+            store = open_store(self._options, self._clients)
+            self._stack.callback(store.stop)
+            launcher = self._stack.enter_context(contextlib.closing(Launcher()))
+            self.stations[name] = Station(store, launcher)
+        return self.stations[name]
 
     def bystanders(self) -> list[int]:
-        """Returns the processes of the run's stores, and of the existing tests' unmeasured run."""
-        held = list(vars(self).values())
+        """Returns the processes of the run's stores, and those that run existing tests."""
+        held = [*vars(self).values(), *(station.store for station in self.stations.values())]
         roots = [each.process.pid for each in held if isinstance(each, LocalStore) and each.process]
-        if "launcher_for_results" in vars(self):
-            roots += self.launcher_for_results.forkservers
+        roots += [pid for each in self.stations.values() for pid in each.launcher.forkservers]
         return [pid for root in roots for pid in processes.family(root)]
 
     def close(self) -> None:

@@ -48,17 +48,9 @@ def _with_what_is_of_the_whole_block(row: Row, measured: Measured) -> Row:
         figures=measured.typical_reported,
         instruction_trials=tuple(measured.instructions.get(measured.rows[0], ())),
         functions=profile.brief(measured.functions),
-        first_round_functions=_first_round_functions(measured),
         trace=measured.trace_shape,
         first_trace=measured.first_trace_shape,
     )
-
-
-def _first_round_functions(measured: Measured) -> tuple[profile.FunctionCost, ...]:
-    """Returns the first round's costliest functions, if it computed much more than later rounds."""
-    first, later = measured.first_round_functions, measured.python_functions
-    stands_out = sum(each.cpu for each in first) > 1.5 * sum(each.cpu for each in later)
-    return profile.brief(first) if stands_out else ()
 
 
 def _expects_requests(item: pytest.Item) -> bool:

@@ -15,7 +15,7 @@ from gcsperf.measure import Pass
 from gcsperf.measure.figures import memory, modelled
 from gcsperf.plugin import items, variants
 from gcsperf.plugin.configuration import CONFIGURATION
-from gcsperf.plugin.gating import CHOOSER
+from gcsperf.plugin.gating import CHOOSER, IS_TUNED
 from gcsperf.studies.tuning.exchange import Answer, Order
 
 
@@ -32,6 +32,7 @@ class TuneCommand:
         self._answers = order.answers
         self._answer: Answer | None = None
         config.stash[CHOOSER] = self._choose
+        config.stash[IS_TUNED] = True
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         items[:] = filter(_is_to_be_tuned, items)
@@ -39,7 +40,7 @@ class TuneCommand:
     def _choose(self, rows: Sequence[Row], measured: Measured) -> Pass | None:
         is_real = self._known.options.backend == "gcs"
         if not rows:
-            return Pass.TIMED if is_real else Pass.ESTIMATED
+            return Pass.TIMED if is_real else Pass.PORTABLE
         row = rows[0]
         seconds = row.typical(modelled.TIME)
         self._answer = Answer(

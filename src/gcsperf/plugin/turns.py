@@ -89,6 +89,14 @@ class Turns:
         self.send(self._ending)
         return result
 
+    def pytest_gcsperf_sharing(self, names: Sequence[str]) -> list[str]:
+        self.send(messages.Sharing(list(names)))
+        wanted: list[str] = self._receive()
+        return wanted
+
+    def pytest_gcsperf_shared_row_ended(self) -> None:
+        self.send(messages.TestEnded())
+
     def pytest_unconfigure(self, config: pytest.Config) -> None:
         if refusal := config.stash.get(PLAN, Plan()).refusal:
             self.send(messages.Refused(refusal))
@@ -100,7 +108,7 @@ class Turns:
         sendable = [replace(row, benchmark_fields={}) for row in rows]
         imported = measured.imported
         versions = distributions.versions_of(imported.values())
-        functions = (*measured.python_functions, *measured.first_round_functions)
+        functions = measured.python_functions
         self.send(messages.Waiting(sendable, imported, versions, {f.identity for f in functions}))
         kind: Pass | None = self._receive()
         return kind

@@ -21,7 +21,7 @@ LEAST_SHARE = 0.1  # Of the figure's whole rise.
 OF_LATER_ROUNDS = {
     estimated.FIRST_ROUND_TIME: estimated.TIME,
     estimated.FIRST_ROUND_CPU_TIME: estimated.CPU_TIME,
-    computing.FIRST_ROUND_BYTECODES: computing.BYTECODES,
+    estimated.COUNTED_CPU_TIME: estimated.TIME,
 }
 """For each figure of the first round's computing, the same figure of the later rounds."""
 
@@ -75,10 +75,7 @@ def explain(judgement: Judgement) -> list[str]:
             continue
         if is_first_round and figure in worse:
             continue
-        old, new = (
-            (row.first_round_functions if is_first_round else ()) or row.functions
-            for row in (baseline.row, judgement.row)
-        )
+        old, new = baseline.row.functions, judgement.row.functions
         rise = outcome.new - outcome.old
         if figure.of_rounds == "least" and 2 * outcome.computing_change < rise:
             continue  # It is the waiting that grew.
@@ -87,8 +84,7 @@ def explain(judgement: Judgement) -> list[str]:
         grown = [each for each in every if is_in_its_unit and each.growth > LEAST_SHARE * rise]
         grown = grown or every[:1]  # Many small functions may add up, as in an import.
         for each in grown[:MOST_NAMED]:
-            prefix = "in the first round, " if is_first_round else ""
-            lines.setdefault(each.function.identity, prefix + _describe(figure, each))
+            lines.setdefault(each.function.identity, _describe(figure, each))
     return list(map(printable, lines.values()))
 
 

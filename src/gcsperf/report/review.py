@@ -90,6 +90,9 @@ def text_of(stored: Sequence[Run]) -> str:
             }
         for row in run.rows:
             label = _label(row.name, run, row)
+            if row.is_all_zeros:
+                lines.pop(label, None)
+                continue
             exact = _exact_figures(row)
             move = run.moves.get(row.name)
             if move or label not in lines or lines[label][0] != exact:

@@ -30,7 +30,8 @@ def cells(judgement: Judgement, run: Run) -> dict[str, str]:
     """Returns a row's cells by heading. A figure that the row does not have is left empty."""
     row = judgement.row
     time = row.stats.get("median") if row.trials or row.is_plain else None
-    estimate = estimated.typical(row)
+    # The pass counts bytecodes, which slows Python too much for an estimate.
+    estimate = None if row.portable.is_only_the_pass else estimated.typical(row)
     computed = portable.counted_time(row) if estimate is None else None
     counts = row.typical_counts
     moved = counts.get("bytes_up", 0) + counts.get("bytes_down", 0)
@@ -85,7 +86,7 @@ def _change(judgement: Judgement) -> str:
 
 def shown(conclusion: Conclusion) -> list[Judgement]:
     """Returns the rows to show. Of many ordinary tests those are only the first few that moved."""
-    judgements = conclusion.judgements
+    judgements = [each for each in conclusion.judgements if not _is_quietly_zeros(each)]
     tests = [each for each in judgements if each.row.is_ordinary_test]
     if len(tests) <= MOST_TESTS:
         return list(judgements)
@@ -95,10 +96,19 @@ def shown(conclusion: Conclusion) -> list[Judgement]:
     return [each for each in judgements if not each.row.is_ordinary_test] + worst
 
 
+def _is_quietly_zeros(judgement: Judgement) -> bool:
+    return judgement.row.is_all_zeros and judgement.verdict in (Verdict.UNCHANGED, Verdict.NEW)
+
+
 def left_out(conclusion: Conclusion) -> list[str]:
-    """Returns a line on the rows that the table leaves out, if there are any."""
-    count = len(conclusion.judgements) - len(shown(conclusion))
-    return [f"{count:,} rows of ordinary tests are left out of the table"] if count else []
+    """Returns a line for each kind of row that the table leaves out."""
+    zeros = sum(map(_is_quietly_zeros, conclusion.judgements))
+    others = len(conclusion.judgements) - len(shown(conclusion)) - zeros
+    lines = {
+        f"{others:,} rows of ordinary tests are left out of the table": others,
+        f"{zeros:,} row(s) of tests, fixtures and imports have no request and no wait": zeros,
+    }
+    return [line for line, count in lines.items() if count]
 
 
 def headings(conclusion: Conclusion) -> list[str]:

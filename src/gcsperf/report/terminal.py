@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from gcsperf.base import units
+from gcsperf.gate import parts
 from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.outcomes import Outcome, Verdict
 from gcsperf.gate.results.record import commit_change
@@ -80,6 +81,8 @@ def reasons(judgement: Judgement) -> list[str]:
     if traded := [each for each in traded if not _is_echo(each, judgement)]:
         cost = f"; {_cost(judgement)}" if any(each.figure.is_tradable for each in traded) else ""
         lines.append(f"in exchange: {', '.join(map(_phrase, traded))}{cost}")
+    if why := row.portable.why_not_alone:
+        lines.append(f"judged in the pass, as it fails alone ({why})")
     if judgement.no_trade:
         lines.append(f"no trade that the gate allows: {judgement.no_trade}")
     elif judgement.verdict is Verdict.REGRESSED and _is_faster(judgement):
@@ -258,6 +261,7 @@ def evidence(conclusion: Conclusion, background: Sequence[str] = ()) -> list[str
         accepted = [each.judgement for each in conclusion.accepted if each.reason == reason]
         lines += wrap([f"ACCEPTED against the base branch's baseline, as: {reason}"])
         lines += explain_all(accepted)
+    lines += wrap(_new_set_up(judgements))
     lines += background
     lines += wrap(conclusion.warnings)
     if judgements and conclusion.is_compared:
@@ -268,6 +272,16 @@ def evidence(conclusion: Conclusion, background: Sequence[str] = ()) -> list[str
         lines.append("not compared: add --benchmark-compare to judge these rows")
     lines += wrap(f"CANNOT JUDGE: {problem}" for problem in conclusion.problems)
     return lines + [f"ERROR: {error}" for error in conclusion.errors]
+
+
+def _new_set_up(judgements: Sequence[Judgement]) -> list[str]:
+    """Lists the rises that pass because they lie in a fixture that was edited."""
+    rises = defaultdict(list)
+    for judgement in judgements:
+        passed = (each for each in judgement.outcomes if each.passes_as not in ("", parts.MOVED))
+        if first := next(passed, None):
+            rises[first.passes_as].append(f"{judgement.row.name} ({_phrase(first)})")
+    return [f"{why}, whose source was edited: {some_of(rows)}" for why, rows in rises.items()]
 
 
 def _what_was_compared(judgements: Sequence[Judgement]) -> str:

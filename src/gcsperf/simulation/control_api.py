@@ -38,6 +38,7 @@ class ControlApi:
             *(self.start, self.stop, self.clock, self.seen, self.trace),
             *(
                 self.open,
+                self.reset,
                 self.begin_test,
                 self.created,
                 self.fill,
@@ -63,15 +64,16 @@ class ControlApi:
         return web.Response(body=msgspec.json.encode(tally))
 
     async def clock(self, http: web.Request) -> web.Response:
-        """Reads the virtual clock, after some declared computing. Without one it says nothing."""
+        """Tells the block's figures so far, after some declared computing, if it has a clock."""
         clock = self._blocks.clock
         if not clock:
             return web.Response()
         clock.program_went_on()
         caller = http.headers.get(CALLER_HEADER, "[]")
         await clock.compute(float(http.query["sleep"]), caller, int(http.query["process"]))
-        reading = f"{clock.now} {clock.serial_requests}"
-        return web.Response(text="" if clock.unclocked else reading)
+        block = self._service.block
+        so_far = block.counts | clock.figures_so_far() | {"connections": block.connections}
+        return web.Response(body=b"" if clock.unclocked else msgspec.json.encode(so_far))
 
     async def seen(self, http: web.Request) -> web.Response:
         return web.Response(text=str(self._service.requests_seen))
@@ -85,13 +87,16 @@ class ControlApi:
         disk.SPILL.memory_limit = disk.LITTLE_MEMORY
         return web.Response()
 
-    async def begin_test(self, http: web.Request) -> web.Response:
-        """Readies the store for a test, and may empty it. Only the store's own parent may."""
+    async def reset(self, http: web.Request) -> web.Response:
+        """Removes every bucket, which only the store's own parent may ask for."""
         if not self._is_from_the_parent(http):
             return web.Response(status=403, text=_NOT_THE_PARENT)
-        if "type" in http.query:
-            self._buckets.by_name.clear()
-            self._buckets.type = BUCKET_TYPES[http.query["type"]]
+        self._buckets.by_name.clear()
+        self._buckets.type = BUCKET_TYPES[http.query["type"]]
+        return await self.begin_test(http)
+
+    async def begin_test(self, http: web.Request) -> web.Response:
+        """Says which buckets exist for the next test. If it has its own, it finds no other."""
         has_its_own = "has_its_own" in http.query
         self._buckets.unknown = Unknown.ABSENT if has_its_own else Unknown.AS_A_TEST_EXPECTS
         return web.Response()

@@ -13,7 +13,6 @@ from gcsperf.measure.conditions import Conditions
 from gcsperf.measure.on_ranks import BrokenByTheClock, OnRanks
 from gcsperf.measure.run import run
 from gcsperf.measure.simulation import NEEDS_THE_CLOCK
-from gcsperf.simulation import library
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +25,7 @@ class Job:
 
     program: OnRanks
     conditions: Conditions
-    """The conditions that all its trials share."""
+    """The conditions that all its trials share. A second trial is traced in any case."""
     portable_rounds: int = 1
     has_counts: bool = True
     """Whether its requests are recorded. It then needs a bucket."""
@@ -44,9 +43,8 @@ class Job:
         )
 
 
-def measure(job: Job, choose: Callable[[Measured], Pass | None]) -> Measured:
-    """Before each trial, `choose` says of which kind it is to be, or that there is none."""
-    program = job.program
+def unmeasured(job: Job) -> Measured:
+    """Returns the record of a job that has had no trial yet."""
     options = job.conditions.options
     measured = Measured(job.figures, job.has_counts, bool(options.faults))
     if not job.why_no_clock:
@@ -55,6 +53,13 @@ def measure(job: Job, choose: Callable[[Measured], Pass | None]) -> Measured:
         raise WorkloadError(f"{NEEDS_THE_CLOCK}: {job.why_no_clock}")
     elif job.has_counts:
         measured.unclocked = job.why_no_clock
+    return measured
+
+
+def measure(job: Job, choose: Callable[[Measured], Pass | None]) -> Measured:
+    """Before each trial, `choose` says of which kind it is to be, or that there is none."""
+    program = job.program
+    measured = unmeasured(job)
     while kind := program.hosts.decide(lambda: choose(measured), Pass | None):
         if (
             kind is Pass.TIMED
@@ -62,9 +67,6 @@ def measure(job: Job, choose: Callable[[Measured], Pass | None]) -> Measured:
             and measured.computing > constants.MOSTLY_COMPUTING
         ):
             program.launcher.retire()  # An interpreter's memory layout affects its ranks' speed.
-        # A bad day's many rounds would be slow to count, and its good day has counted them.
-        if kind is Pass.COUNTED and (options.faults or library.why_unsupported()):
-            kind = Pass.ESTIMATED
         _take_trial(job, kind, measured)
     return measured
 
@@ -81,7 +83,7 @@ def _take_trial(job: Job, kind: Pass, measured: Measured) -> None:
     except BrokenByTheClock as error:
         measured.unclocked = str(error)
         trial = run(program, _conditions(job, kind, measured))
-    if kind is Pass.ESTIMATED and trial.unclocked:  # Its time is of neither clock.
+    if kind is Pass.PORTABLE and trial.unclocked:  # Its time is of neither clock.
         measured.unclocked = trial.unclocked
         trial = run(program, _conditions(job, kind, measured))
     conditions = _conditions(job, kind, measured)
@@ -99,15 +101,18 @@ def _conditions(job: Job, kind: Pass, measured: Measured) -> Conditions:
     shared = job.conditions
     if kind is Pass.TIMED:
         store = shared.store if shared.uses_the_store else None
-        return replace(shared, kind=kind, store=store, is_clocked=False)
+        return replace(shared, kind=kind, store=store, is_clocked=False, counts_bytecodes=False)
     day = shared.options.faults
     taken = len(next(iter(measured.portable.values()), ()))
     return replace(
         shared,
         kind=kind,
         is_clocked=bool(measured.network) and not measured.unclocked,
-        has_real_delays=bool(measured.network) and kind is Pass.ESTIMATED,
+        has_real_delays=bool(measured.network) and kind is Pass.PORTABLE,
+        # A bad day's many rounds would be slow to count, and its good day has counted them.
+        counts_bytecodes=shared.counts_bytecodes and kind is Pass.PORTABLE and not day,
+        number=taken,
         # On a bad day the warm-up has the seed before the first.
         seed=day.seed - 1 if day else SEEDS_A_TRIAL * taken * (kind is not Pass.INSTRUCTIONS),
-        is_traced=measured.trace is None or bool(day),
+        is_traced=bool(day) or (measured.trace is None and (shared.is_traced or taken > 0)),
     )

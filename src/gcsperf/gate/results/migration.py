@@ -37,6 +37,12 @@ _FORMER_FIGURES = (
         price=1e-9,
         by_function="memory_traffic",
     ),
+    Figure(
+        "first_round_bytecodes",
+        rule=Tolerance(0.045),
+        label="first round's bytecodes",
+        price=20e-9,
+    ),
     Figure("cpu", "s", rule=Tolerance(2, 0.2), label="CPU time", by_function="cpu"),
     Figure("outside_waits", "s", rule=Tolerance(2, 0.2), label="real waits"),
     Figure("predicted_lines", rule=Tolerance(0.25, 1e6), label="predicted lines"),
@@ -53,8 +59,13 @@ def upgrade(run: Run, portable_passes: Mapping[str, Mapping[str, Any]]) -> Run:
             replace(row, model=2 if portable_passes[row.name].get("model") == 2 else 1)
             for row in run.rows
         )
-        former = [each for each in _FORMER_FIGURES if any(row.has(each) for row in rows)]
-        run = replace(run, rows=rows, figures=(*run.figures, *former))
+        run = replace(run, rows=rows)
+    if run.format < FORMAT:
+        # From model 3 on, `cpu` is the computing in an estimate, and no figure of its own.
+        is_old = any(row.model < 3 for row in run.rows)
+        former = (each for each in _FORMER_FIGURES if is_old or each.name != "cpu")
+        used = [each for each in former if any(row.has(each) for row in run.rows)]
+        run = replace(run, figures=(*run.figures, *used))
     return replace(run, format=FORMAT)
 
 

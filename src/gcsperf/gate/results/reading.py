@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from gcsperf.base import parsing
 from gcsperf.base.errors import UsageError
-from gcsperf.gate.results import migration, trial_layout
+from gcsperf.gate.results import brief, migration, trial_layout
 from gcsperf.gate.results.record import FORMAT, Amount, Positive, Row, Run
 
 MAX_BYTES = 256 * 2**20
@@ -42,6 +42,11 @@ class _Entry(msgspec.Struct):
     fullname: str
     stats: _Stats
     extra_info: Table | None = None
+
+
+class _Zeros(msgspec.Struct):
+    row: Table
+    names: list[str]
 
 
 class _File(msgspec.Struct):
@@ -104,6 +109,8 @@ def decode_row(entry: Table) -> Row:
         timed_trials = ours.pop("trials", ())
         instruction_trials = trial_layout.read(ours.pop("instruction_trials", ()))
         portable_trials = portable.pop("trials", None)
+        other_trials = msgspec.convert(ours.pop("other_trials", []), list[Table])
+        in_the_pass = ours.pop("in_the_pass", None)
         # A row without timed trials has those of its portable pass in their place.
         if "portable" in ours and portable_trials is None:
             portable_trials = timed_trials
@@ -115,6 +122,12 @@ def decode_row(entry: Table) -> Row:
         fields = {"test": checked.fullname, **ours, **given, "portable": portable}
         row = msgspec.convert(fields, Row, str_keys=True)
         whole_pass = replace(row.portable, trials=trial_layout.read(portable_trials or ()))
+        for first in whole_pass.trials[:1]:
+            whole_pass = replace(
+                whole_pass,
+                trials=(*whole_pass.trials, *(brief.changed(first, each) for each in other_trials)),
+                in_the_pass=None if in_the_pass is None else brief.changed(first, in_the_pass),
+            )
         row = replace(row, trials=trial_layout.read(timed_trials), portable=whole_pass)
         return replace(row, instruction_trials=instruction_trials)
     except msgspec.ValidationError as error:
@@ -127,6 +140,8 @@ def decode(document: Any, path: Path | None = None) -> Run:
     if (written := msgspec.convert(ours.get("format", 0), int)) > FORMAT:
         raise ValueError(f"has format {written}, newer than {FORMAT}; upgrade gcsperf")
     rows = tuple(map(decode_row, file.benchmarks))
+    for zeros in msgspec.convert(ours.pop("zeros", []), list[_Zeros]):
+        rows += tuple(brief.named(decode_row(zeros.row), zeros.names))
     for name, times in Counter(row.name for row in rows).items():
         if times > 1:
             raise ValueError(f"has {times} rows named {name}")

@@ -11,17 +11,24 @@ from msgspec.structs import replace
 
 from gcsperf.declarations.figure import LARGEST, Figure
 from gcsperf.service import counting
+from gcsperf.service.request import KINDS
 from gcsperf.tracing.profile import FunctionCost
 from gcsperf.tracing.shape import Shape
 
-FORMAT = 4
-MODEL = 3
+FORMAT = 5
+MODEL = 4
 """The way in which rows are measured. It is raised when the figures of unchanged code move."""
 
 BLOCK = "block"
 """In the work of a test that does not use `measure`, the key that says what was measured."""
 BENCHMARK = "benchmark"  # The function that it gives to `benchmark`.
-TEST = "test"  # Its whole call.
+TEST = "test"  # Its call, and its fixtures of function scope.
+FIXTURE = "fixture"  # A fixture of wider scope, with its teardown.
+IMPORT = "import"  # The import of a file of tests, or of the conftest files.
+
+# The parts of an ordinary test, besides one for each of its own fixtures.
+CALL = "call"
+SHARED = "shared"  # The other rows that it needs. They are no part of its own figures.
 
 Positive = Annotated[float, Meta(gt=0, le=LARGEST)]
 Amount = Annotated[int, Meta(ge=0, le=2**62)] | Annotated[float, Meta(ge=0, le=LARGEST)]
@@ -41,6 +48,8 @@ class TrialRecord(Struct, frozen=True, omit_defaults=True):
     """The share of the usable cores that other processes took meanwhile."""
     ranks: tuple[Amount, ...] = ()
     """Each rank's own time in the median round."""
+    parts: dict[str, dict[str, Value]] = {}
+    """For an ordinary test, the figures of each part. One that is 0 is left out."""
 
     def values(self, figure: str) -> tuple[float, ...]:
         return self.figures.get(figure, ())
@@ -97,6 +106,12 @@ class Portable(Struct, frozen=True, omit_defaults=True):
     faults: str = ""
     """The bad day, if any. Each round then has a seed of its own."""
     first_seed: Amount = 0
+    in_the_pass: TrialRecord | None = None
+    """For an ordinary test whose trials were taken alone, its figures among the other tests."""
+    is_only_the_pass: bool = False
+    """Whether its one trial is that of the pass."""
+    why_not_alone: str = ""
+    """Why it cannot run alone, if it was tried and could not."""
 
     @property
     def is_clocked(self) -> bool:
@@ -131,7 +146,9 @@ class Row(Struct, frozen=True, omit_defaults=True):
     functions: tuple[FunctionCost, ...] = ()
     """The functions that computed the most in a round."""
     first_round_functions: tuple[FunctionCost, ...] = ()
-    """The functions that computed the most in the first round, if that took much more."""
+    """The same for the first round. Only format 4 has it."""
+    sources: dict[str, str] = {}
+    """A digest of the source of each fixture that is a part of the row."""
     trace: Shape | None = None
     """The shape of the timed block's slowest round. A part's row does not repeat it."""
     first_trace: Shape | None = None
@@ -155,7 +172,38 @@ class Row(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_ordinary_test(self) -> bool:
-        return self.work.get(BLOCK) == TEST
+        """Whether it is of an ordinary test, or of something that such tests share."""
+        return self.work.get(BLOCK) in (TEST, FIXTURE, IMPORT)
+
+    @property
+    def is_shared(self) -> bool:
+        return self.work.get(BLOCK) in (FIXTURE, IMPORT)
+
+    @property
+    def has_requests(self) -> bool:
+        return any(
+            any(trial.values(kind)) for trial in self._records for kind in (*KINDS, "retries")
+        )
+
+    @property
+    def is_all_zeros(self) -> bool:
+        """Whether it is of an ordinary test that neither makes a request nor waits."""
+        waits = (any(trial.values("time_until_quiet")) for trial in self._records)
+        return self.is_ordinary_test and not (self.has_requests or any(waits))
+
+    @property
+    def _records(self) -> list[TrialRecord]:
+        return list(filter(None, (*self.portable.trials, self.portable.in_the_pass)))
+
+    def as_in_the_pass(self) -> "Row | None":
+        """Returns the row with the pass as its one trial, or None if it was in no pass."""
+        portable = self.portable
+        if portable.is_only_the_pass or not portable.in_the_pass:
+            return self if portable.is_only_the_pass else None
+        portable = replace(
+            portable, trials=(portable.in_the_pass,), in_the_pass=None, is_only_the_pass=True
+        )
+        return replace(self, portable=portable, instruction_trials=())
 
     @property
     def is_only_modelled(self) -> bool:
@@ -196,7 +244,7 @@ class Row(Struct, frozen=True, omit_defaults=True):
             of_rounds = list(filter(None, calm)) or of_rounds
         if figure.of_rounds == "median":
             return list(map(statistics.median_low, of_rounds))
-        return list(map(max if figure.of_rounds == "peak" else statistics.mean, of_rounds))
+        return list(map(max if figure.of_rounds == "peak" else _mean, of_rounds))
 
     def typical(self, figure: Figure) -> float | None:
         values = self.of_each_trial(figure)
@@ -214,15 +262,18 @@ class Row(Struct, frozen=True, omit_defaults=True):
         if not self.portable.faults:
             rounds = [counts for counts in rounds if not counts.get("retries")] or rounds
         names = rounds[0] if rounds else ()
-        return {
-            name: statistics.mean(each[name] for each in rounds if name in each) for name in names
-        }
+        return {name: _mean([each[name] for each in rounds if name in each]) for name in names}
 
     @property
     def rank_times(self) -> list[float]:
         trials = self.trials or self.portable.trials
         by_rank = zip(*(trial.ranks for trial in trials if trial.ranks), strict=False)
         return [statistics.median(times) for times in by_rank]
+
+
+def _mean(values: Sequence[float]) -> float:
+    """Returns the mean, which for equal integers is an integer."""
+    return values[0] if min(values) == max(values) else statistics.fmean(values)
 
 
 def _without_retries(values: tuple[float, ...], trial: TrialRecord) -> tuple[float, ...]:

@@ -22,6 +22,7 @@ class _Stored(Struct, omit_defaults=True):
     figures: dict[str, tuple[Value, ...]] = {}
     others: Amount | None = None
     ranks: tuple[Amount, ...] = ()
+    parts: dict[str, dict[str, Value]] = {}
 
 
 class _Trials(Struct):
@@ -40,7 +41,7 @@ def _read_one(stored: _Stored) -> TrialRecord:
             figures[name] = values
     for name in dict.fromkeys(name for counts in stored.counts for name in counts):
         figures[name] = tuple(counts[name] for counts in stored.counts if name in counts)
-    return TrialRecord(figures, stored.probes, stored.others, stored.ranks)
+    return TrialRecord(figures, stored.probes, stored.others, stored.ranks, stored.parts)
 
 
 def write(trials: tuple[TrialRecord, ...]) -> list[dict[str, Any]]:
@@ -59,4 +60,5 @@ def _write_one(trial: TrialRecord) -> _Stored:
         figures={name: values for name, values in trial.figures.items() if name not in elsewhere},
         others=trial.others,
         ranks=trial.ranks,
+        parts=trial.parts,
     )

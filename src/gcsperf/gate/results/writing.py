@@ -12,11 +12,12 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from gcsperf.gate.results import trial_layout
-from gcsperf.gate.results.record import Row, Run
+from gcsperf.gate.results import brief, trial_layout
+from gcsperf.gate.results.record import BENCHMARK, BLOCK, MODEL, Row, Run
 from gcsperf.measure.figures import modelled
 
 WIDTH = 180
+SHORT_WORD = 24  # A list of such words, as a processor's flags are, stays on one line.
 
 
 def summarize(times: Sequence[float]) -> dict[str, Any]:
@@ -52,7 +53,7 @@ def summarize(times: Sequence[float]) -> dict[str, Any]:
 
 
 def encode_row(row: Row) -> dict[str, Any]:
-    portable = replace(row.portable, trials=())
+    portable = replace(row.portable, trials=(), in_the_pass=None)
     without_trials = replace(row, trials=(), instruction_trials=(), portable=portable)
     ours = msgspec.to_builtins(replace(without_trials, stats={}, benchmark_fields={}))
     del ours["name"], ours["stats"]
@@ -68,8 +69,17 @@ def encode_row(row: Row) -> dict[str, Any]:
         ours["portable"]["trials"] = trial_layout.write(row.portable.trials)
     if row.instruction_trials:
         ours["instruction_trials"] = trial_layout.write(row.instruction_trials)
-    if not row.is_plain:
+    if row.is_ordinary_test and not row.portable.faults:
+        first, *others = row.portable.trials
+        ours["trials"] = trial_layout.write((first,))
+        if others:
+            ours["other_trials"] = [brief.changes(first, other) for other in others]
+        if row.portable.in_the_pass:
+            ours["in_the_pass"] = brief.changes(first, row.portable.in_the_pass)
+    elif not row.is_plain:
         ours["trials"] = trial_layout.write(row.trials or row.portable.trials)
+    if ours["test"] == row.name and row.is_ordinary_test:
+        del ours["test"]
     extra_info = {**row.benchmark_fields.get("extra_info", {}), "gcsperf": ours}
     return {
         "fullname": row.name,
@@ -81,7 +91,17 @@ def encode_row(row: Row) -> dict[str, Any]:
 
 def encode(run: Run) -> dict[str, Any]:
     ours = msgspec.to_builtins(replace(run, rows=(), benchmark_fields={}, path=None))
-    return {"gcsperf": ours, **run.benchmark_fields, "benchmarks": list(map(encode_row, run.rows))}
+    zeros = [row for row in run.rows if is_stored_as_zeros(row)]
+    if zeros:
+        stats = summarize([1e-6])
+        nameless = ((row.name, replace(brief.as_zeros(row), stats=stats)) for row in zeros)
+        ours["zeros"] = brief.grouped((name, encode_row(row)) for name, row in nameless)
+    entries = [encode_row(row) for row in run.rows if not is_stored_as_zeros(row)]
+    return {"gcsperf": ours, **run.benchmark_fields, "benchmarks": entries}
+
+
+def is_stored_as_zeros(row: Row) -> bool:
+    return row.is_all_zeros and row.model == MODEL and row.name == row.test
 
 
 def jsonable(value: Any) -> Any:
@@ -99,9 +119,22 @@ def _layout(value: Any, indent: str = "") -> str:
     if isinstance(value, dict):
         items = [f"{inner}{json.dumps(k)}: {_layout(v, inner)}" for k, v in value.items()]
         return "{\n" + ",\n".join(items) + f"\n{indent}}}"
-    if all(isinstance(item, int | float) for item in value):
+    if all(isinstance(item, int | float) or len(str(item)) < SHORT_WORD for item in value):
         return flat
-    return "[\n" + ",\n".join(inner + _layout(item, inner) for item in value) + f"\n{indent}]"
+    lines = (_on_one_line(item) if _is_ordinary(item) else _layout(item, inner) for item in value)
+    return "[\n" + ",\n".join(inner + line for line in lines) + f"\n{indent}]"
+
+
+def _is_ordinary(entry: Any) -> bool:
+    """Returns whether a value is the entry of an ordinary test."""
+    try:
+        return entry["extra_info"]["gcsperf"]["work"][BLOCK] != BENCHMARK  # type: ignore[no-any-return]
+    except (KeyError, TypeError):
+        return False
+
+
+def _on_one_line(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"))
 
 
 def write(path: Path, document: dict[str, Any]) -> None:

@@ -53,7 +53,14 @@ def judge(comparison: Comparison) -> Outcome:
         least, most = (units.value(each, figure.unit) for each in (min(before), max(before)))
         wavering = f"its baseline wavers, with {figure.title} from {least} to {most}"
     return Outcome(
-        figure, verdict, old, new, caveat=caveat, wants_more=wants_more, wavering=wavering
+        figure,
+        verdict,
+        old,
+        new,
+        caveat=caveat,
+        wants_more=wants_more,
+        wavering=wavering,
+        bound=allowed,
     )
 
 

@@ -26,7 +26,7 @@ class Store(Protocol):
     @property
     def bucket_type(self) -> BucketType: ...
 
-    def environment(self) -> dict[str, str]:
+    def environment(self, as_an_emulator: bool = False) -> dict[str, str]:
         """Returns the variables that point a program's clients at this store."""
 
     def hooks(self, is_portable: bool) -> Hooks:

@@ -138,24 +138,14 @@ class LocalStore:
         self._control("open")
         self._control(f"bucket_type?name={self.bucket_type.name}")
 
-    def begin_test(self, afresh: BucketType | None = None, has_its_own: bool = False) -> None:
-        """Readies the store for a test that names its own buckets.
-
-        With `afresh`, it first removes every bucket, and gives new ones that type. If the test
-        `has_its_own` bucket from a fixture, it finds no other.
-        """
-        query = {"has_its_own": ""} if has_its_own else {}
-        if afresh:
-            self._options = dataclasses.replace(self._options, bucket_type=afresh.name)
-            query["type"] = afresh.name
+    def empty(self, bucket_type: BucketType) -> None:
+        """Removes every bucket, for a test that names its own. New ones get that type."""
+        self._options = dataclasses.replace(self._options, bucket_type=bucket_type.name)
         secret = {SECRET_HEADER: filling.SECRET}
-        self.admin.call("POST", f"{CONTROL}/begin_test", params=query, headers=secret)
+        self.admin.call("POST", f"{CONTROL}/reset?type={bucket_type.name}", headers=secret)
 
-    def buckets_created(self) -> int:
-        return int(self._control("created"))
-
-    def environment(self) -> dict[str, str]:
-        return self._pointing.environment(self.bucket_type)
+    def environment(self, as_an_emulator: bool = False) -> dict[str, str]:
+        return self._pointing.environment(self.bucket_type, as_an_emulator)
 
     def hooks(self, is_portable: bool) -> Hooks:
         stores = (urlsplit(self.url).netloc,) if is_portable else ()

@@ -54,8 +54,10 @@ class LoggedStore:
     def bucket_type(self) -> BucketType:
         return self._options.bucket_kind
 
-    def environment(self) -> dict[str, str]:
-        return self._pointing.environment(self.bucket_type) if self._pointing else self._variables
+    def environment(self, as_an_emulator: bool = False) -> dict[str, str]:
+        if not self._pointing:
+            return self._variables
+        return self._pointing.environment(self.bucket_type, as_an_emulator)
 
     def hooks(self, is_portable: bool) -> Hooks:
         named = map(os.environ.get, (OVERRIDE, "STORAGE_EMULATOR_HOST"))

@@ -14,7 +14,7 @@ import certifi
 
 from gcsperf.declarations.client import Client, Target, environment_for
 from gcsperf.measure.backends.admin import Admin, StoreError
-from gcsperf.service.bucket_types import BucketType
+from gcsperf.service.bucket_types import FLAT, BucketType
 from gcsperf.store import CONTROL, PRODUCTION_PATH
 
 # Where the user has set one of these, the program gets the store's key file, key or token in it.
@@ -44,7 +44,7 @@ class Pointing:
         """Returns the address at which the store speaks gRPC, or "" for a third-party emulator."""
         return urlsplit(self._admin.endpoint).netloc if self._trust else ""
 
-    def environment(self, bucket_type: BucketType) -> dict[str, str]:
+    def environment(self, bucket_type: BucketType, as_an_emulator: bool) -> dict[str, str]:
         url = self._admin.endpoint
         is_secure = bool(self._trust)
         secure_url = f"https://{self._secure_address}{PRODUCTION_PATH}" if is_secure else None
@@ -57,6 +57,10 @@ class Pointing:
             # On a zonal bucket tensorstore speaks gRPC too, from native code and with no endpoint
             # to set.
             variables |= {"grpc_proxy": url, "GOOGLE_CLOUD_DISABLE_DIRECT_PATH": "true"}
+        # A suite expects an emulator at STORAGE_EMULATOR_HOST, and may test what holds without it.
+        # Clients learn of any type of bucket but the flat one only over TLS.
+        if as_an_emulator and bucket_type is FLAT:
+            return {name: each for name, each in variables.items() if PRODUCTION_PATH not in each}
         return variables
 
     def close(self) -> None:

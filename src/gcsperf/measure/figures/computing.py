@@ -14,23 +14,16 @@ _FIVE_PERCENT = Tolerance(0.045)
 _ACROSS_PYTHONS = Tolerance(0.5)
 
 
-def _bytecodes(name: str, label: str, across_pythons: Tolerance | None) -> Figure:
-    return Figure(
-        name,
-        rule=_FIVE_PERCENT,
-        label=label,
-        price=BYTECODE_PRICE,
-        takes_threshold=True,
-        depends_on="python",
-        otherwise=across_pythons,
-        group="computing",
-        by_function="bytecodes",
-    )
-
-
-BYTECODES = _bytecodes("bytecodes", "bytecodes", _ACROSS_PYTHONS)
-# Each version of Python leaves other imports until first use.
-FIRST_ROUND_BYTECODES = _bytecodes("first_round_bytecodes", "first round's bytecodes", None)
+BYTECODES = Figure(
+    "bytecodes",
+    rule=_FIVE_PERCENT,
+    price=BYTECODE_PRICE,
+    takes_threshold=True,
+    depends_on="python",
+    otherwise=_ACROSS_PYTHONS,
+    group="computing",
+    by_function="bytecodes",
+)
 MEMORY_TRAFFIC = Figure(
     "memory_traffic",
     "B",
@@ -58,4 +51,4 @@ INSTRUCTIONS = Figure(
     group="instructions",
     by_function="instructions",
 )
-FIGURES = (BYTECODES, FIRST_ROUND_BYTECODES, MEMORY_TRAFFIC, SYNCS, INSTRUCTIONS)
+FIGURES = (BYTECODES, MEMORY_TRAFFIC, SYNCS, INSTRUCTIONS)

@@ -23,7 +23,13 @@ FIRST_ROUND_TIME = _estimated("first_round_estimated_time", "first round's estim
 # Where a run has no clock, as on a real bucket, these two stand in.
 CPU_TIME = _estimated("cpu_time", "CPU time")
 FIRST_ROUND_CPU_TIME = _estimated("first_round_cpu_time", "first round's CPU time")
-FIGURES = (TIME, FIRST_ROUND_TIME, CPU_TIME, FIRST_ROUND_CPU_TIME)
+# A round that counts bytecodes takes its estimate from the round before. This figure sees what
+# only that round computes.
+COUNTED_CPU_TIME = _estimated("counted_cpu_time", "CPU time while counting")
+# Which of an ordinary test's figures bears an import would depend on the tests before it.
+IMPORT_TIME = _estimated("import_time", "time in imports")
+
+FIGURES = (TIME, FIRST_ROUND_TIME, CPU_TIME, FIRST_ROUND_CPU_TIME, COUNTED_CPU_TIME, IMPORT_TIME)
 
 COMPUTING_IN = {TIME.name: "cpu", FIRST_ROUND_TIME.name: "first_round_cpu"}
 """For each estimated time, the name under which a trial keeps the computing that is in it."""

@@ -8,6 +8,7 @@ import psutil
 
 from gcsperf.base import processes
 from gcsperf.declarations.figure import Figure, Tolerance
+from gcsperf.simulation import startup
 
 SMALL_OBJECT = 64  # Bytes. Python counts its small objects, and does not tell their sizes.
 
@@ -69,7 +70,8 @@ class MemoryKept(_LeftBehind):
         assert self._ask_malloc is not None
         self._ask_malloc.restype = _MallocInfo
         info = self._ask_malloc()
-        return int(info.uordblks + info.hblkhd) + SMALL_OBJECT * sys.getallocatedblocks()
+        handed_out = int(info.uordblks + info.hblkhd) + SMALL_OBJECT * sys.getallocatedblocks()
+        return handed_out - int(startup.running("computing").bytes_kept)
 
     def after_round(self) -> int | None:
         return super().after_round() if self._ask_malloc else None

@@ -1,7 +1,6 @@
 """Peak memory, on the host and on the device."""
 
 import ctypes
-import gc
 import sys
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,6 @@ class PeakMemory:
         self._resident: int | None = None
 
     def start(self) -> None:
-        gc.collect()
         try:
             # Otherwise glibc reuses what it has kept, and an extra copy does not show.
             ctypes.CDLL(None).malloc_trim(0)

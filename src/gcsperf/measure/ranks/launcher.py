@@ -149,6 +149,11 @@ class Launcher:
     def forkservers(self) -> list[int]:
         return [server.pid for server in self._servers.values()]
 
+    @property
+    def current_forkserver(self) -> int:
+        """The id of the process that forks the next ranks, and adopts their orphans."""
+        return self._servers[self._key].pid
+
     def retire(self) -> None:
         """Has the next `prepare` start a new interpreter in place of the last one."""
         for key in [each for each in self._servers if each[0] == self._key[0]]:

@@ -20,6 +20,14 @@ FORK_HINT = (
 )
 
 
+class Killed(WorkloadError):
+    """A signal has ended a rank."""
+
+
+class RankRaised(WorkloadError):
+    """A rank's own code has raised an exception, which is no accident of the machine's."""
+
+
 class Ranks:
     """This pytest's processes of one trial. They meet at named points, and wait for release."""
 
@@ -63,9 +71,10 @@ class Ranks:
                 except (EOFError, ConnectionError):
                     raise self._death(index) from None
                 if isinstance(arrived[index], Raised):
-                    time.sleep(0.1)  # If a peer's death is the cause, let it show.
+                    # If a peer's death is the cause, let it show.
+                    time.sleep(0.1 if len(self._links) > 1 else 0)
                     self._check_alive()
-                    raise WorkloadError(f"rank {index} raised {arrived[index]}")
+                    raise RankRaised(f"rank {index} raised {arrived[index]}")
             if not ready:
                 self._check_alive()
             if time.monotonic() > self._deadline:
@@ -99,7 +108,7 @@ class Ranks:
         if code >= 0:
             return WorkloadError(f"rank {index} exited with code {code}")
         hint = " (out of memory?)" if code == -signal.SIGKILL else ""
-        return WorkloadError(f"rank {index} was killed by {signal.Signals(-code).name}{hint}")
+        return Killed(f"rank {index} was killed by {signal.Signals(-code).name}{hint}")
 
     def _hang(self, late: list[int]) -> WorkloadError:
         for index in late:

@@ -1,5 +1,8 @@
-"""The workloads that run an existing test on a rank. Its call or its benchmark is the block."""
+"""The workloads that run existing tests on a rank: all in one pass, or one of them alone."""
 
+import contextlib
+import gc
+import signal
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple
 
@@ -8,66 +11,163 @@ import pytest
 from gcsperf import clock
 from gcsperf.base.errors import ProofError
 from gcsperf.gate.results import writing
+from gcsperf.gate.results.record import IMPORT, TEST
+from gcsperf.measure.rank_main import newly_imported
 from gcsperf.measure.stopwatch import Rank
 from gcsperf.plugin import benchmark_plugin
 from gcsperf.plugin.benchmark_plugin import Schedule
-from gcsperf.plugin.existing.session import INNER, Address, Reports
+from gcsperf.plugin.existing.ledger import OWN, START, UNGATED, Ledger, Subject
+from gcsperf.plugin.existing.session import INNER, Address, Collecting, Opening, Reports
+from gcsperf.plugin.existing.watching import OtherServers, OwnBuckets
 
 SHORTEST_TIMED_ROUND = 0.01  # Seconds. A faster function is called several times in a round.
 
 
-class Passed(NamedTuple):
-    """What a rank tells of a test that has not failed."""
+class Result(NamedTuple):
+    """What a rank tells of a test."""
 
     reports: Reports
-    benchmark_fields: dict[str, Any]
+    benchmark_fields: dict[str, Any] = {}  # noqa: RUF012
     was_skipped: bool = False
+    ended: dict[str, Subject] = {}  # noqa: RUF012
+    """The rows that have come to their end."""
+    has_other_server: bool = False
+    """Whether it connected to a server other than the store."""
+
+
+class Order(NamedTuple):
+    """The next test of a pass."""
+
+    test: Address
+    following: Address | None
+    seed: int
+    is_counted: bool
 
 
 class _Measured(pytest.skip.Exception):  # type: ignore[name-defined,misc]
     """Ends a test whose rounds are done, in a trial that need not see its result."""
 
 
-def call_of_a_test(rank: Rank, test: Address) -> Passed:
-    """Measures the test's call. It has one round, as a test need not be fit to run twice."""
+def _begin(opening: Opening, collecting: Collecting, ledger: Ledger | None = None) -> None:
+    """Takes the steps that the forkserver could not take."""
+    plugins = [ledger] if ledger else []
+    for plugin in plugins if INNER.is_open else ():
+        INNER.session.config.pluginmanager.register(plugin)
+    if not INNER.has_collected:
+        with ledger.whole_row(START, IMPORT) if ledger else contextlib.nullcontext():
+            if not INNER.is_open:
+                opening(*plugins)
+            collecting()
+    gc.unfreeze()  # A collection then costs what it would in any process.
 
-    class Block:
-        @pytest.hookimpl(wrapper=True, trylast=True)
-        def pytest_runtest_call(self) -> Generator[None, None, None]:
-            for round in rank.rounds(most=1):
-                with round.timed():
-                    yield
 
-    item = INNER.find(test)
-    item.config.pluginmanager.register(Block())
-    reports = INNER.run(item)
+def whole_session(rank: Rank, opening: Opening, collecting: Collecting, store: str) -> Result:
+    """Runs each test that it is told to. Unless the trial is timed, it measures them all.
+
+    `store` is the `host:port` of gcsperf's own store, and is empty for a real bucket.
+    """
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    ledger = None if rank.is_timed else Ledger(rank, counts_fixtures=False)
+    _begin(opening, collecting, ledger)
+    INNER.session.config.pluginmanager.register(Loop(ledger=ledger))
+    buckets = OwnBuckets(store)
+    if store:
+        INNER.session.config.pluginmanager.register(buckets)
+    servers = OtherServers(store)
+    reports: Reports = []
+    try:
+        while order := rank.next_order(_result(reports, ledger, servers.take()), newly_imported()):
+            item = INNER.find(order.test)
+            # The test that was to follow the last may have run in the user's pytest, and not here.
+            INNER.tear_down(but_for=item)
+            if store:
+                buckets.begin(item)
+            if ledger:
+                ledger.own_seed, ledger.is_counted = order.seed, order.is_counted
+            with ledger.whole_row(OWN, TEST) if ledger else contextlib.nullcontext():
+                reports = INNER.run(item, order.following and INNER.get(order.following))
+    except KeyboardInterrupt:
+        if ledger:
+            ledger.abandon()
+        raise
+    finally:
+        INNER.tear_down(but_for=None)
+    return _result([], ledger)
+
+
+def _result(reports: Reports, ledger: Ledger | None, has_other_server: bool = False) -> Result:
+    ended = ledger.take_ended() if ledger else {}
+    return Result(reports, ended=ended, has_other_server=has_other_server)
+
+
+def test_alone(
+    rank: Rank,
+    opening: Opening,
+    collecting: Collecting,
+    test: Address | None,
+    fixture: str,
+    seed: int,
+    is_bad_day: bool,
+) -> Result:
+    """Measures an import, a test, or only one wider `fixture` of a test. It has one round."""
+    ledger = Ledger(rank, counts_fixtures=True)
+    ledger.own_seed, ledger.is_call_only = seed, is_bad_day
+    _begin(opening, collecting, ledger)
+    if test is None:
+        return _result([], ledger)
+    item: Any = INNER.stand_in or INNER.find(test)
+    if fixture:
+        wanted = [*item.session._fixturemanager._getautousenames(item), fixture]
+        definitions = item._fixtureinfo.name2fixturedefs
+        is_wide = (name for name in definitions if definitions[name][-1].scope != "function")
+        item.fixturenames = [*(name for name in is_wide if name in wanted), fixture]
+        item.runtest = lambda: None
+
+    class Failures:
+        def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+            if report.failed:
+                ledger.abandon()
+
+    for plugin in (Loop(ledger=ledger), Failures()):
+        item.config.pluginmanager.register(plugin)
+    ledger.is_counted = rank.counts_its_only_round
+    with ledger.whole_row(OWN, TEST):
+        reports = INNER.run(item)
     if INNER.why_not_passed:
         raise ProofError(INNER.why_not_passed)
-    return Passed(reports, {})
+    return _result(reports, ledger)
 
 
-def benchmark_of_a_test(rank: Rank, test: Address, runs_to_the_end: bool) -> Passed:
+def benchmark_of_a_test(
+    rank: Rank, opening: Opening, collecting: Collecting, test: Address, runs_to_the_end: bool
+) -> Result:
     """Measures the function that the test gives to `benchmark`.
 
     With `runs_to_the_end` it gets all the calls that the test asks for, and the test goes on.
     """
+    _begin(opening, collecting)
+    gc.freeze()  # Each round collects garbage several times.
     loop = Loop(rank, runs_to_the_end)
     item = INNER.find(test)
     item.config.pluginmanager.register(loop)
     reports = INNER.run(item)
     if INNER.why_not_passed and not loop.has_ended_the_test:
         if not (INNER.has_failed or loop.is_in_a_round):
-            return Passed(reports, {}, was_skipped=True)
+            return Result(reports, was_skipped=True)
         raise ProofError(INNER.why_not_passed)
     if loop.is_in_a_round:
         raise ProofError("the function that it gives to `benchmark` raises")
-    return Passed(reports, writing.jsonable(benchmark_plugin.set_by_the_test(loop.fixture)))
+    return Result(reports, writing.jsonable(benchmark_plugin.set_by_the_test(loop.fixture)))
 
 
 class Loop:
     """A plugin that replaces pytest-benchmark's loop. Without a rank it measures nothing."""
 
-    def __init__(self, rank: Rank | None = None, runs_to_the_end: bool = True) -> None:
+    def __init__(
+        self, rank: Rank | None = None, runs_to_the_end: bool = True, ledger: Ledger | None = None
+    ) -> None:
+        """With a `ledger`, the function's calls stay out of the row of the rest of the test."""
+        self._ledger = ledger
         self.fixture: Any = None
         self.is_in_a_round = False
         self.has_ended_the_test = False
@@ -103,11 +203,12 @@ class Loop:
         if not self._runs_to_the_end:
             self.has_ended_the_test = True
             raise _Measured("its rounds are done")
-        for _ in range(calls_left):
-            with schedule.set_up() as call:
-                began = clock.real_time()
-                result = call()
-                times.append(clock.real_time() - began)
+        with self._ledger.row(UNGATED) if self._ledger else contextlib.nullcontext():
+            for _ in range(calls_left):
+                with schedule.set_up() as call:
+                    began = clock.real_time()
+                    result = call()
+                    times.append(clock.real_time() - began)
         return result, times
 
 

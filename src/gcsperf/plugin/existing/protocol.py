@@ -1,26 +1,38 @@
-"""Runs an existing test in other processes, and reports it to pytest as if it had run here."""
+"""Runs existing tests in other processes, and reports them to pytest as if they had run here."""
 
 import contextlib
+import functools
 import io
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import NamedTuple
 
 import pytest
 
 from gcsperf.base.errors import WorkloadError
-from gcsperf.gate.measured import Measured
+from gcsperf.gate.results import writing
 from gcsperf.gate.results.record import BENCHMARK, TEST
+from gcsperf.measure import Pass
+from gcsperf.measure.load import lanes_that_fit
 from gcsperf.measure.on_ranks import BadDayFailure
+from gcsperf.measure.ranks.ranks import Killed, RankRaised
 from gcsperf.plugin import advice, benchmark_plugin, gating, items, judging
-from gcsperf.plugin.configuration import CONFIGURATION, is_dry
-from gcsperf.plugin.existing import fence, program
+from gcsperf.plugin.configuration import CONFIGURATION, is_dry, is_worker
+from gcsperf.plugin.existing import alone, fence, lanes, program
+from gcsperf.plugin.existing.alone import Ordinary, SharedRow
+from gcsperf.plugin.existing.ledger import OWN, Subject
+from gcsperf.plugin.existing.one_pass import OnePass, Seen
 from gcsperf.plugin.existing.session import Reports, keeps_from_passing
-from gcsperf.plugin.existing.unmeasured import NO_REQUEST, OwnResult, UnmeasuredRun
-from gcsperf.plugin.resources import RESOURCES
+from gcsperf.plugin.resources import RESOURCES, Station
 from gcsperf.studies import trials
 
-_OF_A_RANK = ("rank 0 raised ", "ProofError: ")
+
+class Done(NamedTuple):
+    """A test that has its result."""
+
+    item: pytest.Item
+    reports: list[pytest.TestReport]
 
 
 class ExistingTests:
@@ -28,17 +40,37 @@ class ExistingTests:
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._known = config.stash[CONFIGURATION]
-        self._unmeasured = UnmeasuredRun(config)
-        self._have_run_unmeasured: set[pytest.Item] = set()
+        self._known = known = config.stash[CONFIGURATION]
+        self._resources = config.stash[RESOURCES]
+        self._is_measuring = not (known.benchmark.disabled or known.options.against)
+        self._has_a_pass = known.gates_ordinary_tests and self._is_measuring
+        self._pass = OnePass(config, is_measured=True)
+        self._plain = OnePass(config, is_measured=False)
+        self._not_yet_run_plainly: list[pytest.Item] = []
+        self._set_ups: list[tuple[str, Seen]] = []
+        """What each benchmark did in the pass besides its function, by the name of that row."""
+        self._failed_in_the_pass: list[pytest.Item] = []
+        self._waiting: list[lanes.Work[Done]] = []
+
+    @property
+    def _may_put_off(self) -> bool:
+        """Whether tests that need more than the pass may wait for its end, and share the cores."""
+        config = self._config
+        return self._is_free and not (is_worker(config) or config.getoption("maxfail"))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection(self) -> Generator[None, object, object]:
-        """Points the clients that test files make on import, and which here are never used."""
-        is_controller = self._config.pluginmanager.has_plugin("dsession")
-        with pytest.MonkeyPatch.context() as patch:
-            if self._known.options.tests and not is_controller:
-                for name, value in self._unmeasured.variables().items():
+        """Points the clients that test files make on import, and which here are never used.
+
+        Meanwhile the pass collects for itself.
+        """
+        config = self._config
+        with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(1) as pool:
+            if self._known.options.tests and not config.pluginmanager.has_plugin("dsession"):
+                if self._has_a_pass and not self._is_only_shown:
+                    pool.submit(self._pass.start, self._is_kept)  # A test meets its error again.
+                store = lanes.station(self._resources).store
+                for name, value in store.environment(as_an_emulator=True).items():
                     patch.setenv(name, value)
             return (yield)
 
@@ -53,138 +85,243 @@ class ExistingTests:
             cancel(item=item)
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         judging.begin(item)
-        # A rank's output would go to the terminal. The reports have what the test printed.
-        with contextlib.redirect_stdout(io.StringIO()):
-            reports = self._run(item, nextitem)
+        with _without_the_ranks_output():
+            reports = self._begin(item, nextitem)
+            is_timed = items.block_of(item) == BENCHMARK and self._known.run.timings
+            if reports is None and (is_timed or not self._may_put_off):
+                reports = next(self._finish_those_waiting(only=item)).reports
         # The last test that ran here has left up the fixtures that it could have shared.
         tidying = pytest.CallInfo.from_call(
             lambda: item.session._setupstate.teardown_exact(nextitem), "teardown"
         )
-        if tidying.excinfo:
+        if tidying.excinfo and reports:
             reports[-1] = pytest.TestReport.from_item_and_call(item, tidying)
-        for report in reports:
-            judging.attach_result(item, report)
-            item.ihook.pytest_runtest_logreport(report=report)
-        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        if reports:
+            _report(Done(item, reports))
         return True
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtestloop(self) -> Generator[None, object, object]:
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         try:
-            return (yield)
+            result = yield
+            with _without_the_ranks_output():
+                self._pass.close()
+            self._finish(session)
+            return result
         finally:
-            with contextlib.redirect_stdout(io.StringIO()):
-                self._unmeasured.close()
+            with _without_the_ranks_output():
+                self._pass.close()
+                self._plain.close()
+
+    def _finish(self, session: pytest.Session) -> None:
+        """Gives its result to each test that was put off, and measures the shared rows."""
+        shared = {seen.name: seen for seen in self._pass.shared.values()} | dict(self._set_ups)
+        if gating.IS_TUNED in self._config.stash or not session.items:
+            shared = {}
+        hook = self._config.hook
+        rows = []
+        for name in hook.pytest_gcsperf_sharing(names=list(shared)) or [*shared] * self._is_free:
+            rows.append(row := SharedRow.named(session, name))
+            judging.begin(row)
+            with _without_the_ranks_output():
+                self._measure(row, shared[name], [])
+                if not self._is_free:
+                    list(self._finish_those_waiting())
+            hook.pytest_gcsperf_shared_row_ended()
+        finishing = self._finish_those_waiting()
+        while True:
+            with _without_the_ranks_output():
+                done = next(finishing, None)
+            if done is None:
+                break
+            if not isinstance(done.item, SharedRow):
+                item = done.item
+                item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+                _report(done)
+        found = (each for row in rows for each in row.stash.get(judging.ROWS, ()))
+        self._resources.shared_rows += [
+            writing.jsonable(writing.encode_row(each)) for each in found
+        ]
+
+    @property
+    def _is_free(self) -> bool:
+        """Whether no study says which trial comes next."""
+        return gating.CHOOSER not in self._config.stash
+
+    @property
+    def _is_only_shown(self) -> bool:
+        return is_dry(self._config) or bool(self._config.getoption("setuponly", False))
+
+    @property
+    def _is_kept(self) -> bool:
+        """Whether the rows' call sites are wanted even if they are like their baseline."""
+        return bool(self._known.benchmark.keeps_result or self._known.options.trace)
 
     def _is_taken_over(self, item: pytest.Item) -> bool:
-        is_only_shown = is_dry(self._config) or self._config.getoption("setuponly", False)
         is_skipped = items.block_of(item) == BENCHMARK and self._config.option.benchmark_skip
-        return items.block_of(item) in (BENCHMARK, TEST) and not (is_only_shown or is_skipped)
+        return items.block_of(item) in (BENCHMARK, TEST) and not (self._is_only_shown or is_skipped)
 
-    def _run(self, item: pytest.Item, following: pytest.Item | None) -> list[pytest.TestReport]:
-        """Returns a test's reports, in which a bad verdict has failed its call."""
-        options = self._known.options
-        own = None
-        result = OwnResult([])
-        if self._known.gates_ordinary_tests or self._known.benchmark.disabled:
-            with self._preparing_the_first_trial(item):
-                own, result = self._run_for_its_result(item, following)
-            if not _have_passed(own) or self._known.benchmark.disabled or options.against:
-                return own
-            is_saved = self._known.baselines.has_test(items.name_of(item))
-            if result.is_silent and items.block_of(item) == TEST and not is_saved:
-                judging.note_not_gated(item, result.why_no_request)
-                return own
+    def _begin(
+        self, item: pytest.Item, following: pytest.Item | None
+    ) -> list[pytest.TestReport] | None:
+        """Returns a test's reports, or None if it now waits for more than the pass."""
+        if not self._is_measuring:
+            return self._run_plainly(item, following)
+        if not self._has_a_pass:
+            return self._measure(item, None, [])
+        stored = [each.row for each in self._known.baselines.of_name(items.name_of(item))]
+        is_without_requests = bool(stored) and not stored[0].has_requests
+        is_counted = bool(self._known.benchmark.save) or not is_without_requests
+        is_traced = self._is_kept or any(row.portable.is_only_the_pass for row in stored[:1])
         try:
-            reports, failure = self._measure(item, result)
-        except BadDayFailure as error:
-            reports, failure = items.reports_of(item, "passed"), advice.for_a_bad_day(item, error)
-        except program.Skipped as skipped:
-            return own or self._decode(item, skipped.args[0])
-        except WorkloadError as error:
-            self._note_if_the_store_is_lost()
-            judging.note_not_gated(item, f"it fails in a process of its own ({_cause(error)})")
-            return own or self._run_after_its_neighbours(item)
-        reports = own or reports
-        for report in reports:
-            if failure and report.when == "call":
-                report.outcome = "failed"
-                report.longrepr = failure
-        return reports
-
-    @contextlib.contextmanager
-    def _preparing_the_first_trial(self, item: pytest.Item) -> Iterator[None]:
-        """Starts the trials' store and forkserver on another core, beside the unmeasured run."""
-        is_wanted = not (self._known.benchmark.disabled or self._known.options.against)
-        with ThreadPoolExecutor(1) as pool:
-            if is_wanted and not self._have_run_unmeasured:
-                pool.submit(program.prepare, item)  # If it fails, the trial meets the same error.
-            yield
+            result, seen = self._pass.run(item, following, is_counted, is_traced)
+            reports = self._decode(item, result.reports)
+        except Killed as error:
+            return _crashed(item, error)
+        except WorkloadError:
+            self._note_if_a_store_is_lost()
+            reports = items.reports_of(item, "failed")
+        if any(report.failed for report in reports):
+            self._failed_in_the_pass.append(item)
+            self._not_yet_run_plainly.append(item)
+            return None
+        self._not_yet_run_plainly.append(item)
+        if not _have_passed(reports):
+            return reports
+        assert seen is not None
+        if result.has_other_server and seen.is_zeros:
+            item.stash[judging.HAS_OTHER_SERVER] = True
+        return self._measure(item, seen, reports)
 
     def _measure(
-        self, item: pytest.Item, unmeasured: OwnResult
-    ) -> tuple[list[pytest.TestReport], str]:
-        """Returns the reports of the test's first trial, and why its verdict fails it, if so."""
-        job = program.job_for(item)
-        assert isinstance(job.program, program.TestOnRank)
-        is_ordinary = items.block_of(item) == TEST
+        self, item: pytest.Item, seen: Seen | None, reports: list[pytest.TestReport]
+    ) -> list[pytest.TestReport] | None:
+        """Returns the reports with the verdict in them, or None if it now waits for trials."""
+        if items.block_of(item) == BENCHMARK:
+            if seen:
+                self._set_ups.append((f"{items.name_of(item)}::<set-up>", seen))
+            self._waiting.append(functools.partial(self._take_trials, item, None, reports))
+            return None
+        row = Ordinary(
+            item, seen or Seen(OWN, Subject(TEST, {}), item, None, False, False), self._pass
+        )
+        if row.is_settled_by_the_pass():
+            return _with_verdict(item, reports, {})
+        self._waiting.append(functools.partial(self._take_trials, item, row, reports))
+        return None
 
-        def is_worth_gating(measured: Measured) -> bool:
-            # A call may be served from what its fixtures have read. Then a first request counts.
-            is_cached = not unmeasured.is_silent and unmeasured.why_no_request == NO_REQUEST
-            is_real_bucket = not self._known.options.is_local
-            return not is_ordinary or measured.has_requests or (is_cached and not is_real_bucket)
+    def _finish_those_waiting(self, only: pytest.Item | None = None) -> Iterator[Done]:
+        """Yields the tests that were put off, or `only` the one that was put off last."""
+        failed = self._failed_in_the_pass
+        for item in [each for each in failed if only in (None, each)]:
+            failed.remove(item)
+            reports = self._run_after_the_others(item)
+            if not _have_passed(reports) or self._measure(item, None, reports):
+                yield Done(item, reports)
+        count = 1 if only else len(self._waiting)
+        work = [self._waiting.pop() for _ in range(count)][::-1]
+        options = self._known.options
+        is_alone = options.backend == "gcs" or options.accelerator != "cpu" or not self._may_put_off
+        yield from lanes.side_by_side(self._resources, work, 1 if is_alone else lanes_that_fit())
 
-        blank = gating.blank_row(item, job, {}, benchmark_plugin.fields_of(item))
+    def _take_trials(
+        self,
+        item: pytest.Item,
+        row: Ordinary | None,
+        reports: list[pytest.TestReport],
+        station: Station,
+        is_last_try: bool,
+    ) -> Done:
+        """Measures an ordinary test alone, or with no `row` a benchmark."""
         try:
-            gating.measure(item, job, blank, is_worth_gating)
+            if row is None:
+                return Done(item, self._measure_a_benchmark(item, reports, station))
+            try:
+                row.measure_alone(station, is_last_try)
+            except BadDayFailure:
+                row.try_a_good_day(station)
+                raise
+            return Done(item, _with_verdict(item, reports, {}))
+        except program.Skipped as skipped:
+            return Done(item, reports or self._decode(item, skipped.args[0]))
+        except BadDayFailure as error:
+            return Done(item, items.reports_of(item, "failed", advice.for_a_bad_day(item, error)))
+        except RankRaised as error:
+            if not is_last_try:
+                raise
+            why = f"it fails in a process of its own ({alone.cause_of(error)})"
+            judging.note_not_gated(item, why)
+            return Done(item, reports or self._run_after_its_neighbours(item))
+        except WorkloadError as error:  # An accident, which must not pass or retire a row.
+            self._note_if_a_store_is_lost()
+            if isinstance(item, SharedRow):
+                self._resources.errors.append(f"{item.nodeid}: {error}")
+            return Done(item, _crashed(item, error))
+
+    def _measure_a_benchmark(
+        self, item: pytest.Item, reports: list[pytest.TestReport], station: Station
+    ) -> list[pytest.TestReport]:
+        job = alone.benchmark_job(item, station)
+        assert isinstance(job.program, program.TestOnRank)
+        try:
+            gating.measure(
+                item, job, gating.blank_row(item, job, {}, benchmark_plugin.fields_of(item))
+            )
         except BadDayFailure:
             # This raises if the test also fails alone on a good day.
-            good_day = replace(job.conditions.options, faults=None)
-            conditions = replace(job.conditions, options=good_day)
+            conditions = replace(
+                job.conditions, options=replace(job.conditions.options, faults=None)
+            )
             once = replace(job, conditions=conditions, portable_rounds=program.ROUNDS)
-            trials.measure(once, lambda so_far: None if so_far.rows else conditions.kind)
+            trials.measure(once, lambda so_far: None if so_far.rows else Pass.PORTABLE)
             raise
-        if not job.program.passed:  # The other side of a comparison does not measure it.
-            return items.reports_of(item, "passed"), ""
-        first = job.program.passed[0]
-        if not item.stash[judging.ROWS]:
-            judging.note_not_gated(item, unmeasured.why_no_request)
-        return self._decode(item, first.reports), judging.judge(item, first.benchmark_fields)
+        if not job.program.results:  # The other side of a comparison does not measure it.
+            return reports or items.reports_of(item, "passed")
+        first = job.program.results[0]
+        reports = reports or self._decode(item, first.reports)
+        return _with_verdict(item, reports, first.benchmark_fields)
 
-    def _note_if_the_store_is_lost(self) -> None:
+    def _note_if_a_store_is_lost(self) -> None:
         """Turns the run red in that case, since no test is to blame, and none can be measured."""
-        resources = self._config.stash[RESOURCES]
-        try:
-            resources.store_for_trials.require_an_answer()
-        except WorkloadError as error:
-            resources.errors += [str(error)] if str(error) not in resources.errors else []
+        errors = self._resources.errors
+        for station in list(self._resources.stations.values()):
+            try:
+                station.store.require_an_answer()
+            except WorkloadError as error:
+                errors += [str(error)] if str(error) not in errors else []
 
-    def _run_for_its_result(
+    def _run_plainly(
         self, item: pytest.Item, following: pytest.Item | None
-    ) -> tuple[list[pytest.TestReport], OwnResult]:
-        """Returns the test's own reports, and what else its unmeasured run has shown."""
-        self._have_run_unmeasured.add(item)
+    ) -> list[pytest.TestReport]:
+        """Runs a test without the simulation, for its own result."""
         try:
-            result = self._unmeasured.run(item, following)
+            reports = self._decode(item, self._plain.run(item, following)[0].reports)
         except WorkloadError as error:
-            text = str(error).replace("rank 0", "its process")
-            return items.reports_of(item, "failed", text), OwnResult([])
-        reports = self._decode(item, result.reports)
+            return _crashed(item, error)
         if any(report.failed and fence.REFUSAL in items.cause_of(report) for report in reports):
             why = "it asks for a host of Google's in place of the local store"
             judging.note_not_gated(item, why)
-            reports = items.reports_of(item, "skipped", (str(item.path), 1, why))
-        return reports, result
+            return items.reports_of(item, "skipped", (str(item.path), 1, why))
+        return reports
+
+    def _run_after_the_others(self, item: pytest.Item) -> list[pytest.TestReport]:
+        """Runs a test plainly, after those that came before it, as it may need what they leave."""
+        place = self._not_yet_run_plainly.index(item) + 1
+        queue = self._not_yet_run_plainly[:place]
+        del self._not_yet_run_plainly[:place]
+        for each, following in zip(queue, [*queue[1:], item], strict=True):
+            if each is not item:
+                with contextlib.suppress(WorkloadError):
+                    self._plain.run(each, following)
+        return self._run_plainly(item, next(iter(self._not_yet_run_plainly), None))
 
     def _run_after_its_neighbours(self, item: pytest.Item) -> list[pytest.TestReport]:
-        """Runs the tests before it in its file and then itself, as it may need what they leave."""
+        """Returns the result of a benchmark that was in no pass, and that fails alone."""
         in_file = [each for each in item.session.items if each.path == item.path]
-        earlier = (each for each in in_file[: in_file.index(item)] if self._may_run_again(each))
-        queue = [each for each in earlier if each not in self._have_run_unmeasured] + [item]
-        for each, following in zip(queue, [*queue[1:], None], strict=True):
-            reports, _ = self._run_for_its_result(each, following)
-        return reports
+        earlier = in_file[: in_file.index(item)]
+        self._not_yet_run_plainly = [*filter(self._may_run_again, earlier), item]
+        self._plain.close()
+        return self._run_after_the_others(item)
 
     def _may_run_again(self, item: pytest.Item) -> bool:
         is_left_out = self._known.benchmark.only and not items.block_of(item)
@@ -198,12 +335,34 @@ class ExistingTests:
         return decoded
 
 
+def _without_the_ranks_output() -> contextlib.AbstractContextManager[object]:
+    """Keeps a rank's output off the terminal. The reports have what each test printed."""
+    return contextlib.redirect_stdout(io.StringIO())
+
+
+def _report(done: Done) -> None:
+    item = done.item
+    for report in done.reports:
+        judging.attach_result(item, report)
+        item.ihook.pytest_runtest_logreport(report=report)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+
+
+def _with_verdict(
+    item: pytest.Item, reports: list[pytest.TestReport], fields: dict[str, object]
+) -> list[pytest.TestReport]:
+    """Returns a test's reports, in which a bad verdict has failed its call."""
+    failure = "" if isinstance(item, SharedRow) else judging.judge(item, fields)
+    for report in reports:
+        if failure and report.when == "call":
+            report.outcome = "failed"
+            report.longrepr = failure
+    return reports
+
+
+def _crashed(item: pytest.Item, error: WorkloadError) -> list[pytest.TestReport]:
+    return items.reports_of(item, "failed", str(error).replace("rank 0", "its process"))
+
+
 def _have_passed(reports: list[pytest.TestReport]) -> bool:
     return not any(map(keeps_from_passing, reports))
-
-
-def _cause(error: WorkloadError) -> str:
-    cause = str(error).partition("\n")[0]
-    for prefix in _OF_A_RANK:
-        cause = cause.removeprefix(prefix)
-    return cause[:200]

@@ -6,7 +6,8 @@ It has the user's arguments and plugins. It never finishes, and so writes no rep
 import os
 import sys
 import threading
-from collections.abc import Callable
+import types
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +16,6 @@ import pytest
 from _pytest.config import _prepareconfig
 
 from gcsperf.base.errors import ProofError
-from gcsperf.measure.ranks.forkserver import apply_once
 from gcsperf.plugin.existing import fence
 
 Reports = list[dict[str, Any]]
@@ -56,18 +56,23 @@ class InnerSession:
         self._items: dict[object, pytest.Item] = {}
         self._reports: list[pytest.TestReport] = []
         self._collection_error = ""
+        self.stand_in: pytest.Item | None = None
+        """The test of a file that was left empty."""
+        self.is_open = False
+        self.has_collected = False
 
-    def open(self, arguments: list[str], is_fenced: bool) -> None:
+    def open(self, arguments: list[str], is_fenced: bool, plugins: Sequence[object]) -> None:
         with open(os.devnull, "w") as nowhere:
             for stream in (1, 2):
                 os.dup2(nowhere.fileno(), stream)
         if is_fenced:
             fence.put_up()
-        config = _prepareconfig(arguments, [self])
+        config = _prepareconfig(arguments, [self, *plugins])
         vars(config.option).update(_OVERRIDDEN)
         self.session = pytest.Session.from_config(config)
         config._do_configure()
         config.hook.pytest_sessionstart(session=self.session)
+        self.is_open = True
 
     def collect(self, file: Path | None = None) -> None:
         """Collects one file, or else all that the user's arguments name."""
@@ -76,6 +81,7 @@ class InnerSession:
             config.args = [str(file)]
             config.option.randomly_seed = 0  # pytest-randomly would seed each run in another way.
         config.hook.pytest_collection(session=self.session)
+        self.has_collected = True
 
     def get(self, address: Address) -> pytest.Item | None:
         return self._items.get(address.node_id) or self._items.get(address.place)
@@ -85,11 +91,14 @@ class InnerSession:
             return item
         raise ProofError(f"a new process does not collect it{self._collection_error}")
 
+    def tear_down(self, but_for: pytest.Item | None) -> None:
+        """Tears down the fixtures that are still set up, and that this test does not share."""
+        state = self.session._setupstate
+        pytest.CallInfo.from_call(lambda: state.teardown_exact(but_for), "teardown")
+
     def run(self, item: pytest.Item, following: pytest.Item | None = None) -> Reports:
         """Runs a test. The fixtures that the `following` test shares with it stay set up."""
         self._reports = []
-        # The test that was to follow the last may have run in the user's pytest, and not here.
-        pytest.CallInfo.from_call(lambda: self.session._setupstate.teardown_exact(item), "teardown")
         item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
         config = item.config
         for report in self._reports:
@@ -138,18 +147,39 @@ class Opening:
     arguments: tuple[str, ...]
     is_fenced: bool
 
-    def __call__(self) -> None:
+    def __call__(self, *plugins: object) -> None:
         os.chdir(self.folder)
-        INNER.open(list(self.arguments), self.is_fenced)
+        INNER.open(list(self.arguments), self.is_fenced, plugins)
+
+
+class _EmptyFile(pytest.Module):
+    """A file with one empty test. As a plugin, it takes the place of every file."""
+
+    @staticmethod
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> pytest.Module:
+        return _EmptyFile.from_parent(parent, path=module_path)
+
+    def _getobj(self) -> types.ModuleType:
+        return types.ModuleType(self.path.stem)
+
+    def collect(self) -> list[pytest.Item]:
+        INNER.stand_in = pytest.Function.from_parent(self, name="test", callobj=lambda: None)
+        return [INNER.stand_in]
 
 
 @dataclass(frozen=True)
 class Collecting:
     """A step that imports one file of tests. No row then depends on which others were selected."""
 
-    file: Path
+    file: Path | None
+    """The file or the folder, or None for all that the user's arguments name."""
+    is_left_empty: bool = False
+    """Whether one empty test stands in for the file, which is then not imported."""
 
     def __call__(self) -> None:
+        if self.is_left_empty:
+            INNER.session.config.pluginmanager.register(_EmptyFile)
         INNER.collect(self.file)
 
 
@@ -163,7 +193,7 @@ class InForkserver:
     step: Callable[[], None]
 
     def __call__(self) -> None:
-        apply_once(self.step)
+        self.step()
         targets = (getattr(thread, "_target", None) for thread in threading.enumerate()[1:])
         is_users = (
             not str(getattr(each, "__module__", "")).startswith("pytest_") for each in targets

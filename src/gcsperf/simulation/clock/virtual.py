@@ -101,9 +101,13 @@ class VirtualClock:
     def now(self) -> float:
         return self._timeline.now
 
-    @property
-    def serial_requests(self) -> int:
-        return self._timeline.serial_requests
+    def figures_so_far(self) -> dict[str, float]:
+        return {
+            "modelled_time": self.now,
+            "serial_requests": self._timeline.serial_requests,
+            "estimated_time": max(self._estimate.now(), self.now),
+            "cpu": self._estimate.computed(),
+        }
 
     @property
     def is_bad_day(self) -> bool:

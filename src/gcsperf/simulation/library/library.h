@@ -52,7 +52,8 @@ typedef struct {
 
 typedef struct {
   int64_t is_running, now, offset, lead, wall_lead, last_span, threads_used, processes_used;
-  int64_t random_seed, random_draws, question, answered, origins[CLOCKS], padding[8];
+  int64_t random_seed, random_draws, question, answered, origins[CLOCKS];
+  int64_t is_traced, is_counting, padding[6];
   Thread threads[ROWS];
   Process processes[ROWS];
   int32_t connected_by[ROWS], listened_to_by[ROWS];

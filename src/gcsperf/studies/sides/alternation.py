@@ -17,7 +17,7 @@ from gcsperf.gate.results import work
 from gcsperf.gate.results.record import Row
 from gcsperf.measure import Pass
 from gcsperf.studies.sides import git, provenance, trees
-from gcsperf.studies.sides.messages import Message, Planned, TestEnded, Waiting
+from gcsperf.studies.sides.messages import Message, Planned, Sharing, TestEnded, Waiting
 from gcsperf.studies.sides.process import SideProcess, running
 from gcsperf.studies.sides.side import Side
 
@@ -92,6 +92,7 @@ class _Alternation:
         for index, process in enumerate(self._processes):
             process.send([pair[index] for pair in tests])
         pairs = [pair for _, test in tests for pair in self._measure(test)]
+        pairs += self._measure_shared_rows()
         for process in self._processes:
             process.finish()
         events = Events(
@@ -106,6 +107,16 @@ class _Alternation:
         return SideBySide(
             conclusion, self._failures, proofs, self._changed(), self._not_gated, self._ran
         )
+
+    def _measure_shared_rows(self) -> list[Pair]:
+        """Returns the rows of the imports and the wider fixtures that both sides have."""
+        said = [process.listen() for process in self._processes]
+        old, new = (each.names if isinstance(each, Sharing) else [] for each in said)
+        names = [name for name in new if name in old]
+        self._ordinary.update(names)
+        for process in self._processes:
+            process.send(names)
+        return [pair for name in names for pair in self._measure(name)]
 
     def _changed(self) -> list[str]:
         """Returns what is under test and differs between the sides."""
@@ -179,8 +190,6 @@ class _Alternation:
             finally:
                 _show("\n")
         else:
-            if test in self._ordinary and isinstance(states[0], Waiting):
-                states[0] = self._processes[0].tell(Pass.ESTIMATED)  # Its call may make no request.
             self._note_that_a_side_does_not_measure(test, *states)
         for index, (process, state) in enumerate(zip(self._processes, states, strict=True)):
             if isinstance(state, Waiting):
@@ -202,9 +211,10 @@ class _Alternation:
             new = {row.name: row for row in states[1].rows}
             names = self._match(list(old), list(new), f"rows in {test}")
             pairs = [(old[before], new[after]) for before, after in names]
-            kind = effort.next_trial(self._conclude(pairs).judgements, self._budget)
-            if not kind or (new and not pairs):
+            wanted = effort.next_trial(self._conclude(pairs).judgements, self._budget)
+            if not wanted or (old and new and not pairs):
                 return pairs
+            kind = wanted.kind
             taken[kind] += 1
             _show(f" {taken[kind]}" if taken[kind] > 1 else f" {kind} trial 1")
             for index in (0, 1) if taken[kind] % 2 else (1, 0):

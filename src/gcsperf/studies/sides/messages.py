@@ -1,6 +1,6 @@
 """What a side's pytest tells whoever started it.
 
-After `Planned` it is told which tests to run, and after `Waiting` which trial is next.
+After `Planned` and `Sharing` it is told what to run, and after `Waiting` which trial is next.
 """
 
 from msgspec import Struct
@@ -18,7 +18,7 @@ class Planned(Struct, frozen=True):
     most_trials: int | None
     is_strict: bool
     ordinary: list[str] = []
-    """The `tests` that are no benchmarks, and have a row only if they make a request."""
+    """The `tests` that are no benchmarks."""
 
 
 class Waiting(Struct, frozen=True):
@@ -40,6 +40,12 @@ class TestEnded(Struct, frozen=True):
     why_not_gated: str = ""
 
 
+class Sharing(Struct, frozen=True):
+    """The side has ended its tests, and has these rows of imports and wider fixtures."""
+
+    names: list[str]
+
+
 class Refused(Struct, frozen=True):
     """The side cannot run as it was asked to."""
 
@@ -52,4 +58,4 @@ class Failed(Struct, frozen=True):
     reason: str
 
 
-Message = Planned | Waiting | TestEnded | Refused | Failed
+Message = Planned | Waiting | TestEnded | Sharing | Refused | Failed

@@ -126,7 +126,7 @@ class CommandLine:
     def _run_once(self, settings: Settings, options: Options, deadline: float, seed: int) -> Ran:
         variables = {k: v for k, v in _variables(settings).items() if not self.has_place_for(k)}
         clients = list(catalog.load().clients.values())
-        conditions = Conditions(options, Pass.ESTIMATED, clients=clients, seed=seed, is_traced=True)
+        conditions = Conditions(options, Pass.PORTABLE, clients=clients, seed=seed, is_traced=True)
         with tempfile.TemporaryDirectory(prefix="gcsperf-") as scratch:
             errors = Path(scratch, "errors")
             command = Command(

@@ -1,7 +1,8 @@
 """A thread that tells the store which Python line is waiting.
 
 A sleep or a request in native code cannot say so itself. The store asks by a signal, once every
-thread is asleep, and reads the answer from the shared table.
+thread is asleep, and reads the answer from the shared table. By another signal, the thread has its
+process begin or end counting bytecodes.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import os
 import sys
 import warnings
 
-from . import native, sites
+from . import computing, native, sites
 
 QUESTION_SIGNAL = _signal.SIGRTMAX - 3
 
@@ -38,8 +39,10 @@ def _start_thread() -> None:
 def _answer_for_ever() -> None:
     native.this_process().answering_thread = _thread.get_native_id()
     while True:
-        _signal.sigwait({QUESTION_SIGNAL})
-        _answer(native.table.question)
+        if _signal.sigwait({QUESTION_SIGNAL, computing.COUNTING_SIGNAL}) == QUESTION_SIGNAL:
+            _answer(native.table.question)
+        else:
+            computing.follow_the_rank()
 
 
 @native.own_work

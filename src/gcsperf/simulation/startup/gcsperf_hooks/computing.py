@@ -6,6 +6,7 @@ turns that on and off, says what each instruction weighs, and names the function
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import ctypes
 import opcode
 import os
@@ -14,7 +15,10 @@ from types import CodeType
 from typing import Any
 
 from . import native, sites, tracers, wanted
-from .function_table import FUNCTIONS, FunctionTable
+from .function_table import FUNCTIONS, FunctionTable, Row
+
+# This tells a process that its rank has begun or ended counting. macOS has no such signals.
+COUNTING_SIGNAL = getattr(_signal, "SIGRTMAX", 0) - 4
 
 # These come and go with the layout of the source or the version of Python, and do next to nothing.
 _WEIGHTLESS = (
@@ -35,13 +39,17 @@ _WEIGHTS = bytes(map(_weight, opcode.opname[:256]))
 class _Function(ctypes.Structure):
     """The library's entry for one function."""
 
-    _fields_ = (("code", ctypes.c_void_p), ("count", ctypes.c_void_p), ("weights", ctypes.c_char_p))
+    _fields_ = (
+        ("code", ctypes.py_object),
+        ("count", ctypes.c_void_p),
+        ("weights", ctypes.c_void_p),
+    )
 
 
 _table: Any = None
-_rows: dict[int, int] = {}
-"""Each function's row, by the id of its code. To hash the code itself would be slow."""
-_kept_alive: list[object] = []
+_is_counting = False
+bytes_kept = 0
+"""What counting has made Python keep, for the gauge of leaks to take off."""
 _cost_of_step: dict[tuple[int, int], float] = {}
 """What the samples have charged to each instruction, by its function's row and its offset."""
 _described_at: dict[int, float] = {}
@@ -55,16 +63,37 @@ def attach() -> None:
         os.register_at_fork(after_in_child=_start_afresh)
 
 
-def start() -> None:
-    """Begins to count, on every thread."""
-    if _table is not None:
-        native.library.gcsperf_prepare_counting(_add_function, _add_sample)
+def count(is_wanted: bool) -> None:
+    """Begins or ends the counting in this rank, and in the processes that it has started."""
+    if _table is None or is_wanted == _is_counting:
+        return
+    native.table.is_counting = is_wanted
+    follow_the_rank()
+    own = native.this_process()
+    for other in native.table.processes_since():
+        if other.rank == own.rank and other.id != own.id and not other.ended:
+            native.library.tgkill(other.id, other.answering_thread, COUNTING_SIGNAL)
+
+
+@native.own_work
+def follow_the_rank() -> None:
+    """Counts on every thread of this process if its rank is counting, and else on none."""
+    global _is_counting
+    was_counting = _is_counting
+    _is_counting = _table is not None and bool(native.table.is_counting)
+    if _is_counting:
+        on_sample = _add_sample if native.table.is_traced else None
+        native.library.gcsperf_prepare_counting(_add_function, on_sample)
         tracers.trace_instructions()
-
-
-def stop() -> None:
-    if _table is not None:
+    elif was_counting:
         tracers.stop_tracing_instructions()
+        _cost_of_step.clear()
+        _described_at.clear()
+
+
+def total() -> int:
+    """Returns the bytecodes that this process has counted."""
+    return 0 if _table is None else _table.bytecodes()
 
 
 def _open_table() -> None:
@@ -77,31 +106,35 @@ def _open_table() -> None:
 def _start_afresh() -> None:
     if os.path.isdir(wanted.hooks.function_tables):
         native.library.gcsperf_forget_functions()
-        for known in (_rows, _cost_of_step, _described_at):
-            known.clear()
+        _cost_of_step.clear()
+        _described_at.clear()
         _open_table()
-        start()
+        follow_the_rank()
 
 
 @ctypes.PYFUNCTYPE(None, ctypes.py_object, ctypes.POINTER(_Function))  # type: ignore[untyped-decorator]
 def _add_function(code: CodeType, entry: Any) -> None:
     """Gives a function its row. The library calls this before the function's first instruction."""
+    global bytes_kept
     frame = sys._getframe(1)
-    weights = code.co_code[::2].translate(_WEIGHTS)
-    _kept_alive.extend((code, weights))
+    # Python keeps a traced function's lines in a table as long as its code, and `co_code` too.
+    bytes_kept += 2 * len(code.co_code)
     if sites.is_ours(frame) or code.co_filename.startswith("<frozen importlib"):
         return
-    row = _rows[id(code)] = min(_table.used, FUNCTIONS - 1)  # The last takes all that have no room.
-    _table.used = row + 1
-    _table.describe(row, sites.function_name(frame), "")
-    entry.contents.weights = weights
-    entry.contents.count = ctypes.addressof(_table.rows[row])
+    weights = _table.keep(code.co_code[::2].translate(_WEIGHTS))
+    if weights:
+        row = min(_table.used, FUNCTIONS - 1)  # The last takes all that have no room.
+        _table.used = row + 1
+        _table.describe(row, sites.function_name(frame), "")
+        entry.contents.weights = weights
+        entry.contents.count = ctypes.addressof(_table.rows[row])
 
 
-@ctypes.PYFUNCTYPE(None, ctypes.py_object, ctypes.c_long, ctypes.c_int64, ctypes.c_int64)  # type: ignore[untyped-decorator]
-def _add_sample(code: CodeType, offset: int, cpu: int, moved: int) -> None:
+@ctypes.PYFUNCTYPE(None, ctypes.POINTER(_Function), ctypes.c_long, ctypes.c_int64, ctypes.c_int64)  # type: ignore[untyped-decorator]
+def _add_sample(entry: Any, offset: int, cpu: int, moved: int) -> None:
     """Charges the instruction that has just ended, which may have been a call of native code."""
-    row = _rows[id(code)]
+    code = entry.contents.code
+    row = (entry.contents.count - ctypes.addressof(_table.rows)) // ctypes.sizeof(Row)
     _table.rows[row].cpu += cpu
     _table.rows[row].moved += moved
     cost = _cost_of_step.get((row, offset), 0) + cpu + moved * _NANOSECONDS_A_BYTE

@@ -25,6 +25,9 @@ class FunctionTable(ctypes.Structure):
         ("used", ctypes.c_int64),
         ("rows", Row * FUNCTIONS),
         ("texts", ctypes.c_char * 512 * FUNCTIONS),
+        # The weights of the functions' instructions. On the heap they would look like a leak.
+        ("weights_used", ctypes.c_int64),
+        ("weights", ctypes.c_char * (512 * FUNCTIONS)),
     )
 
     @classmethod
@@ -33,6 +36,18 @@ class FunctionTable(ctypes.Structure):
         with open(path, "a+b") as file:
             file.truncate(ctypes.sizeof(cls))
             return cls.from_buffer(mmap.mmap(file.fileno(), ctypes.sizeof(cls)))
+
+    def keep(self, weights: bytes) -> int:
+        """Returns the address of a lasting copy of a function's weights, or 0 if none fits."""
+        if self.weights_used + len(weights) > FunctionTable.weights.size:
+            return 0
+        address: int = ctypes.addressof(self) + FunctionTable.weights.offset + self.weights_used
+        ctypes.memmove(address, weights, len(weights))
+        self.weights_used += len(weights)
+        return address
+
+    def bytecodes(self) -> int:
+        return sum(memoryview(self.rows).cast("B").cast("q")[: 3 * self.used : 3])
 
     def describe(self, row: int, function: str, call_site: str) -> None:
         self.texts[row].value = f"{function}\n{call_site}".encode(errors="replace")[:511]

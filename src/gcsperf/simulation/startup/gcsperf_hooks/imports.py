@@ -7,7 +7,7 @@ import importlib
 import time
 from typing import Any
 
-from . import native
+from . import native, wanted
 
 
 def install() -> None:
@@ -25,9 +25,12 @@ def install() -> None:
             return real_import(*args, **kwargs)
         importing.add(thread)
         began = time.thread_time_ns()
+        is_apart = int(wanted.hooks.sets_imports_apart)
+        native.mark_own_work(is_apart)
         try:
             return real_import(*args, **kwargs)
         finally:
+            native.mark_own_work(-is_apart)
             native.this_process().import_cpu += max(time.thread_time_ns() - began, 0)
             importing.discard(thread)
 

@@ -37,7 +37,7 @@ def install() -> None:
         if _join_the_table():
             from . import computing
 
-            computing.start()
+            computing.follow_the_rank()
 
 
 def join_trial(hooks: wanted.Hooks, table: str) -> None:
@@ -59,7 +59,7 @@ def _join_the_table() -> bool:
 
     if not native.attach():
         return False
-    if wanted.hooks.clock:
+    if wanted.hooks.clock or wanted.hooks.function_tables:
         answering.start()
     computing.attach()
     return True

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple
 
-from . import wanted
+from . import native, wanted
 from .native import own_work
 from .patching import after_import
 
@@ -54,8 +54,12 @@ _origin_of_thread: dict[int, list[CallSite]] = {}
 
 @own_work
 def caller_of_request(client: int = 0) -> str:
-    """Returns the Caller of the request that this thread makes. A timed trial has no time to."""
-    return _caller(of_request(), client) if wanted.hooks.is_portable else "[]"
+    """Returns the Caller of the request that this thread makes, if that is wanted."""
+    return _caller(of_request(), client) if _is_traced() else "[]"
+
+
+def _is_traced() -> bool:
+    return bool(wanted.hooks.is_portable and (native.table is None or native.table.is_traced))
 
 
 def caller_of_wait(native_id: int, frames: Mapping[int, FrameType]) -> str:
@@ -92,6 +96,8 @@ def _caller(site: CallSite, client: int) -> str:
 @own_work
 def of_request() -> CallSite:
     """Returns the call site of what this thread is doing."""
+    if not _is_traced():
+        return CallSite()
     origin = _origin.get([CallSite()])[0]
     site = _find(stack())
     if site:
@@ -346,7 +352,8 @@ def _hook_event_loops(module: Any) -> None:
 @own_work
 def _hand_over_to_a_task() -> contextvars.Token[list[CallSite]] | None:
     """Gives the user's frames, if this thread has any, to the task that it is about to start."""
-    return _origin.set([of_request()]) if next(_users_frames(stack()), None) else None
+    has_frames = _is_traced() and next(_users_frames(stack()), None)
+    return _origin.set([of_request()]) if has_frames else None
 
 
 def _hook_pools(module: Any) -> None:

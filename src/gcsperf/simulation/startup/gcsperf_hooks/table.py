@@ -73,7 +73,11 @@ class Table(ctypes.Structure):
         *_numbers("question", "answered"),
         # How far each of Linux's clocks is ahead of the monotonic one.
         ("origins", ctypes.c_int64 * CLOCKS),
-        ("padding", ctypes.c_int64 * 8),
+        # Whether the block's call sites are wanted. To find them takes time.
+        *_numbers("is_traced"),
+        # Whether the ranks are counting bytecodes, so that a process that starts now must too.
+        *_numbers("is_counting"),
+        ("padding", ctypes.c_int64 * 6),
         ("threads", Thread * ROWS),
         ("processes", Process * ROWS),
         # By port: one more than the row of the process that has connected from it, or listens.

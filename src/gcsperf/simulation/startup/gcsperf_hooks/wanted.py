@@ -28,6 +28,8 @@ class Hooks(NamedTuple):
     """The `host:port` of the store, if it runs the virtual clock."""
     function_tables: str = ""
     """The folder in which each process counts its bytecodes, if they are counted."""
+    sets_imports_apart: bool = False
+    """Whether the computing of imports stays out of the counts and the estimate."""
     step_time: float = 0
     """The seconds of computing to add after each batch of a DataLoader."""
     rank: tuple[int, ...] = ()
