@@ -82,7 +82,7 @@ def compute(seconds: "Seconds | float") -> None:
 
 
 def read_virtual_clock(after_computing: float = 0) -> dict[str, float]:
-    """Returns the store's figures of the block so far. Off the virtual clock there are none."""
+    """Returns the modelled time and the serial requests so far, if there is a virtual clock."""
     if not _address_of_the_clock():
         return {}
     caller = _hook("sites").caller_of_request() if after_computing else "[]"

@@ -1,5 +1,6 @@
 """A client: a library or program that talks to the store."""
 
+import functools
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from gcsperf.service.bucket_types import BUCKET_TYPES
 PROJECT = "GOOGLE_CLOUD_PROJECT"
 
 
+@functools.cache
 def installed(package: str) -> str | None:
     try:
         return metadata.version(package)

@@ -98,7 +98,6 @@ class Measured:
             return
         self._note(kind, trial)
         figures[whole] |= self._of_the_whole_block(kind, trial, has_warm_up)
-        figures[whole] |= {name: (value,) for name, value in trial.figures.items()}
         for row in rows:
             figures[row] |= combining.counts(rounds) if self.has_counts else {}
             if kind is not Pass.TIMED and self.network and not self.unclocked:

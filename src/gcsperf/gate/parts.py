@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from gcsperf.gate import invariant, verdicts
 from gcsperf.gate.outcomes import Outcome, Verdict
 from gcsperf.gate.references import Reference, Stored
-from gcsperf.gate.results.record import CALL, SHARED, Row, Run, TrialRecord
+from gcsperf.gate.results.record import CALL, SHARED, Row, Run, TrialRecord, short_names
+from gcsperf.gate.rules.portable import SHARE_OF_TIME
 from gcsperf.gate.verdicts import Judgement
-from gcsperf.measure.figures import estimated, memory
+from gcsperf.measure.figures import estimated, modelled
 
 MOVED = "it only moved"
 _Outcomes = Mapping[str, Outcome]
@@ -38,12 +39,12 @@ def judge(row: Row, run: Run, reference: Reference) -> Judgement:
         found = _with_rises_of_the_call(found, outcomes(_call))
     if any(each.verdict is not Verdict.UNCHANGED for each in found.values()):
         found = _without_moves(found, outcomes(lambda each: _adding(each, [SHARED], 1)))
-        found = _without_moved_imports(found, old, new)
         if edited := _edited(old, new):
             rest = outcomes(lambda each: _adding(each, edited, -1))
             found = _without_new_set_up(found, rest, edited)
     if new.portable.is_only_the_pass:
         found = {name: _from_one_trial(each) for name, each in found.items()}
+    found |= _new_imports(row, baseline.row, baseline.run)
     return dataclasses.replace(whole, row=row, reference=reference, outcomes=tuple(found.values()))
 
 
@@ -120,18 +121,22 @@ def _without_moves(own: _Outcomes, needed: _Outcomes) -> dict[str, Outcome]:
     return found
 
 
-def _without_moved_imports(own: _Outcomes, old: Row, new: Row) -> dict[str, Outcome]:
-    """Lets the time and the memory of imports change, if the test needs as many modules."""
-    imports = own.get(estimated.IMPORT_TIME.name)
-    if not imports or imports.verdict is Verdict.UNCHANGED:
-        return dict(own)
-    before, after = (min(row.portable.trials[0].values("modules"), default=0) for row in (old, new))
-    if (after - before) * _change(imports) > 0:
-        return dict(own)
-    return {
-        name: _let_pass(each, MOVED) if each.figure in (imports.figure, memory.PORTABLE) else each
-        for name, each in own.items()
+def _new_imports(row: Row, old: Row, baseline: Run) -> dict[str, Outcome]:
+    """Returns an outcome if a call spends much on modules that the baseline never imported."""
+    known = set(baseline.modules)
+    new = {
+        name: cpu for name, cpu in row.imports.items() if not known.issuperset(short_names([name]))
     }
+    call = _call(old)
+    computing = min((cpu for each in call.portable.trials for cpu in each.values("cpu")), default=0)
+    figure = estimated.NEW_IMPORTS
+    bound = max(
+        figure.tolerance.around(computing), SHARE_OF_TIME * (call.typical(modelled.TIME) or 0)
+    )
+    if not (known and old.has_requests) or sum(new.values()) <= bound:
+        return {}
+    most = max(new, key=new.__getitem__)
+    return {figure.name: Outcome(figure, Verdict.REGRESSED, 0, sum(new.values()), caveat=most)}
 
 
 def _edited(old: Row, new: Row) -> list[str]:

@@ -1,12 +1,10 @@
 """Reads what the ranks and their children have computed in a block, in all and in each function."""
 
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-
-import numpy as np
-import numpy.typing as npt
 
 from gcsperf.measure.children import ChildMemory
 from gcsperf.measure.ranks import valgrind
@@ -17,8 +15,8 @@ from gcsperf.tracing.profile import FunctionCost
 
 MOST_NATIVE_FUNCTIONS = 200
 
-Counts = npt.NDArray[np.int64]
-"""For each function: its bytecodes, its CPU nanoseconds, and the bytes that it moved."""
+Counts = list[int]
+"""For each function in turn: its bytecodes, its CPU nanoseconds, and the bytes that it moved."""
 
 
 @dataclass
@@ -31,8 +29,6 @@ class Computed:
     functions: dict[int, list[FunctionCost]] = field(default_factory=dict)
     """By rank, what each Python function computed, in a traced round that counted bytecodes."""
     bytecodes: int = 0
-    import_cpu: float = 0
-    """The CPU seconds of Python's imports."""
     syncs: int = 0
     cpu: float = 0
     children_memory: int = 0
@@ -62,8 +58,7 @@ class ComputingMeter:
         elif self._table is not None:
             self._moved = _memory_traffic(self._table)
             self._syncs = sum(self._table.column("syncs"))
-            self._functions = {path: _counts(table) for path, table in self._tables().items()}
-            self._import_cpu = _import_cpu(self._table)
+            self._functions = {path: table.counts() for path, table in self._tables().items()}
             self._children = ChildMemory(self._table, self._ranks)
             self._cpu = ProgramCpu(self._table)
             self._cpu.take()
@@ -83,8 +78,7 @@ class ComputingMeter:
             has_library=True,
             memory_traffic={rank: max(size, 0) for rank, size in moved.items()},
             functions=self._functions_by_rank(changes) if names_functions else {},
-            bytecodes=sum(int(rows[:, 0].sum()) for rows in changes.values()),
-            import_cpu=_import_cpu(self._table) - self._import_cpu,
+            bytecodes=sum(sum(counts[::3]) for counts in changes.values()),
             syncs=sum(self._table.column("syncs")) - self._syncs,
             cpu=sum(self._cpu.take().values()),
             children_memory=self._children.peak(),
@@ -99,34 +93,25 @@ class ComputingMeter:
 
     def _changes(self, path: Path) -> Counts:
         """Returns what the block has added to each row of a table of functions."""
-        counts = _counts(self._mapped[path])
-        if (before := self._functions.get(path)) is not None:
-            counts[: len(before)] -= before
-        return counts
+        counts = self._mapped[path].counts()
+        before = self._functions.get(path, [])
+        return [*map(operator.sub, counts, before), *counts[len(before) :]]
 
     def _functions_by_rank(self, changes: Mapping[Path, Counts]) -> dict[int, list[FunctionCost]]:
         found = defaultdict(list)
         for path, counts in changes.items():
             rank = int(path.name.partition(".")[0])
-            for row in np.flatnonzero(counts.any(axis=1)).tolist():
-                bytecodes, cpu, moved = counts[row].tolist()
-                name, call_site = self._mapped[path].description(row)
-                found[rank].append(FunctionCost(name, call_site, bytecodes, cpu / 1e9, moved))
+            for row, (bytecodes, cpu, moved) in enumerate(zip(*[iter(counts)] * 3, strict=True)):
+                if bytecodes or cpu or moved:
+                    name, call_site = self._mapped[path].description(row)
+                    found[rank].append(FunctionCost(name, call_site, bytecodes, cpu / 1e9, moved))
         return dict(found)
-
-
-def _import_cpu(table: Table) -> float:
-    return float(sum(row.import_cpu for row in table.processes_since())) / 1e9
 
 
 def _memory_traffic(table: Table) -> dict[int, int]:
     """Returns the bytes that have been allocated and copied, by the thread's row."""
     pairs = zip(table.column("allocated"), table.column("copied"), strict=False)
     return {row: allocated + copied for row, (allocated, copied) in enumerate(pairs)}
-
-
-def _counts(table: FunctionTable) -> Counts:
-    return np.frombuffer(table.rows, np.int64, 3 * table.used).reshape(-1, 3).copy()
 
 
 def _instructions(folder: Path) -> Computed:

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 
 def _is_gauged(figure: Figure, kind: Pass) -> bool:
-    return not figure.portable if kind is Pass.TIMED else kind is Pass.PORTABLE
+    return kind is (Pass.PORTABLE if figure.portable else Pass.TIMED)
 
 
 class Rank:

@@ -43,8 +43,6 @@ class Trial:
     """The file behind each module that rank 0 imported."""
     returned: Any = None
     """What rank 0 returned, if it ran an existing test."""
-    figures: dict[str, float] = field(default_factory=dict)
-    """The figures that only an ordinary test has."""
     parts: dict[str, dict[str, float]] = field(default_factory=dict)
     """For an ordinary test: the figures of its call, of its fixtures, and of what it shares."""
     exit_code: int = 0

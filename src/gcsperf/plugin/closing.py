@@ -10,7 +10,7 @@ import pytest
 
 from gcsperf.gate.conclusion import Conclusion, Events
 from gcsperf.gate.results import reading
-from gcsperf.gate.results.record import Row
+from gcsperf.gate.results.record import Row, short_names
 from gcsperf.plugin import advice, base_branch, benchmark_plugin, keeping, status
 from gcsperf.plugin.configuration import CONFIGURATION, is_dry, is_worker
 from gcsperf.plugin.judging import Result, conclude_on
@@ -25,6 +25,7 @@ class WorkerOutput(msgspec.Struct, frozen=True):
     notes: list[str]
     errors: list[str]
     shared_rows: list[dict[str, Any]]
+    modules: list[str]
 
 
 class Closing:
@@ -60,6 +61,7 @@ class Closing:
             self._resources.notes += output.notes
             self._resources.errors += output.errors
             self._resources.shared_rows += output.shared_rows
+            self._resources.modules += output.modules
 
     # Outermost, so that it comes before pytest-benchmark makes its own table.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -69,7 +71,9 @@ class Closing:
         resources.close()
         plan = config.stash.get(PLAN, Plan())
         if is_worker(config):
-            output = WorkerOutput(plan, resources.notes, resources.errors, resources.shared_rows)
+            output = WorkerOutput(
+                plan, resources.notes, resources.errors, resources.shared_rows, resources.modules
+            )
             config.workeroutput["gcsperf"] = msgspec.to_builtins(output)  # type: ignore[attr-defined]
         elif resources.hosts.is_first and not is_dry(config):
             ending = self._end(session, plan)
@@ -90,6 +94,7 @@ class Closing:
         imported = {name: version for each in results for name, version in each.versions.items()}
         fields = {
             "versions": dict(sorted((imported | planned_run(config).versions).items())),
+            "modules": short_names(self._resources.modules),
             "broken": tuple(result.test for result in results if result.failure == status.BROKEN),
             "known_failures": dict(sorted(self._known_failures.items())),
             "is_cut_short": bool(session.shouldfail)

@@ -36,6 +36,8 @@ class Resources:
         """The failures to clean up, which turn the run red."""
         self.shared_rows: list[dict[str, Any]] = []
         """The rows of imports and wider fixtures, which travel on no test's report."""
+        self.modules: list[str] = []
+        """The modules that the pass has imported."""
         self.stations: dict[str, Station] = {}
         self._options = configuration.options
         self._clients = list(configuration.catalog.clients.values())

@@ -64,16 +64,15 @@ class ControlApi:
         return web.Response(body=msgspec.json.encode(tally))
 
     async def clock(self, http: web.Request) -> web.Response:
-        """Tells the block's figures so far, after some declared computing, if it has a clock."""
+        """Reads the virtual clock, after some declared computing. Without one it says nothing."""
         clock = self._blocks.clock
         if not clock:
             return web.Response()
         clock.program_went_on()
         caller = http.headers.get(CALLER_HEADER, "[]")
         await clock.compute(float(http.query["sleep"]), caller, int(http.query["process"]))
-        block = self._service.block
-        so_far = block.counts | clock.figures_so_far() | {"connections": block.connections}
-        return web.Response(body=b"" if clock.unclocked else msgspec.json.encode(so_far))
+        reading = {"modelled_time": clock.now, "serial_requests": clock.serial_requests}
+        return web.Response(body=b"" if clock.unclocked else msgspec.json.encode(reading))
 
     async def seen(self, http: web.Request) -> web.Response:
         return web.Response(text=str(self._service.requests_seen))

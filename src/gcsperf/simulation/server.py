@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import resource
 import socket
 import sys
@@ -144,5 +145,6 @@ async def _serve(listener: socket.socket, upstream: str | None = None) -> None:
 
 
 if __name__ == "__main__":
+    gc.freeze()
     with asyncio.Runner(loop_factory=Loop) as runner:
         runner.run(_serve(socket.socket(fileno=int(sys.argv[1])), *sys.argv[2:]))

@@ -16,7 +16,7 @@ from gcsperf.gate.results.record import Row, TrialRecord, Value
 Changes = dict[str, Value | None]
 """The values that differ from the first trial's. A part's key is `part/figure`. None removes."""
 
-_OF_THE_MACHINE = ("time", "cpu", "estimated_time", "import_time", "cpu_time", "modules")
+_OF_THE_MACHINE = ("time", "cpu", "estimated_time", "cpu_time")
 _OF_COMPUTING = ("bytecodes", "memory_traffic", "syncs", "portable_memory", *_OF_THE_MACHINE)
 
 

@@ -2,7 +2,7 @@
 
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -149,6 +149,8 @@ class Row(Struct, frozen=True, omit_defaults=True):
     """The same for the first round. Only format 4 has it."""
     sources: dict[str, str] = {}
     """A digest of the source of each fixture that is a part of the row."""
+    imports: dict[str, Amount] = {}
+    """For an ordinary test, the CPU seconds of each module that its call was first to import."""
     trace: Shape | None = None
     """The shape of the timed block's slowest round. A part's row does not repeat it."""
     first_trace: Shape | None = None
@@ -313,6 +315,8 @@ class Run(Struct, frozen=True, omit_defaults=True, kw_only=True):
     profile: dict[str, Any] = {}
     """The options that decide which rows a run has."""
     versions: dict[str, Any] = {}
+    modules: tuple[str, ...] = ()
+    """The modules that the pass imported, each by the first two parts of its name."""
     variables: dict[str, Any] = {}
     workarounds: tuple[str, ...] = ()
     figures: tuple[Figure, ...] = ()
@@ -344,6 +348,11 @@ class Run(Struct, frozen=True, omit_defaults=True, kw_only=True):
     @property
     def number(self) -> int:
         return number_of(self.path) if self.path else 0
+
+
+def short_names(modules: Iterable[str]) -> tuple[str, ...]:
+    """Returns the first two parts of each module's name, as a run keeps them."""
+    return tuple(sorted({".".join(name.split(".")[:2]) for name in modules}))
 
 
 def commit_change(old: Run, new: Run) -> list[str]:

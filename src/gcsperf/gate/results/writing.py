@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import statistics
 import uuid
 from collections.abc import Sequence
@@ -9,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 
 from gcsperf.gate.results import brief, trial_layout
@@ -17,7 +17,6 @@ from gcsperf.gate.results.record import BENCHMARK, BLOCK, MODEL, Row, Run
 from gcsperf.measure.figures import modelled
 
 WIDTH = 180
-SHORT_WORD = 24  # A list of such words, as a processor's flags are, stays on one line.
 
 
 def summarize(times: Sequence[float]) -> dict[str, Any]:
@@ -25,7 +24,7 @@ def summarize(times: Sequence[float]) -> dict[str, Any]:
     mean = statistics.fmean(times)
     size = len(times)
     stddev = statistics.stdev(times) if size > 1 else 0
-    q1, q3 = map(float, np.quantile(times, [0.25, 0.75], method="hazen"))
+    q1, q3 = (_quantile(sorted(times), share) for share in (0.25, 0.75))
     low = q1 - 1.5 * (q3 - q1)
     high = q3 + 1.5 * (q3 - q1)
     beyond_stddev = len([t for t in times if size > 1 and not mean - stddev <= t <= mean + stddev])
@@ -50,6 +49,13 @@ def summarize(times: Sequence[float]) -> dict[str, Any]:
         "data": list(times),
         "iterations": 1,
     }
+
+
+def _quantile(ordered: Sequence[float], share: float) -> float:
+    """Returns Hazen's quantile. To import NumPy for it would slow every run."""
+    below, between = divmod(max(len(ordered) * share - 0.5, 0), 1)
+    low, high = ordered[int(below)], ordered[min(int(below) + 1, len(ordered) - 1)]
+    return low + (high - low) * between
 
 
 def encode_row(row: Row) -> dict[str, Any]:
@@ -119,10 +125,14 @@ def _layout(value: Any, indent: str = "") -> str:
     if isinstance(value, dict):
         items = [f"{inner}{json.dumps(k)}: {_layout(v, inner)}" for k, v in value.items()]
         return "{\n" + ",\n".join(items) + f"\n{indent}}}"
-    if all(isinstance(item, int | float) or len(str(item)) < SHORT_WORD for item in value):
+    if all(isinstance(item, int | float) or _is_a_word(item) for item in value):
         return flat
     lines = (_on_one_line(item) if _is_ordinary(item) else _layout(item, inner) for item in value)
     return "[\n" + ",\n".join(inner + line for line in lines) + f"\n{indent}]"
+
+
+def _is_a_word(value: Any) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(r"[\w.-]+", value))
 
 
 def _is_ordinary(entry: Any) -> bool:

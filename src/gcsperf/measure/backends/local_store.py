@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import http.client
 import json
 import logging
 import os
@@ -89,6 +90,7 @@ class LocalStore:
         # the counts.
         self._is_counting = not shared_run or upstream is not None
         self._held = contextlib.ExitStack()
+        self._link: http.client.HTTPConnection | None = None
         if options.endpoint and not upstream:
             self.admin = Admin(options.endpoint)
             self._take_port(shared_run)
@@ -189,14 +191,34 @@ class LocalStore:
         return order.as_modelled(trace, self._options.modelled_network, why)
 
     def _control(self, call: str, body: bytes = b"") -> bytes:
+        """Makes a control call. A pass makes thousands, so it spares the cost of `requests`."""
+        url = urlsplit(self.url)
         # It answers once the clients are quiet, or have used up the clock's patience.
-        timeout = (TIMEOUT[0], max(self._options.deadline, TIMEOUT[1]))
-        return self.admin.call("POST", f"{CONTROL}/{call}", data=body, timeout=timeout).content
+        patience = max(self._options.deadline, TIMEOUT[1])
+        kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
+        link = self._link = self._link or kind(url.netloc, timeout=patience)
+        try:
+            link.request("POST", f"{url.path}{CONTROL}/{call}", body)
+            answer = link.getresponse()
+            text = answer.read()
+        except BaseException as error:
+            link.close()  # It opens again at the next call.
+            if isinstance(error, OSError | http.client.HTTPException):
+                kind_of_error = type(error).__name__
+                raise StoreError(
+                    f"the store at {self.url} does not answer ({kind_of_error})"
+                ) from None
+            raise
+        if answer.status >= 400:
+            raise StoreError(f"POST {CONTROL}/{call}: {answer.status}", answer.status)
+        return text
 
     def stop(self) -> None:
         self.admin.close()
         self._held.close()
-        if self.process:
+        if self._link:
+            self._link.close()
+        if self.process and self.process.returncode is None:
             self.process.kill()
             self.process.communicate()
 

@@ -26,10 +26,11 @@ FIRST_ROUND_CPU_TIME = _estimated("first_round_cpu_time", "first round's CPU tim
 # A round that counts bytecodes takes its estimate from the round before. This figure sees what
 # only that round computes.
 COUNTED_CPU_TIME = _estimated("counted_cpu_time", "CPU time while counting")
-# Which of an ordinary test's figures bears an import would depend on the tests before it.
-IMPORT_TIME = _estimated("import_time", "time in imports")
+# Which ordinary test bears an import depends on their order. So no trial has this figure: it is
+# the time of the modules that a call imports, and that the baseline's session never did.
+NEW_IMPORTS = _estimated("new_imports", "time in new imports")
 
-FIGURES = (TIME, FIRST_ROUND_TIME, CPU_TIME, FIRST_ROUND_CPU_TIME, COUNTED_CPU_TIME, IMPORT_TIME)
+FIGURES = (TIME, FIRST_ROUND_TIME, CPU_TIME, FIRST_ROUND_CPU_TIME, COUNTED_CPU_TIME)
 
 COMPUTING_IN = {TIME.name: "cpu", FIRST_ROUND_TIME.name: "first_round_cpu"}
 """For each estimated time, the name under which a trial keeps the computing that is in it."""

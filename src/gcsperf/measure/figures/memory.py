@@ -2,13 +2,14 @@
 
 import ctypes
 import sys
-from pathlib import Path
+from io import FileIO
 from typing import Any
 
 from gcsperf.base import processes
 from gcsperf.declarations.figure import Figure, Noisy, Tolerance
 
 PR_SET_THP_DISABLE = 41
+_C_LIBRARY = ctypes.CDLL(None)
 
 
 class PeakMemory:
@@ -20,8 +21,9 @@ class PeakMemory:
     def start(self) -> None:
         try:
             # Otherwise glibc reuses what it has kept, and an extra copy does not show.
-            ctypes.CDLL(None).malloc_trim(0)
-            Path("/proc/self/clear_refs").write_text("5")
+            _C_LIBRARY.malloc_trim(0)
+            with FileIO("/proc/self/clear_refs", "w") as file:
+                file.write(b"5")
         except (OSError, AttributeError):
             return
         # From before the warm-up, so that a copy that is kept from round to round shows too.
@@ -40,7 +42,7 @@ class PortableMemory(PeakMemory):
     def __init__(self, rank: object) -> None:
         super().__init__(rank)
         if sys.platform == "linux":  # Where huge pages are the default, they round each peak up.
-            ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
+            _C_LIBRARY.prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
 
     def _peak(self) -> int:
         status = processes.memory("self")

@@ -76,7 +76,8 @@ class Ordinary:
         is_set_up = seen.name == OWN and isinstance(item, SharedRow)
         kind = FIXTURE if is_set_up else seen.subject.kind
         blank = gating.blank_row(item, job, {}, fields, own_work=self._work(kind))
-        self._blank = msgspec.structs.replace(blank, sources=seen.subject.sources)
+        imports = {name: round(cpu, 3) for name, cpu in seen.imports.items() if cpu > 1e-3}
+        self._blank = msgspec.structs.replace(blank, sources=seen.subject.sources, imports=imports)
         if seen.trial and is_usable:
             self._measured = trials.unmeasured(job)
             self._measured.add(Pass.PORTABLE, seen.trial)
@@ -103,7 +104,6 @@ class Ordinary:
             for each in self._pass.imports_that_wait
             if each.name == START or (file and each.subject.path in (file, *file.parents))
         )
-        stages = 0 if test is None or any(needed) else len(program.STAGES)
         return program.job_for(
             self.item.config,
             self._options,
@@ -112,8 +112,9 @@ class Ordinary:
             # A fixture's row must not depend on which file first needed it.
             Collecting(file, seen.subject.needs_no_file),
             arguments,
-            stages=stages,
-            row=seen.name,
+            seen.name,
+            is_forked_early=test is not None and not any(needed),
+            late_imports=self._pass.late_imports,
         )
 
     def is_settled_by_the_pass(self) -> bool:

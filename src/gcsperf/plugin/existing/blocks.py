@@ -3,7 +3,9 @@
 import contextlib
 import gc
 import signal
+import sys
 from collections.abc import Callable, Generator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pytest
@@ -16,9 +18,10 @@ from gcsperf.measure.rank_main import newly_imported
 from gcsperf.measure.stopwatch import Rank
 from gcsperf.plugin import benchmark_plugin
 from gcsperf.plugin.benchmark_plugin import Schedule
-from gcsperf.plugin.existing.ledger import OWN, START, UNGATED, Ledger, Subject
+from gcsperf.plugin.existing.ledger import OWN, START, UNGATED, Ledger, Subject, is_installed
 from gcsperf.plugin.existing.session import INNER, Address, Collecting, Opening, Reports
 from gcsperf.plugin.existing.watching import OtherServers, OwnBuckets
+from gcsperf.simulation import startup
 
 SHORTEST_TIMED_ROUND = 0.01  # Seconds. A faster function is called several times in a round.
 
@@ -33,6 +36,9 @@ class Result(NamedTuple):
     """The rows that have come to their end."""
     has_other_server: bool = False
     """Whether it connected to a server other than the store."""
+    imports_of_the_call: dict[str, float] = {}  # noqa: RUF012
+    late_imports: tuple[str, ...] = ()
+    """The libraries that it, or a fixture, was the first to import."""
 
 
 class Order(NamedTuple):
@@ -96,8 +102,18 @@ def whole_session(rank: Rank, opening: Opening, collecting: Collecting, store: s
 
 
 def _result(reports: Reports, ledger: Ledger | None, has_other_server: bool = False) -> Result:
-    ended = ledger.take_ended() if ledger else {}
-    return Result(reports, ended=ended, has_other_server=has_other_server)
+    if ledger is None:
+        return Result(reports)
+    recent = startup.running("imports").recent
+    late = tuple(filter(_is_a_library, recent)) if reports else ()
+    recent.clear()
+    ended = ledger.take_ended()
+    return Result(reports, {}, False, ended, has_other_server, ledger.imports_of_the_call, late)
+
+
+def _is_a_library(module: str) -> bool:
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    return module.partition(".")[0] in sys.stdlib_module_names or is_installed(Path(file))
 
 
 def test_alone(

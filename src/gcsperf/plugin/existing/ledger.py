@@ -6,8 +6,8 @@ import functools
 import hashlib
 import inspect
 import os
-import sys
 import textwrap
+import time
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
@@ -15,11 +15,12 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from gcsperf import clock
 from gcsperf.gate.results.record import CALL, FIXTURE, IMPORT
 from gcsperf.measure import messages
+from gcsperf.measure.figures import memory
 from gcsperf.measure.stopwatch import Rank
 from gcsperf.simulation import startup
+from gcsperf.simulation.startup.gcsperf_hooks.table import SO_FAR
 
 OWN = ""
 """The row of the test that is running. The user's pytest knows its name."""
@@ -52,6 +53,8 @@ class Ledger:
         self.is_call_only = False
         """Whether only a test's call has a block, as on a bad day."""
         self.own_seed = 0
+        self.imports_of_the_call: dict[str, float] = {}
+        """The CPU seconds of each module that the last test's call was the first to import."""
         self._rank = rank
         self._counts_fixtures = counts_fixtures
         self._ended: dict[str, Subject] = {}
@@ -108,8 +111,13 @@ class Ledger:
         # With one seed for all, two tests would draw the same random name.
         seed = self.own_seed if row == OWN else zlib.crc32(row.encode(errors="replace"))
         with self._rank.block(reading, seed, is_warm_up=False):
+            before = self._rank.read_gauges()
             yield
-        reading.gauged["modules"] = len(sys.modules)
+        # The gauge of memory counts from the first block on. What was there is no part of this row.
+        peak = memory.PORTABLE.name
+        if peak in before:
+            imported = startup.running("imports").take_memory()
+            reading.gauged[peak] = max(reading.gauged[peak] - before[peak] - imported, 0)
         self._rank.end_round(reading)
 
     @contextlib.contextmanager
@@ -126,17 +134,20 @@ class Ledger:
                 own[name] = own.get(name, 0) + value - before.get(name, 0)
 
     def _figures_so_far(self) -> dict[str, float]:
-        if not (found := clock.read_virtual_clock()):
-            return {}
         native = startup.running("native")
-        column = native.table.column
+        table = native.table
+        if table is None or not table.is_running:
+            return {}
+        found = dict(zip(SO_FAR, table.so_far, strict=True))
+        cpu = (time.process_time_ns() - native.own_cpu()) / 1e9
         return {
             **found,
             **self._rank.read_gauges(),
+            "cpu": cpu,
+            "estimated_time": found["modelled_time"] + cpu,
             "bytecodes": startup.running("computing").total(),
-            "memory_traffic": sum(column("allocated")) + sum(column("copied")),
-            "syncs": sum(column("syncs")),
-            "import_time": native.this_process().import_cpu / 1e9,
+            "memory_traffic": sum(table.column("allocated")) + sum(table.column("copied")),
+            "syncs": sum(table.column("syncs")),
         }
 
     @pytest.hookimpl(tryfirst=True)
@@ -164,12 +175,16 @@ class Ledger:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self) -> Generator[None, None, None]:
+        recent = startup.running("imports").recent
+        earlier = set(recent)
         with self.row(OWN, CALL):
             try:
                 return (yield)
             except BaseException:
                 self._is_abandoned |= self.is_call_only
                 raise
+            finally:
+                self.imports_of_the_call = {n: cpu for n, cpu in recent.items() if n not in earlier}
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_fixture_setup(
@@ -212,8 +227,8 @@ def _row_of_fixture(fixturedef: pytest.FixtureDef[Any], request: Any) -> str:
     place = request.node.nodeid
     if fixturedef.scope == "session" or not place:
         file = Path(inspect.unwrap(fixturedef.func).__code__.co_filename)
-        is_installed = _is_installed(file) or not file.is_relative_to(request.config.rootpath)
-        place = fixturedef.func.__module__ if is_installed else _relative(file, request.config)
+        is_foreign = is_installed(file) or not file.is_relative_to(request.config.rootpath)
+        place = fixturedef.func.__module__ if is_foreign else _relative(file, request.config)
     name = fixturedef.argname
     for words in ("setUpClass", "setup_class", "setup_module"):  # pytest makes these fixtures.
         name = words if f"_{words}_fixture_" in name else name
@@ -222,7 +237,7 @@ def _row_of_fixture(fixturedef: pytest.FixtureDef[Any], request: Any) -> str:
     return f"{place}::<fixture {name}{f'[{shown}]' if hasattr(request, 'param') else ''}>"
 
 
-def _is_installed(file: Path) -> bool:
+def is_installed(file: Path) -> bool:
     return bool({"site-packages", "dist-packages"} & set(file.parts))
 
 
@@ -243,7 +258,7 @@ def _digest(fixture: Callable[..., Any]) -> str:
 @functools.cache
 def _own_source(code: Any) -> str:
     """Returns a function's source without its comments and layout, or "" for a library's."""
-    if _is_installed(Path(code.co_filename)):
+    if is_installed(Path(code.co_filename)):
         return ""
     try:
         return ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(code))))

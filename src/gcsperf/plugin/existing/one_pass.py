@@ -6,7 +6,8 @@ Under the simulation that is the pass. Without it, the tests run as under a plai
 import contextlib
 import os
 import signal
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 import pytest
@@ -38,6 +39,7 @@ class Seen:
     is_zeros: bool
     is_cold: bool
     """Whether no request or wait came before it, so that it would be the same alone."""
+    imports: Mapping[str, float] = field(default_factory=dict)
 
 
 class OnePass:
@@ -47,6 +49,8 @@ class OnePass:
         self.shared: dict[str, Seen] = {}
         """The rows of imports and wider fixtures. Of one that comes again, the first stands."""
         self.imports_that_wait: list[Seen] = []
+        self.late_imports: tuple[str, ...] = ()
+        """The libraries that tests and fixtures have imported."""
         self.imported: dict[str, str] = {}
         self._config = config
         self._is_measured = is_measured
@@ -71,7 +75,7 @@ class OnePass:
             blocks.whole_session,
             Collecting(None),
             {"store": address},
-            stages=0,
+            is_forked_early=False,
         )
         conditions = replace(job.conditions, is_traced=is_traced)
         if not self._is_measured:
@@ -113,6 +117,7 @@ class OnePass:
     def _note(self, trial: Trial, item: pytest.Item | None) -> Seen | None:
         """Keeps the blocks of shared rows, and returns the test's own row if it has ended."""
         self.imported |= trial.imported
+        self.late_imports += trial.returned.late_imports
         for name, new in sums.by_row(trial).items():
             own, _ = self._open.setdefault(name, (sums.Blocks(), item))
             own.rounds += new.rounds
@@ -124,11 +129,12 @@ class OnePass:
             own, first = self._open.pop(name)
             is_clocked = not any(block.tally.unclocked for block in own.rounds)
             figures = sums.as_a_trial(replace(trial, unclocked=""), own) if is_clocked else None
-            ended[name] = Seen(name, subject, first, figures, own.are_zeros, self._is_cold)
+            imports = trial.returned.imports_of_the_call if name == OWN else {}
+            ended[name] = Seen(name, subject, first, figures, own.are_zeros, self._is_cold, imports)
         own_row = ended.pop(OWN, None)
         self.shared |= {name: seen for name, seen in ended.items() if name not in self.shared}
-        imports = (seen for seen in ended.values() if seen.subject.kind == IMPORT)
-        self.imports_that_wait += [seen for seen in imports if not seen.is_zeros]
+        of_files = (seen for seen in ended.values() if seen.subject.kind == IMPORT)
+        self.imports_that_wait += [seen for seen in of_files if not seen.is_zeros]
         return own_row
 
     def close(self) -> None:

@@ -1,5 +1,6 @@
 """An existing test as a program: one rank, on a store with nothing in it."""
 
+import contextlib
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -23,17 +24,15 @@ from gcsperf.measure.task import Task
 from gcsperf.measure.trial import Trial
 from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.plugin.existing import blocks, sums
-from gcsperf.plugin.existing.session import Collecting, InForkserver, Opening
+from gcsperf.plugin.existing.session import Collecting, Importing, InForkserver, Opening
 from gcsperf.plugin.gating import IS_TUNED
 from gcsperf.plugin.resources import RESOURCES, Station
 from gcsperf.studies.trials import Job
 
 ROUNDS = 3
-STAGES = ("opening", "collecting")
-"""The arguments of a workload that are steps which a forkserver may take for it."""
 
-_stages_in_forkserver: dict[object, int] = {}
-"""By the step that collects a file, how many stages a forkserver can take for its tests."""
+_refused: set[tuple[Step, ...]] = set()
+"""The series of steps after which a forkserver could not fork a rank."""
 
 
 class Skipped(Exception):
@@ -44,8 +43,8 @@ class Skipped(Exception):
 class TestOnRank(OnRanks):
     """Forks each rank from a process that has collected the test's file, where that is safe."""
 
-    stages: int = len(STAGES)
-    """The most stages that the forkserver is to take. The rank takes the others."""
+    early_steps: tuple[Callable[[], None], ...] = ()
+    """The steps that the forkserver is to take if it can. The rank takes any that it lacks."""
     row: str | None = None
     """For an ordinary test, the ledger's row that is wanted."""
     results: list[blocks.Result] = field(default_factory=list)
@@ -69,32 +68,31 @@ class TestOnRank(OnRanks):
 
     @property
     def _steps(self) -> list[Step]:
-        stages = (InForkserver(self.task.arguments[name]) for name in STAGES[: self.stages])
-        return [self.task.module, *self.task.patches, *stages]
+        return [self.task.module, *self.task.patches, *map(InForkserver, self.early_steps)]
 
     def _load(self, simulation: Simulation, instruction_counts: Path | None) -> None:
-        """Empties the store, and has a forkserver ready that has taken as many stages as it can.
+        """Empties the store, and has a forkserver ready that has taken as many steps as it can.
 
         A client that is used on import has threads or objects that a forked rank would lack.
         """
         store = simulation.store
         assert store is not None
-        file = self.task.arguments["collecting"]
-        while True:
+        needed = tuple(step for step in self.early_steps if not isinstance(step, Importing))
+        for steps in (self.early_steps, needed, needed[:1], ()):
+            if steps in _refused:
+                continue
             if isinstance(store, LocalStore):
                 store.empty(simulation.conditions.options.bucket_kind)
-            stages = min(_stages_in_forkserver.get(file, self.stages), self.stages)
             seen = store.requests_seen()
-            try:
-                OnRanks._load(replace(self, stages=stages), simulation, instruction_counts)
-            except WorkloadError:
-                if not stages:
-                    raise
-                _stages_in_forkserver[file] = stages - 1
-                continue
-            if store.requests_seen() == seen or not stages:
-                return
-            _stages_in_forkserver[file] = 0
+            with contextlib.suppress(*[WorkloadError] * bool(steps)):
+                OnRanks._load(replace(self, early_steps=steps), simulation, instruction_counts)
+                if store.requests_seen() == seen or not steps:
+                    return
+            # Both ways to take the first step begin with the same forkserver.
+            _refused.update(
+                [steps, needed, needed[:1]] if store.requests_seen() != seen else [steps]
+            )
+            _refused.discard(())
 
 
 def seed_of(test: str) -> int:
@@ -108,9 +106,14 @@ def job_for(
     workload: Callable[..., blocks.Result],
     collecting: Collecting,
     arguments: dict[str, Any],
-    **of_the_program: Any,
+    row: str | None = None,
+    is_forked_early: bool = True,
+    late_imports: tuple[str, ...] = (),
 ) -> Job:
-    """Returns the job of one of the workloads in `blocks`."""
+    """Returns the job of one of the workloads in `blocks`.
+
+    With `is_forked_early`, a forkserver opens the session, imports and collects for its ranks.
+    """
     known = config.stash[CONFIGURATION]
     is_benchmark = workload is blocks.benchmark_of_a_test
     every_figure = known.catalog.figures.values()
@@ -129,8 +132,9 @@ def job_for(
         sets_imports_apart=not is_benchmark,
         is_existing_test=True,
     )
+    steps = (opening, Importing(late_imports), collecting) if is_forked_early else ()
     return Job(
-        TestOnRank(task, station.launcher, config.stash[RESOURCES].hosts, None, **of_the_program),
+        TestOnRank(task, station.launcher, config.stash[RESOURCES].hosts, None, None, steps, row),
         Conditions(
             options,
             Pass.PORTABLE,

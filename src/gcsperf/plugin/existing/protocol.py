@@ -115,6 +115,7 @@ class ExistingTests:
 
     def _finish(self, session: pytest.Session) -> None:
         """Gives its result to each test that was put off, and measures the shared rows."""
+        self._resources.modules += self._pass.imported
         shared = {seen.name: seen for seen in self._pass.shared.values()} | dict(self._set_ups)
         if gating.IS_TUNED in self._config.stash or not session.items:
             shared = {}

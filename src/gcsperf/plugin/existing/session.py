@@ -3,6 +3,8 @@
 It has the user's arguments and plugins. It never finishes, and so writes no report of its own.
 """
 
+import contextlib
+import importlib
 import os
 import sys
 import threading
@@ -150,6 +152,18 @@ class Opening:
     def __call__(self, *plugins: object) -> None:
         os.chdir(self.folder)
         INNER.open(list(self.arguments), self.is_fenced, plugins)
+
+
+@dataclass(frozen=True)
+class Importing:
+    """A step that imports the libraries which tests import late, so that no trial need."""
+
+    modules: tuple[str, ...]
+
+    def __call__(self) -> None:
+        for module in self.modules:
+            with contextlib.suppress(Exception):  # A test that needs it meets the error again.
+                importlib.import_module(module)
 
 
 class _EmptyFile(pytest.Module):

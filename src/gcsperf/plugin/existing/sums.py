@@ -20,7 +20,6 @@ _WAITING = (*KINDS, "bytes_up", "bytes_down", "modelled_time", "serial_requests"
 # A part keeps a figure of its computing only if that is this large, since no rule sees less.
 _LEAST = {
     "cpu": 1e-3,
-    estimated.IMPORT_TIME.name: 1e-3,
     computing.BYTECODES.name: 1e-4 / computing.BYTECODE_PRICE,
     computing.MEMORY_TRAFFIC.name: 1e-4 / computing.BYTE_PRICE,
     computing.SYNCS.name: 1,
@@ -64,13 +63,11 @@ def as_a_trial(whole: Trial, own: Blocks, shared: Iterable[Blocks] = ()) -> Tria
     if needed := _notable(_added(_figures(block) for each in shared for block in each.rounds)):
         parts[SHARED] = needed
     longest = max(own.traces, key=lambda trace: len(trace.spans), default=None)
-    imports = round(sum(block.computed.import_cpu for block in own.rounds), 4)
     return replace(
         whole,
         rounds=[[_merged(own.rounds)]],
         traces=[longest] if longest else [],
         parts=parts,
-        figures={estimated.IMPORT_TIME.name: imports, "modules": readings[-1].gauged["modules"]},
     )
 
 
@@ -116,7 +113,7 @@ def _merged(blocks: Sequence[HostRound]) -> HostRound:
     tallies = [block.tally for block in blocks]
     computed = [block.computed for block in blocks]
     waits = [each.modelled[each.row] for each in readings if each.modelled]
-    gauges = {name for each in readings for name in each.gauged} - {"modules"}
+    gauges = {name for each in readings for name in each.gauged}
     reading = Reading(
         ended=round(sum(each.ended - each.began for each in readings), 5) or 1e-5,
         device=readings[-1].device,

@@ -8,7 +8,8 @@ import time
 from gcsperf.simulation.clock.virtual import VirtualClock
 
 # Between two looks at clients that are awake.
-FIRST_PAUSE = 50e-6
+SHORTEST_PAUSE = 30e-6
+PAUSE_AFTER_AN_ANSWER = 1e-3
 LONGEST_PAUSE = 4e-3
 
 
@@ -31,12 +32,15 @@ class _Selector(selectors.DefaultSelector):
 
     def _drive(self, clocks: list[VirtualClock], until: float) -> None:
         """Steps the clocks until the loop has something to do."""
-        pause = FIRST_PAUSE
+        # A program that has its answer most likely computes until it sends the next request, which
+        # ends the pause. One that has just sent a request is about to sleep.
+        is_waited_for = any(clock.is_waited_for or clock.has_just_rung for clock in clocks)
+        pause = 0 if is_waited_for else PAUSE_AFTER_AN_ANSWER
         while not self._has_input(pause) and time.monotonic() < until:
             have_acted = [clock.step(self._has_input) for clock in clocks]
             if any(have_acted):
                 return
-            pause = min(pause * 1.3, LONGEST_PAUSE)
+            pause = min(max(pause * 1.3, SHORTEST_PAUSE), LONGEST_PAUSE)
 
     def _has_input(self, timeout: float | None) -> bool:
         # epoll rounds a wait up to a millisecond, a fifth of `lan`'s latency. select does not.

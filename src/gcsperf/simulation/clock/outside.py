@@ -4,6 +4,7 @@ A thread in such a wait looks asleep like any other. If the clock then jumped to
 timeout of ten minutes could fire on a wait of ten milliseconds.
 """
 
+import functools
 import math
 import time
 
@@ -25,6 +26,13 @@ class CannotTell(Exception):
     """Whether a timer should ring depends on something that the clock does not control."""
 
 
+@functools.lru_cache(maxsize=4096)
+def _is_foreign(pid: int, name: str, trial: int) -> bool:
+    """Returns whether a process lacks the library. Its id alone may be another's later."""
+    files = processes.mapped_files(pid)
+    return bool(files) and library.FILE.name not in files
+
+
 class OutsideWaits:
     """Decides whether the clock may jump, and adds up the real time of the waits outside it."""
 
@@ -35,7 +43,6 @@ class OutsideWaits:
         self._watcher = watcher
         self._timers = timers
         self._root = root
-        self._is_foreign: dict[tuple[int, str], bool] = {}
         self._block_began = time.monotonic_ns()
         # A thread that was in a real sleep before the block is none of the block's.
         self._background = set(self._really_sleeping())
@@ -75,14 +82,10 @@ class OutsideWaits:
         if pid == self._root:
             return False
         name = processes.name(pid)  # It changes when the process runs another program.
-        if (pid, name) not in self._is_foreign:
-            files = processes.mapped_files(pid)
-            is_foreign = self._is_foreign[pid, name] = (
-                bool(files) and library.FILE.name not in files
-            )
-            if is_foreign:
-                self.without_the_library.add(name)
-        return self._is_foreign[pid, name]
+        is_foreign = _is_foreign(pid, name, self._table.origins[0])
+        if is_foreign:
+            self.without_the_library.add(name)
+        return is_foreign
 
     def allow_timer(self, jump: float) -> bool:
         """Returns whether a timer may ring now. `jump` is 0 if an answer is held for later."""

@@ -25,7 +25,7 @@ from gcsperf.simulation.clock.run_on import RunOn
 from gcsperf.simulation.clock.timers import Timer, Timers
 from gcsperf.simulation.clock.watcher import Watcher
 from gcsperf.simulation.control import Clocking, Tally
-from gcsperf.simulation.startup.gcsperf_hooks.table import SPIN, Table
+from gcsperf.simulation.startup.gcsperf_hooks.table import SO_FAR, SPIN, Table
 from gcsperf.store.clock import Pace
 from gcsperf.store.recorder import Recorder
 from gcsperf.tracing.spans import COMPUTE, SLEEP, Span
@@ -37,6 +37,7 @@ SHORTEST_TIMEOUT = 0.05
 # A busy event loop polls as a spinner does. With no answer held, a thread may owe this many times
 # before it is taken to be waiting for the time to pass, and charged.
 FREE_SPINS = 200
+_PLACE = {name: place for place, name in enumerate(SO_FAR)}
 REAL_TIMEOUT = "a client timed out by the real clock"
 JUMPED_TO_TIMEOUT = "a timeout rang while the program waited for something outside the clock"
 
@@ -54,6 +55,9 @@ class _Held:
     """How far the estimated time was ahead of the modelled time when it began."""
 
 
+_mapped = functools.lru_cache(maxsize=1)(Table.map)  # A pass has thousands of blocks on one table.
+
+
 class VirtualClock:
     """The clock of one block. The store's event loop calls `step` whenever it is idle."""
 
@@ -66,9 +70,11 @@ class VirtualClock:
         """Why the clock was given up, if it was."""
         self.last_span = -1
         """The answer or the timer that was released last."""
+        self.has_just_rung = False
+        """Whether that was a timer."""
         self._bad_day = bad_day
         self._recorder = recorder
-        self._table = Table.map(clocking.table)
+        self._table = _mapped(clocking.table)
         self._watcher = Watcher([clocking.root], clocking.idle)
         self._timers = Timers(self._table)
         self._callers = Callers(self._table)
@@ -101,17 +107,20 @@ class VirtualClock:
     def now(self) -> float:
         return self._timeline.now
 
-    def figures_so_far(self) -> dict[str, float]:
-        return {
-            "modelled_time": self.now,
-            "serial_requests": self._timeline.serial_requests,
-            "estimated_time": max(self._estimate.now(), self.now),
-            "cpu": self._estimate.computed(),
-        }
+    @property
+    def serial_requests(self) -> int:
+        return self._timeline.serial_requests
 
     @property
     def is_bad_day(self) -> bool:
         return self._bad_day is not None
+
+    @property
+    def is_waited_for(self) -> bool:
+        """Whether it holds an answer, or the start or the end of its block."""
+        return bool(
+            self._held or self._all_asleep or (self._bad_day and self._bad_day.is_waited_for)
+        )
 
     @property
     def is_running(self) -> bool:
@@ -120,6 +129,7 @@ class VirtualClock:
     async def begin(self, seed: int) -> None:
         """Returns when the whole program is asleep, and the time is 0."""
         self._timers.stop_the_time()
+        self._table.so_far[:] = [0] * len(SO_FAR)
         await self._until_all_are_asleep()
         self._timers.restart_waits()
         self._cpu.take()
@@ -208,11 +218,20 @@ class VirtualClock:
             self._held_requests -= 1
             request.on_abandoned = None
             request.end = self.now
+            self._publish(request)
             if self._bad_day:
                 self._bad_day.attempts.note_end(request)
         if not request.is_abandoned:
             self._quiet_at = self.now
             self._last_answered = request.connection
+
+    def _publish(self, request: Request) -> None:
+        """Adds a request to the figures that the program can read, before it gets its answer."""
+        so_far = self._table.so_far
+        so_far[_PLACE[request.kind]] += 1
+        so_far[_PLACE["connections"]] += request.is_first_on_connection
+        if request.kind in ("upload", "download"):
+            so_far[_PLACE["bytes_up" if request.kind == "upload" else "bytes_down"]] += request.size
 
     def _abandon(self, event: Event, sent_at: float, releases_then: int) -> None:
         request = event.request
@@ -358,6 +377,7 @@ class VirtualClock:
         held = self._held.pop(event)
         self._note_release(held.span, self.now + held.lag)
         self._outside.woke_a_thread()
+        self.has_just_rung = False
         self._spins = 0
         self._spinning_at.clear()
         held.released.set_result(None)
@@ -366,6 +386,8 @@ class VirtualClock:
         self._releases += 1
         self.last_span = span
         self._timers.publish(self.now, span)
+        self._table.so_far[_PLACE["modelled_time"]] = self.now
+        self._table.so_far[_PLACE["serial_requests"]] = self.serial_requests
         self._estimate.begin_stretch(estimated)
         self._patience.renew()
         self._caller_of.clear()
@@ -403,6 +425,7 @@ class VirtualClock:
         was_set = self._estimate.when_set(timer.start, timer.is_sleep and timer.kind != SPIN)
         self._note_release(index, was_set + self._outside.take_seconds() + due - timer.start)
         self._timers.ring(timer.row)
+        self.has_just_rung = True
         self._spinning_at.pop(timer.thread, None)
         if timer.kind == SPIN and caller is not None:
             self._spinning_at[timer.thread] = caller

@@ -41,6 +41,8 @@ static int64_t memory_of(pid_t process, bool at_peak) {
   return all && files ? (atoll(strchr(all, ':') + 1) - atoll(strchr(files, ':') + 1)) * 1024 : 0;
 }
 
+EXPORT int64_t gcsperf_memory(void) { return memory_of(getpid(), false); }
+
 static Process *find_process(pid_t id) {
   for (int64_t row = table->processes_used - 1; row >= 0 && row >= table->processes_used - ROWS; row--) {
     Process *process = &table->processes[row % ROWS];

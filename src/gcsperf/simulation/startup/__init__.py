@@ -4,6 +4,7 @@ This folder goes on the program's PYTHONPATH, so each of its Python processes ru
 `sitecustomize` here, which installs the hooks that the `Hooks` value asks for.
 """
 
+import functools
 import importlib
 import json
 import os
@@ -21,6 +22,7 @@ def variables(hooks: Hooks) -> dict[str, str]:
     return {"PYTHONPATH": os.pathsep.join(paths), VARIABLE: json.dumps(hooks._asdict())}
 
 
+@functools.cache
 def running(hook: str) -> Any:
     """Returns a module that sitecustomize has loaded. Importing it through gcsperf makes a copy."""
     return importlib.import_module(f"gcsperf_hooks.{hook}")

@@ -14,7 +14,7 @@ from gcsperf.gate import constants, effort
 from gcsperf.gate.conclusion import Conclusion, Events, conclude
 from gcsperf.gate.references import Reference, Stored
 from gcsperf.gate.results import work
-from gcsperf.gate.results.record import Row
+from gcsperf.gate.results.record import Row, short_names
 from gcsperf.measure import Pass
 from gcsperf.studies.sides import git, provenance, trees
 from gcsperf.studies.sides.messages import Message, Planned, Sharing, TestEnded, Waiting
@@ -207,6 +207,7 @@ class _Alternation:
         """Takes trials until there are enough. `states` has the last message of each side."""
         taken: Counter[Pass] = Counter()
         while isinstance(states[0], Waiting) and isinstance(states[1], Waiting):
+            self._imported[0] |= states[0].imported
             old = {row.name: row for row in states[0].rows}
             new = {row.name: row for row in states[1].rows}
             names = self._match(list(old), list(new), f"rows in {test}")
@@ -246,6 +247,7 @@ class _Alternation:
 
     def _conclude(self, pairs: Sequence[Pair], events: Events = Events()) -> Conclusion:
         old, new = (plan.run for plan in self._plans)
+        old = replace(old, modules=short_names(self._imported[0]))
         references = {}
         for before, after in pairs:
             stored = Stored(before, old)

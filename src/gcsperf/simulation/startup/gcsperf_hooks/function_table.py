@@ -46,6 +46,10 @@ class FunctionTable(ctypes.Structure):
         self.weights_used += len(weights)
         return address
 
+    def counts(self) -> list[int]:
+        """Returns the three numbers of each row in turn."""
+        return memoryview(self.rows).cast("B").cast("q")[: 3 * self.used].tolist()
+
     def bytecodes(self) -> int:
         return sum(memoryview(self.rows).cast("B").cast("q")[: 3 * self.used : 3])
 

@@ -4,10 +4,24 @@ from __future__ import annotations
 
 import _thread
 import importlib
+import sys
 import time
 from typing import Any
 
 from . import native, wanted
+
+recent: dict[str, float] = {}
+"""The CPU seconds of each outermost import that was set apart, until someone clears this."""
+
+
+_memory = 0
+
+
+def take_memory() -> int:
+    """Returns the bytes that such imports have added to the process since the last call."""
+    global _memory
+    taken, _memory = _memory, 0
+    return taken
 
 
 def install() -> None:
@@ -19,19 +33,25 @@ def install() -> None:
     real_import = bootstrap._find_and_load
     importing = set()
 
-    def find_and_load(*args: Any, **kwargs: Any) -> Any:
+    def find_and_load(name: str, *args: Any, **kwargs: Any) -> Any:
+        global _memory
         thread = _thread.get_ident()
-        if thread in importing or native.table is None:
-            return real_import(*args, **kwargs)
+        if thread in importing or native.table is None or name in sys.modules:
+            return real_import(name, *args, **kwargs)
         importing.add(thread)
         began = time.thread_time_ns()
         is_apart = int(wanted.hooks.sets_imports_apart)
         native.mark_own_work(is_apart)
+        memory = native.library.gcsperf_memory() if is_apart else 0
         try:
-            return real_import(*args, **kwargs)
+            return real_import(name, *args, **kwargs)
         finally:
             native.mark_own_work(-is_apart)
-            native.this_process().import_cpu += max(time.thread_time_ns() - began, 0)
+            cpu = max(time.thread_time_ns() - began, 0)
+            native.this_process().import_cpu += cpu
+            if is_apart and name in sys.modules:
+                recent[name] = cpu / 1e9
+                _memory += native.library.gcsperf_memory() - memory
             importing.discard(thread)
 
     bootstrap._find_and_load = find_and_load

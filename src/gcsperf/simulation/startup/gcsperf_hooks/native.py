@@ -20,6 +20,7 @@ table: Any = None
 
 if is_loaded:
     library.gcsperf_real_time.restype = library.gcsperf_process_row.restype = ctypes.c_int64
+    library.gcsperf_memory.restype = ctypes.c_int64
 
 
 def attach() -> bool:
@@ -50,6 +51,13 @@ def _without_the_library(step: int) -> None:
 
 mark_own_work = library.gcsperf_own_work if is_loaded else _without_the_library
 """Takes 1 where this thread begins work for gcsperf itself, and -1 where it ends that."""
+
+
+def own_cpu() -> int:
+    """Returns the CPU nanoseconds of gcsperf's work here. This thread must be within such work."""
+    mark_own_work(-1)  # That adds what it has used so far.
+    mark_own_work(1)
+    return int(this_process().own_cpu)
 
 
 def own_work(function: F) -> F:

@@ -16,6 +16,11 @@ from typing import Any
 ROWS = 2**16
 CLOCKS = 12
 
+SO_FAR = (
+    *("upload", "download", "list", "stat", "delete", "other", "bytes_up", "bytes_down"),
+    *("connections", "serial_requests", "modelled_time"),
+)
+
 # The kinds of wait.
 NOT_WAITING = 0
 TIMEOUT = 1  # A wait for something else, which its deadline may cut short.
@@ -84,6 +89,8 @@ class Table(ctypes.Structure):
         ("connected_by", ctypes.c_int32 * ROWS),
         ("listened_to_by", ctypes.c_int32 * ROWS),
         # Only Python uses the rest.
+        # The block's figures so far, as `SO_FAR` names them.
+        ("so_far", ctypes.c_double * len(SO_FAR)),
         ("answer", ctypes.c_char * 8192),
         # Why the program is to be stopped, if the clock has found that it does not end.
         ("failure", ctypes.c_char * 1024),
