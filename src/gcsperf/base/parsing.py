@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from gcsperf.base.errors import UsageError
 
@@ -171,3 +171,12 @@ def decode(data: bytes) -> str:
     That is UTF-8 or UTF-16, with or without a byte order mark.
     """
     return data.decode(json.detect_encoding(data))
+
+
+def read_at_most(file: BinaryIO, size: int) -> bytes:
+    """Returns up to `size` bytes. `file.read(size)` would first set that much memory aside."""
+    pieces = []
+    while size > 0 and (piece := file.read(min(size, 2**20))):
+        pieces.append(piece)
+        size -= len(piece)
+    return b"".join(pieces)

@@ -40,9 +40,12 @@ class Figure(Struct, frozen=True, omit_defaults=True):
     gauge: Any = None
     """A class made with each rank, whose `start()` and `read()` surround each timed block."""
     price: Allowance = 0
-    """The seconds that one unit is worth. A change must then be worth some of the row's time."""
-    of_rounds: Literal["mean", "median", "peak", "least"] = "mean"
-    """How rounds become a trial's value. `least` is for a time that noise can only lengthen."""
+    """The seconds that one unit is worth. It can then be traded, and a change must matter."""
+    of_rounds: Literal["mean", "median", "peak", "least", "lasting"] = "mean"
+    """How rounds become a trial's value.
+
+    `least` is for a time that noise can only lengthen, and `lasting` for what each round leaks.
+    """
     takes_threshold: bool = False
     """Whether a threshold that the user sets takes the place of the rule's share."""
     depends_on: Literal["", "clock", "network", "python", "processor", "build"] = ""
@@ -55,8 +58,6 @@ class Figure(Struct, frozen=True, omit_defaults=True):
     """The wider tolerance for runs that do not have that in common. Without one it is excused."""
     group: str = ""
     """What the table calls it and its like, in a row that is unchanged."""
-    is_tradable: bool = False
-    """Whether it may rise in exchange for less time."""
     chance_part: str = ""
     """A count of the store's, such as `bytes_down`, by up to which chance may move this figure."""
     by_function: Literal["", "bytecodes", "cpu", "memory_traffic", "instructions"] = ""

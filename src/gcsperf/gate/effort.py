@@ -9,7 +9,7 @@ from gcsperf.declarations.figure import Figure
 from gcsperf.gate import constants
 from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.results.record import Row
-from gcsperf.gate.rules import estimated, portable, samples, timed
+from gcsperf.gate.rules import portable, samples, timed
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.measure import Pass, figures
 
@@ -35,6 +35,8 @@ class Wanted(NamedTuple):
 
     kind: Pass
     why: str = ""
+    is_long: bool = False
+    """Whether it is to have enough rounds to tell a leak from a pool that fills."""
 
 
 def baseline_trials(row: Row) -> int:
@@ -59,7 +61,11 @@ def next_trial(judgements: Sequence[Judgement], budget: TrialBudget) -> Wanted |
         if taken < _fewest_portable(judgements, budget):
             return Wanted(Pass.PORTABLE, doubts.get(Pass.PORTABLE, of_a_baseline))
         if Pass.PORTABLE in doubts and taken < most:
-            return Wanted(Pass.PORTABLE, doubts[Pass.PORTABLE])
+            outcomes = judgements[0].outcomes
+            is_long = any(
+                each.wants_more and each.figure.of_rounds == "lasting" for each in outcomes
+            )
+            return Wanted(Pass.PORTABLE, doubts[Pass.PORTABLE], is_long)
     if budget.counts_instructions and not row.growth and _gates_computing(row):
         taken = len(row.instruction_trials)
         fewest = PORTABLE_BASELINE_TRIALS if budget.is_baseline else 1
@@ -117,15 +123,6 @@ def _doubts(judgements: Sequence[Judgement], budget: TrialBudget) -> dict[Pass, 
         for outcome in () if judgement.is_settled_red else judgement.outcomes:
             if outcome.wants_more:
                 doubts.setdefault(_pass_of(outcome.figure), f"{outcome.figure.title} is in doubt")
-        # An estimated time that has begun to fall may yet pay, in a trade, for the figures that
-        # rose.
-        time = judgement.on(figures.estimated.TIME)
-        is_falling = (
-            time and time.verdict is Verdict.UNCHANGED and time.old - time.new > time.bound / 2
-        )
-        trials = len(judgement.row.of_each_trial(figures.estimated.TIME))
-        if is_falling and judgement.verdict is Verdict.REGRESSED and trials < estimated.CONFIRMING:
-            doubts.setdefault(Pass.PORTABLE, "a trade is in doubt")
         for figure in figures.BUILT_IN if budget.is_baseline else ():
             is_exact = figure.portable and figure.of_rounds != "least"
             has_room = 1 < len(judgement.row.of_each_trial(figure)) < samples.MOST_TRIALS

@@ -3,11 +3,10 @@
 import dataclasses
 import itertools
 import math
+import operator
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
 
 from gcsperf.gate import constants, student
 from gcsperf.gate.results.record import TrialRecord
@@ -41,7 +40,7 @@ def difference(old: Sequence[float], new: Sequence[float], drift: float = 0) -> 
     freedom = len(old) + len(new) - 2
     if not (old and new) or freedom < 1:
         return None
-    scatter = math.sqrt((np.var(old) * len(old) + np.var(new) * len(new)) / freedom)
+    scatter = math.sqrt(sum(each**2 for each in _spread(old, new)) / freedom)
     error = scatter * math.sqrt(1 / len(old) + 1 / len(new) + drift**2)
     shift = statistics.fmean(new) - statistics.fmean(old)
     return Estimate(shift, error, freedom, reach=scatter / math.sqrt(len(new)))
@@ -57,9 +56,9 @@ def paired(
     if len(new) < 2:
         return None
     slope, _ = _slope(old, new, computing)
-    ratios = np.subtract(_levels(new, slope), _levels(old, slope))
-    error = float(np.std(ratios, ddof=1)) / math.sqrt(len(ratios))
-    found = Estimate(float(np.mean(ratios)), error, len(ratios) - 1)
+    ratios = list(map(operator.sub, _levels(new, slope), _levels(old, slope)))
+    error = statistics.stdev(ratios) / math.sqrt(len(ratios))
+    found = Estimate(statistics.fmean(ratios), error, len(ratios) - 1)
     return dataclasses.replace(found, reach=found.margin(SHOWN))
 
 
@@ -95,8 +94,8 @@ def drift_between(
     steps = [after.value - before.value for before, after in itertools.pairwise(runs)]
     if not steps[2:]:  # With fewer than three steps, a median cannot ignore one jump.
         return 0
-    deviations = np.abs(np.subtract(steps, np.median(steps)))
-    return float(np.median(deviations)) / statistics.NormalDist().inv_cdf(0.75)
+    deviations = [abs(step - statistics.median(steps)) for step in steps]
+    return statistics.median(deviations) / statistics.NormalDist().inv_cdf(0.75)
 
 
 def _slope(
@@ -109,21 +108,29 @@ def _slope(
     probes = _spread(*([_log_mean(t.probes) for t in side] for side in (old, new)))
     # No slope can be fitted. Waiting does not follow the probe and computing may, so take the
     # middle.
-    if len(times) < 4 or np.allclose(probes, 0):
+    if len(times) < 4 or _are_zeros(probes):
         return computing / 2, computing / 2
-    if np.allclose(times, 0):
+    if _are_zeros(times):
         return 0, 0
-    (fitted, _), covariance = np.polyfit(probes, times, deg=1, cov=True)
+    # Both have the mean 0, so the line of least squares goes through the origin.
+    of_probes, of_times = (sum(each**2 for each in values) for values in (probes, times))
+    fitted = sum(map(operator.mul, probes, times)) / of_probes
+    variance = max(of_times / of_probes - fitted**2, 0) / (len(times) - 2)
     # The probe's own noise flattens the fit, so the true slope may be steeper. It cannot exceed the
     # row's share of computing, or the ratio of the row's scatter to the probe's.
-    most = min(computing, float(np.std(times) / np.std(probes)))
-    slope = min(max(float(fitted), 0), most)
-    return slope, min(most - slope + math.sqrt(covariance[0, 0]), computing)
+    most = min(computing, math.sqrt(of_times / of_probes))
+    slope = min(max(fitted, 0), most)
+    return slope, min(most - slope + math.sqrt(variance), computing)
 
 
-def _spread(*sides: Sequence[float]) -> np.ndarray:
+def _are_zeros(values: Sequence[float]) -> bool:
+    return all(abs(value) <= 1e-8 for value in values)
+
+
+def _spread(*sides: Sequence[float]) -> list[float]:
     """Returns each value's distance from the mean of its own side."""
-    return np.concatenate([np.subtract(side, np.mean(side)) for side in sides])
+    means = map(statistics.fmean, sides)
+    return [value - mean for side, mean in zip(sides, means, strict=True) for value in side]
 
 
 def _levels(trials: Sequence[TrialRecord], slope: float) -> list[float]:

@@ -33,7 +33,7 @@ def excuse_for(figure: Figure, row: Row, run: Run, reference: Reference) -> Excu
         return None
     if not (figure.otherwise or Comparison(figure, baseline, row, run, reference).are_alike):
         return Excuse.OTHER_BUILD if figure.depends_on == "build" else Excuse.OTHER_PYTHON
-    is_counted_by_the_library = figure.price and figure in figures.BUILT_IN
+    is_counted_by_the_library = figure in figures.computing.FIGURES
     is_of_the_library = figure.depends_on in ("network", "processor") or is_counted_by_the_library
     if is_of_the_library and not (row.has(figure) or row.portable.network):
         return Excuse.NO_CLOCK

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from gcsperf.base.errors import WorkloadError
 from gcsperf.declarations.figure import Figure
 from gcsperf.gate.results.record import TrialRecord, computing_share
-from gcsperf.measure import Pass, combining
+from gcsperf.measure import Pass, combining, per_call
 from gcsperf.measure.combining import Figures
 from gcsperf.measure.figures import computing
 from gcsperf.measure.trial import WARM_UP, Trial
@@ -77,7 +77,7 @@ class Measured:
     def typical_reported(self) -> dict[str, float]:
         return {name: statistics.median(values) for name, values in self.reported.items()}
 
-    def add(self, kind: Pass, trial: Trial) -> None:
+    def add(self, kind: Pass, trial: Trial, seed: int = 0) -> None:
         has_warm_up = len(trial.rounds) > 1
         if not has_warm_up:  # Its only round stands in for one, and gives no first round's figures.
             trial = replace(trial, rounds=trial.rounds * 2)
@@ -87,6 +87,10 @@ class Measured:
         if any(of_round.keys() != set(rows) for of_round in times):
             raise WorkloadError("the rounds recorded different rows; each must record the same")
         whole, *parts = rows
+        calls = max(combining.readings(round)[0].calls for round in rounds)
+        if kind is not Pass.TIMED:
+            trial = replace(trial, rounds=list(map(per_call.of, trial.rounds)))
+            rounds = trial.rounds[WARM_UP + 1 :]
         figures = {row: {"time": tuple(of_round[row] for of_round in times)} for row in rows}
         # Under valgrind, only the count of instructions is meaningful.
         if kind is Pass.INSTRUCTIONS:
@@ -112,6 +116,8 @@ class Measured:
                 probes=combining.probes(rounds if kind is Pass.TIMED else trial.rounds),
                 others=combining.others(rounds) if kind is Pass.TIMED else None,
                 ranks=combining.rank_times(rounds) if row == whole else (),
+                seed=seed,
+                calls=calls,
                 parts=trial.parts,
             )
             (self.trials if kind is Pass.TIMED else self.portable).setdefault(row, []).append(
@@ -134,7 +140,7 @@ class Measured:
             return found | combining.estimated_time(trial.rounds)
         if self.network:  # The clock was given up, so this trial had real delays.
             return found | combining.really_delayed(trial.rounds)
-        return found | combining.cpu_time(trial.rounds)
+        return found
 
     def _note(self, kind: Pass, trial: Trial) -> None:
         """Keeps what a trial tells besides its figures."""

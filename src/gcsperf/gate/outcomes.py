@@ -1,7 +1,7 @@
 """Defines what the gate can say about one figure of one row."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gcsperf.declarations.figure import Figure
 
@@ -35,8 +35,6 @@ class Outcome:
     caveat: str = ""
     wants_more: bool = False
     """Whether another trial could change the verdict."""
-    is_traded: bool = False
-    """Whether the figure rose, and passed as a trade for less time."""
     passes_as: str = ""
     """Why the figure's change is neither a regression nor a gain, such as that it only moved."""
     wavering: str = ""
@@ -45,6 +43,11 @@ class Outcome:
     """By how much the figure must move for that to count."""
     computing_change: float = 0
     """For an estimated time, the seconds by which the computing in it rose."""
+    computing_interval: tuple[float, float] | None = None
+    """For an estimated time, the least and the most by which computing has really lengthened it."""
+
+    def passing_as(self, why: str) -> "Outcome":
+        return replace(self, verdict=Verdict.UNCHANGED, wants_more=False, caveat="", passes_as=why)
 
 
 def worsening(figure: Figure, growth: float) -> float:

@@ -10,7 +10,7 @@ from gcsperf.gate import invariant, verdicts
 from gcsperf.gate.outcomes import Outcome, Verdict
 from gcsperf.gate.references import Reference, Stored
 from gcsperf.gate.results.record import CALL, SHARED, Row, Run, TrialRecord, short_names
-from gcsperf.gate.rules.portable import SHARE_OF_TIME
+from gcsperf.gate.rules.portable import BLOCK_ERROR, SHARE_OF_TIME
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.measure.figures import estimated, modelled
 
@@ -60,12 +60,25 @@ def _with_trials(row: Row, change: Callable[[TrialRecord], dict[str, tuple[float
     return replace(row, portable=replace(row.portable, trials=trials))
 
 
+def _part(trial: TrialRecord, name: str) -> dict[str, float]:
+    """Returns a part's figures, with the two times that follow from its others."""
+    own = trial.parts.get(name, {})
+    waiting = own.get(modelled.TIME.name, 0)
+    return {
+        modelled.UNTIL_QUIET.name: waiting,
+        estimated.TIME.name: waiting + own.get("cpu", 0),
+        **own,
+    }
+
+
 def _call(row: Row) -> Row:
     """Returns the row without its fixtures. A trial with no such part is all call."""
 
     def of_the_call(trial: TrialRecord) -> dict[str, tuple[float, ...]]:
-        call = trial.parts.get(CALL)
-        return trial.figures if call is None else {n: (call.get(n, 0),) for n in trial.figures}
+        call = _part(trial, CALL)
+        return (
+            {n: (call.get(n, 0),) for n in trial.figures} if CALL in trial.parts else trial.figures
+        )
 
     return _with_trials(row, of_the_call)
 
@@ -76,8 +89,7 @@ def _adding(row: Row, parts: Collection[str], sign: int) -> Row:
     def summed(trial: TrialRecord) -> dict[str, tuple[float, ...]]:
         figures = dict(trial.figures)
         for part in parts:
-            own = trial.parts.get(part, {})
-            for name, value in ({"time_until_quiet": own.get("modelled_time", 0)} | own).items():
+            for name, value in _part(trial, part).items():
                 if name in figures:
                     figures[name] = (figures[name][0] + sign * value,)
         return figures
@@ -103,12 +115,6 @@ def _with_rises_of_the_call(whole: _Outcomes, call: _Outcomes) -> dict[str, Outc
     return found
 
 
-def _let_pass(outcome: Outcome, why: str) -> Outcome:
-    return dataclasses.replace(
-        outcome, verdict=Verdict.UNCHANGED, wants_more=False, caveat="", passes_as=why
-    )
-
-
 def _without_moves(own: _Outcomes, needed: _Outcomes) -> dict[str, Outcome]:
     """Lets a change pass that the rows which the test needs have made up for."""
     found = dict(own)
@@ -117,7 +123,7 @@ def _without_moves(own: _Outcomes, needed: _Outcomes) -> dict[str, Outcome]:
         if outcome.verdict is Verdict.UNCHANGED or not in_all or in_all.verdict is outcome.verdict:
             continue
         if _change(outcome) and _change(in_all) / _change(outcome) < 0.5:
-            found[name] = _let_pass(outcome, MOVED)
+            found[name] = outcome.passing_as(MOVED)
     return found
 
 
@@ -131,7 +137,9 @@ def _new_imports(row: Row, old: Row, baseline: Run) -> dict[str, Outcome]:
     computing = min((cpu for each in call.portable.trials for cpu in each.values("cpu")), default=0)
     figure = estimated.NEW_IMPORTS
     bound = max(
-        figure.tolerance.around(computing), SHARE_OF_TIME * (call.typical(modelled.TIME) or 0)
+        BLOCK_ERROR,
+        figure.tolerance.around(computing),
+        SHARE_OF_TIME * (call.typical(modelled.TIME) or 0),
     )
     if not (known and old.has_requests) or sum(new.values()) <= bound:
         return {}
@@ -153,7 +161,7 @@ def _without_new_set_up(
         is_worse = outcome.verdict in (Verdict.REGRESSED, Verdict.INCONCLUSIVE)
         is_elsewhere = name in rest and rest[name].verdict is Verdict.REGRESSED
         if is_worse and not is_elsewhere and outcome.caveat != "in its call":
-            found[name] = _let_pass(outcome, f"new set-up in {' and '.join(edited)}")
+            found[name] = outcome.passing_as(f"new set-up in {' and '.join(edited)}")
     return found
 
 
@@ -181,7 +189,7 @@ def with_moves_into_shared_rows(judgements: Sequence[Judgement]) -> list[Judgeme
         if outcome.verdict is Verdict.UNCHANGED or not moved[key] or rest > outcome.bound:
             return outcome
         moved[key] = max(-rest, 0)  # type: ignore[assignment]
-        return _let_pass(outcome, MOVED)
+        return outcome.passing_as(MOVED)
 
     return [
         dataclasses.replace(each, outcomes=tuple(map(settled, each.outcomes)))

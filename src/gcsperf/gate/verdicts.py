@@ -11,7 +11,7 @@ from gcsperf.gate.excuses import Excuse, excuse_for
 from gcsperf.gate.outcomes import WORST_FIRST, Outcome, Verdict
 from gcsperf.gate.references import Reference
 from gcsperf.gate.results.record import BLOCK, IMPORT, SHARED, Row, Run
-from gcsperf.gate.rules import estimated, noisy, portable, timed
+from gcsperf.gate.rules import noisy, portable, timed
 from gcsperf.measure import figures
 from gcsperf.service.request import KINDS
 
@@ -32,8 +32,6 @@ class Judgement:
     failed_checks: tuple[str, ...] = ()
     is_missing: bool = False
     """Whether the run lacks the row. `row` is then the baseline's."""
-    no_trade: str = ""
-    """Why the row's gain in time does not pay for the figures that rose."""
 
     @property
     def verdict(self) -> Verdict:
@@ -102,7 +100,7 @@ def judge(row: Row, run: Run, reference: Reference, checks: Sequence[Check] = ()
             excused[figure] = excuse
         elif baseline and _are_comparable(figure, baseline.row, row):
             comparison = Comparison(figure, baseline, row, run, reference)
-            outcomes.append(_apply_its_rule(comparison, outcomes))
+            outcomes.append(_apply_its_rule(comparison))
     failures = []
     if reference.timed and (row.trials or row.is_plain):
         failures = [check(row.stats, reference.timed.row.stats) for check in checks]
@@ -110,18 +108,14 @@ def judge(row: Row, run: Run, reference: Reference, checks: Sequence[Check] = ()
     return Judgement(row, reference, tuple(outcomes), excused, failed_checks=failed_checks)
 
 
-def _apply_its_rule(comparison: Comparison, earlier: Sequence[Outcome]) -> Outcome:
+def _apply_its_rule(comparison: Comparison) -> Outcome:
     figure = comparison.figure
     if figure is figures.TIME:
         return timed.judge(comparison)
     if not figure.portable and isinstance(figure.rule, Noisy):
         return noisy.judge(comparison)
-    if figure.of_rounds != "least":
-        return portable.judge(comparison)
-    waiting = (each for each in earlier if each.figure is estimated.MODELLED_IN.get(figure.name))
-    outcome = estimated.judge(comparison, next(waiting, None))
-    lost = comparison.new.portable
-    if outcome.verdict is Verdict.UNCHANGED and lost.network and not lost.is_clocked:
+    outcome = portable.judge(comparison)
+    if outcome.verdict is Verdict.UNCHANGED and figure is figures.estimated.DELAYED_TIME:
         doubt = "it has no modelled time, so only a large change shows"
         return replace(outcome, verdict=Verdict.INCONCLUSIVE, caveat=doubt)
     return outcome

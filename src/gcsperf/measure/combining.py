@@ -123,10 +123,17 @@ def is_counted(round: Round) -> bool:
 
 def _at_full_speed(all_rounds: Sequence[Round], seconds: Iterable[float]) -> list[float]:
     """Returns each round's seconds. Those of a counted round are at most the round's before it."""
-    found: list[float] = []
-    for round, own in zip(all_rounds, seconds, strict=True):
-        found.append(_trim(min(own, found[-1]) if found and is_counted(round) else own))
-    return found
+    found = list(seconds)
+    for index in range(1, len(found)):
+        if is_counted(all_rounds[index]):
+            # A fast function's first call says nothing of the later ones, which it repeats.
+            repeated = [
+                at
+                for at in range(index + 1, len(found))[:1]
+                if readings(all_rounds[at])[0].calls > 1
+            ]
+            found[index] = min(found[at] for at in (index - 1, index, *repeated))
+    return list(map(_trim, found))
 
 
 def _estimate(times: Iterable[float], cpu: Iterable[float]) -> Figures:
@@ -145,16 +152,9 @@ def estimated_time(all_rounds: Sequence[Round]) -> Figures:
 
 
 def really_delayed(all_rounds: Sequence[Round]) -> Figures:
-    """Returns the measured times of a trial with real delays, in place of estimates."""
+    """Returns the measured times of a trial with real delays."""
     measured = [times(round)[readings(round)[0].row] for round in all_rounds]
-    cpu = map(min, measured, map(_cpu_time, all_rounds))
-    return _estimate(_at_full_speed(all_rounds, measured), _at_full_speed(all_rounds, cpu))
-
-
-def cpu_time(all_rounds: Sequence[Round]) -> Figures:
-    """Returns the CPU times, which stand in for estimates in a run that has no clock."""
-    names = (estimated.FIRST_ROUND_CPU_TIME.name, estimated.CPU_TIME.name)
-    return _with_the_first(*names, _at_full_speed(all_rounds, map(_cpu_time, all_rounds)))
+    return {estimated.DELAYED_TIME.name: tuple(_at_full_speed(all_rounds, measured)[1:])}
 
 
 def _cpu_time(round: Round) -> float:
@@ -271,7 +271,7 @@ def without_the_first_round(found: Figures) -> Figures:
 
 def _modelled_time(row: str, of_round: Round) -> float | None:
     seconds = [rank.modelled[row] for rank in readings(of_round) if row in rank.modelled]
-    return round(max(seconds), 6) if seconds else None
+    return round(max(seconds), 9) if seconds else None
 
 
 def _time_until_quiet(of_round: Round) -> float:

@@ -36,10 +36,10 @@ def _copy_memory() -> None:
     _TO[:] = _FROM
 
 
-def probe(timer: Callable[[], float] = time.perf_counter) -> float:
+def probe(timer: Callable[[], float] = time.perf_counter, is_brief: bool = False) -> float:
     """Returns the geometric mean of the parts' seconds, so that each has an equal say."""
     seconds = []
-    for part in (_interpret, _touch_new_pages, _copy_memory):
+    for part in (_interpret, _touch_new_pages, _copy_memory)[: 2 if is_brief else 3]:
         began = timer()
         part()
         seconds.append(timer() - began)

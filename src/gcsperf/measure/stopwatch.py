@@ -1,7 +1,7 @@
 """What a workload sees on its rank: the rank, its rounds, and the stopwatch."""
 
 import contextlib
-import gc
+import math
 import pickle
 import time
 from collections.abc import Iterator
@@ -21,6 +21,7 @@ from gcsperf.measure.trial import WARM_UP, round_name
 from gcsperf.simulation import startup
 
 T = TypeVar("T")
+PROBE_LASTS = 0.5  # Real seconds.
 
 
 def _is_gauged(figure: Figure, kind: Pass) -> bool:
@@ -42,6 +43,8 @@ class Rank:
         self.device = device.name
         self.scratch = setup.scratch
         self.store_url = setup.store_url
+        self._probe = 0.0
+        self._probed_at = -math.inf
         gauged = (figure for figure in task.gauged if _is_gauged(figure, setup.kind))
         self._gauges = {figure.name: figure.gauge(self) for figure in gauged}
 
@@ -57,9 +60,15 @@ class Rank:
         """Whether this is a timed trial, and not one of the portable pass."""
         return self._setup.kind is Pass.TIMED
 
-    def rounds(self, most: int | None = None) -> Iterator["Round"]:
+    @property
+    def rounds_wanted(self) -> int:
+        """The rounds that the trial is to have after its warm-up."""
+        return self._task.rounds
+
+    def rounds(self, most: int | None = None, fewest: int = 0) -> Iterator["Round"]:
         """Yields a warm-up, and then the rounds. If `most` allows only one, it has no warm-up."""
-        last = self._task.rounds if most is None else min(self._task.rounds, most - 1)
+        last = max(self._task.rounds, fewest - 1)
+        last = last if most is None else min(last, most - 1)
         for index in range(WARM_UP, last + 1):
             credentials.sign_in()
             if self._task.reset:
@@ -114,6 +123,13 @@ class Rank:
         finally:
             mark_own_work(-1)
 
+    def recent_probe(self) -> float:
+        """Returns the probe's CPU time. A pass has too many blocks to take it beside each."""
+        if clock.real_time() > self._probed_at + PROBE_LASTS:
+            self._probe = min(probe(time.thread_time, is_brief=True) for _ in range(2))
+            self._probed_at = clock.real_time()
+        return self._probe
+
     def read_gauges(self) -> dict[str, float]:
         values = {name: gauge.read() for name, gauge in self._gauges.items()}
         return {
@@ -139,6 +155,8 @@ class Rank:
         """Counts this thread's work, which in the rest of a block is gcsperf's own."""
         is_under_valgrind = self._setup.kind is Pass.INSTRUCTIONS
         mark_own_work = startup.running("native").mark_own_work
+        garbage = startup.running("garbage")
+        garbage.is_in_a_block = True
         mark_own_work(-1)
         if is_under_valgrind:
             valgrind.begin_block()
@@ -148,6 +166,7 @@ class Rank:
             if is_under_valgrind:
                 valgrind.end_block()
             mark_own_work(1)
+            garbage.is_in_a_block = False
 
     def _left_behind(self) -> dict[str, float]:
         gauges = {name: each for name, each in self._gauges.items() if hasattr(each, "after_round")}
@@ -158,10 +177,11 @@ class Rank:
 
     def _settle(self) -> None:
         """Collects garbage, and waits for the threads that this sets to work, as on a client."""
-        gc.collect()
+        collect = startup.running("garbage").collect
+        collect()
         if self._setup.kind is Pass.PORTABLE:
             self._meet(messages.Settling())
-            gc.collect()
+            collect()
 
     def gather(self, value: T) -> list[T]:
         """Returns every rank's `value`, in rank order. It is a barrier, and needs no group."""
@@ -193,11 +213,23 @@ class Round:
         """The wall time of the block on this rank, once it has ended."""
         return (self._reading.ended - self._reading.began) / self._reading.calls
 
+    @property
+    def is_counted(self) -> bool:
+        """Whether its block is to count bytecodes."""
+        return self._reading.is_counted and bool(self._rank._setup.hooks.function_tables)
+
+    @property
+    def only_computes(self) -> bool:
+        """Whether its block has ended on the virtual clock, with no request and no wait."""
+        reading = self._reading
+        is_portable = self._rank._setup.kind is Pass.PORTABLE
+        return is_portable and reading.modelled.get(reading.row) == reading.serial_requests == 0
+
     @contextlib.contextmanager
     def timed(self, row: str = "", calls: int = 1) -> Iterator[None]:
         """Times and counts the block, from a barrier until the slowest rank is done.
 
-        If the block repeats one thing, its wall time is divided by the number of `calls`.
+        If the block repeats one thing, its figures are divided by the number of `calls`.
         """
         rank = self._rank
         reading = self._reading
@@ -208,7 +240,7 @@ class Round:
         rank._device.synchronize()
         rank._settle()
         if rank._setup.kind is Pass.PORTABLE:
-            reading.probes.append(probe(time.thread_time))
+            reading.probes.append(rank.recent_probe())
         with (
             self._probing() if rank.is_timed else rank.counting(reading.is_counted),
             rank.block(reading, self._index, self.is_warm_up),

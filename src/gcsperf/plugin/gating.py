@@ -11,6 +11,7 @@ import pytest
 
 from gcsperf.declarations.workload import Workload
 from gcsperf.gate import effort
+from gcsperf.gate.effort import Wanted
 from gcsperf.gate.measured import Measured
 from gcsperf.gate.results import distributions, work
 from gcsperf.gate.results.record import MODEL, Identity, Portable, Row
@@ -23,7 +24,7 @@ from gcsperf.studies import trials
 from gcsperf.studies.trials import Job
 from gcsperf.tracing import chrome, profile
 
-CHOOSER = pytest.StashKey[Callable[[Sequence[Row], Measured], Pass | None]]()
+CHOOSER = pytest.StashKey[Callable[[Sequence[Row], Measured], Wanted | None]]()
 """Under `gcsperf ab`, it says in the gate's place which trial comes next."""
 
 
@@ -39,10 +40,21 @@ def measure(item: pytest.Item, job: Job, blank: Row) -> None:
     is_shown = known.benchmark.keeps_result or known.options.trace or not known.benchmark.compare
     job = replace(job, conditions=replace(job.conditions, is_traced=bool(is_shown)))
     measured = trials.measure(
-        job, lambda so_far: choose_trial(item, rows_of(item, so_far, blank), so_far)
+        with_its_baselines_seeds(config, job, blank),
+        lambda so_far: choose_trial(item, rows_of(item, so_far, blank), so_far),
     )
     is_first_host = config.stash[RESOURCES].hosts.is_first
     keep(item, rows_of(item, measured, blank) if is_first_host else [], measured)
+
+
+def with_its_baselines_seeds(config: pytest.Config, job: Job, blank: Row) -> Job:
+    """Returns the job with only those seeds. What another seed gives is not known to be usual."""
+    known = config.stash[CONFIGURATION]
+    if not known.benchmark.compare or known.benchmark.save:
+        return job
+    baseline = known.baselines.reference(blank).portable
+    seeds = {trial.seed for trial in baseline.row.portable.trials} if baseline else ()
+    return replace(job, seeds=len(seeds))
 
 
 def keep(item: pytest.Item, rows: list[Row], measured: Measured) -> None:
@@ -89,21 +101,21 @@ def blank_row(
     )
 
 
-def choose_trial(item: pytest.Item, rows: Sequence[Row], measured: Measured) -> Pass | None:
-    """Returns the kind of the test's next trial, or None if it has had enough."""
+def choose_trial(item: pytest.Item, rows: Sequence[Row], measured: Measured) -> Wanted | None:
+    """Returns the test's next trial, or None if it has had enough."""
     if CHOOSER in item.config.stash:
         return item.config.stash[CHOOSER](rows, measured)
     if wanted := _next_trial(item.config, rows):
         progress.show_trial(item, rows, wanted)
-    return wanted.kind if wanted else None
+    return wanted
 
 
-def _next_trial(config: pytest.Config, rows: Sequence[Row]) -> effort.Wanted | None:
+def _next_trial(config: pytest.Config, rows: Sequence[Row]) -> Wanted | None:
     configuration = config.stash[CONFIGURATION]
     benchmark = configuration.benchmark
     most = configuration.options.trials
     if benchmark.disabled:
-        return None if rows else effort.Wanted(Pass.PORTABLE)
+        return None if rows else Wanted(Pass.PORTABLE)
     # A kept run may be accepted as a timing baseline, which takes more than one trial.
     first = 2 if benchmark.keeps_result else 1
     fewest = most or first

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from gcsperf.base.errors import UsageError
 from gcsperf.declarations import settings
+from gcsperf.gate.effort import Wanted
 from gcsperf.gate.measured import Measured
 from gcsperf.gate.results.record import Row
-from gcsperf.gate.rules import estimated
+from gcsperf.gate.rules import portable
 from gcsperf.measure import Pass
 from gcsperf.measure.figures import memory, modelled
 from gcsperf.plugin import items, variants
@@ -37,16 +38,16 @@ class TuneCommand:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         items[:] = filter(_is_to_be_tuned, items)
 
-    def _choose(self, rows: Sequence[Row], measured: Measured) -> Pass | None:
+    def _choose(self, rows: Sequence[Row], measured: Measured) -> Wanted | None:
         is_real = self._known.options.backend == "gcs"
         if not rows:
-            return Pass.TIMED if is_real else Pass.PORTABLE
+            return Wanted(Pass.TIMED if is_real else Pass.PORTABLE)
         row = rows[0]
         seconds = row.typical(modelled.TIME)
         self._answer = Answer(
             {},
             {},
-            estimated_seconds=estimated.typical(row) or seconds or 0,
+            estimated_seconds=portable.estimate(row) or seconds or 0,
             modelled_seconds=seconds or 0,
             measured_seconds=row.stats["median"] if is_real else 0,
             memory=round(row.typical(memory.PORTABLE) or 0),

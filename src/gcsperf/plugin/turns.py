@@ -10,10 +10,10 @@ import pytest
 from msgspec.structs import replace
 
 from gcsperf.base.errors import UsageError
+from gcsperf.gate.effort import Wanted
 from gcsperf.gate.measured import Measured
 from gcsperf.gate.results import distributions
 from gcsperf.gate.results.record import TEST, Row
-from gcsperf.measure import Pass
 from gcsperf.plugin.configuration import CONFIGURATION, is_dry
 from gcsperf.plugin.gating import CHOOSER
 from gcsperf.plugin.items import block_of, cause_of, name_of
@@ -103,14 +103,14 @@ class Turns:
         for error in config.stash[RESOURCES].errors:
             self.send(messages.Failed(error))
 
-    def _choose(self, rows: Sequence[Row], measured: Measured) -> Pass | None:
+    def _choose(self, rows: Sequence[Row], measured: Measured) -> Wanted | None:
         # A test's parameters may be objects that the other end cannot import.
         sendable = [replace(row, benchmark_fields={}) for row in rows]
         imported = measured.imported
         versions = distributions.versions_of(imported.values())
         functions = measured.python_functions
         self.send(messages.Waiting(sendable, imported, versions, {f.identity for f in functions}))
-        kind: Pass | None = self._receive()
+        kind: Wanted | None = self._receive()
         return kind
 
     def _receive(self) -> Any:

@@ -18,9 +18,9 @@ MOST_NAMED = 2
 MOST_DRAWN = 6
 LEAST_SHARE = 0.1  # Of the figure's whole rise.
 
+_CPU_TIME = Figure("cpu", "s", label="CPU time", by_function="cpu")
 OF_LATER_ROUNDS = {
     estimated.FIRST_ROUND_TIME: estimated.TIME,
-    estimated.FIRST_ROUND_CPU_TIME: estimated.CPU_TIME,
     estimated.COUNTED_CPU_TIME: estimated.TIME,
 }
 """For each figure of the first round's computing, the same figure of the later rounds."""
@@ -121,7 +121,7 @@ def pictures(judgement: Judgement, run: Run) -> list[dict[str, Any]]:
 
 def _as_measured(figure: Figure) -> Figure:
     """Returns the figure in whose name and unit a function's share of that figure is given."""
-    return estimated.CPU_TIME if figure.by_function == "cpu" else figure
+    return _CPU_TIME if figure.by_function == "cpu" else figure
 
 
 def _describe(figure: Figure, change: Change) -> str:

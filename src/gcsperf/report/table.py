@@ -12,7 +12,7 @@ from gcsperf.declarations.figure import Figure
 from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.outcomes import WORST_FIRST, Verdict
 from gcsperf.gate.results.record import Row, Run
-from gcsperf.gate.rules import estimated, portable
+from gcsperf.gate.rules import portable
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.measure.figures import growth, modelled
 from gcsperf.service.request import KINDS
@@ -31,7 +31,7 @@ def cells(judgement: Judgement, run: Run) -> dict[str, str]:
     row = judgement.row
     time = row.stats.get("median") if row.trials or row.is_plain else None
     # The pass counts bytecodes, which slows Python too much for an estimate.
-    estimate = None if row.portable.is_only_the_pass else estimated.typical(row)
+    estimate = None if row.portable.is_only_the_pass else portable.estimate(row)
     computed = portable.counted_time(row) if estimate is None else None
     counts = row.typical_counts
     moved = counts.get("bytes_up", 0) + counts.get("bytes_down", 0)

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from gcsperf.base import units
-from gcsperf.gate import parts
+from gcsperf.gate import parts, trades
 from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.outcomes import Outcome, Verdict
 from gcsperf.gate.results.record import commit_change
@@ -77,16 +77,14 @@ def reasons(judgement: Judgement) -> list[str]:
     lines = [judgement.obstacle, _time(judgement)]
     lines += [f"--benchmark-compare-fail: {why}" for why in judgement.failed_checks]
     lines.append(", ".join([*map(_phrase, moved(judgement)), *_mean_read(judgement)]))
-    traded = [each for each in judgement.outcomes if each.is_traded]
+    traded = [each for each in judgement.outcomes if each.passes_as == trades.TRADED]
     if traded := [each for each in traded if not _is_echo(each, judgement)]:
-        cost = f"; {_cost(judgement)}" if any(each.figure.is_tradable for each in traded) else ""
-        lines.append(f"in exchange: {', '.join(map(_phrase, traded))}{cost}")
+        lines.append(f"in exchange: {', '.join(map(_phrase, traded))}")
     if why := row.portable.why_not_alone:
         lines.append(f"judged in the pass, as it fails alone ({why})")
-    if judgement.no_trade:
-        lines.append(f"no trade that the gate allows: {judgement.no_trade}")
-    elif judgement.verdict is Verdict.REGRESSED and _is_faster(judgement):
+    if judgement.verdict is Verdict.REGRESSED and _is_faster(judgement):
         lines.append(f"its time fell, but {', '.join(_titles_of_worse(judgement))} rose")
+        lines += [_cost(judgement)] if judgement.reference.portable else []
     if judgement.verdict is Verdict.REGRESSED:
         if _waits_more_than_it_computes(judgement):
             lines += _where(judgement) + functions.explain(judgement)
@@ -161,9 +159,9 @@ def _is_echo(outcome: Outcome, judgement: Judgement) -> bool:
         usual = [judgement.on(modelled.TIME)]
     elif outcome.figure in functions.OF_LATER_ROUNDS:
         later = judgement.on(functions.OF_LATER_ROUNDS[outcome.figure])
-        has_moved = later and (later.verdict, later.is_traded) == (
+        has_moved = later and (later.verdict, later.passes_as) == (
             outcome.verdict,
-            outcome.is_traded,
+            outcome.passes_as,
         )
         return bool(has_moved)
     elif outcome.figure is modelled.FIRST_ROUND_REQUESTS:
@@ -278,7 +276,11 @@ def _new_set_up(judgements: Sequence[Judgement]) -> list[str]:
     """Lists the rises that pass because they lie in a fixture that was edited."""
     rises = defaultdict(list)
     for judgement in judgements:
-        passed = (each for each in judgement.outcomes if each.passes_as not in ("", parts.MOVED))
+        passed = (
+            each
+            for each in judgement.outcomes
+            if each.passes_as not in ("", parts.MOVED, trades.TRADED)
+        )
         if first := next(passed, None):
             rises[first.passes_as].append(f"{judgement.row.name} ({_phrase(first)})")
     return [f"{why}, whose source was edited: {some_of(rows)}" for why, rows in rises.items()]

@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from gcsperf.base.errors import WorkloadError
 from gcsperf.declarations.figure import Figure
 from gcsperf.gate import constants
+from gcsperf.gate.effort import Wanted
 from gcsperf.gate.measured import Measured
+from gcsperf.gate.results.record import LONG_TRIAL
 from gcsperf.measure import Pass
 from gcsperf.measure.conditions import Conditions
 from gcsperf.measure.on_ranks import BrokenByTheClock, OnRanks
@@ -31,6 +33,8 @@ class Job:
     """Whether its requests are recorded. It then needs a bucket."""
     figures: Sequence[Figure] = ()
     """Other packages' figures, which are gated if the workload reports them."""
+    seeds: int = 0
+    """How many seeds its baseline has, if it has one. Further trials begin with them again."""
 
     @property
     def why_no_clock(self) -> str:
@@ -56,18 +60,20 @@ def unmeasured(job: Job) -> Measured:
     return measured
 
 
-def measure(job: Job, choose: Callable[[Measured], Pass | None]) -> Measured:
-    """Before each trial, `choose` says of which kind it is to be, or that there is none."""
+def measure(job: Job, choose: Callable[[Measured], Wanted | None]) -> Measured:
+    """Before each trial, `choose` says which is wanted, or that there is none."""
     program = job.program
     measured = unmeasured(job)
-    while kind := program.hosts.decide(lambda: choose(measured), Pass | None):
+    while wanted := program.hosts.decide(lambda: choose(measured), Wanted | None):
+        kind = wanted.kind
         if (
             kind is Pass.TIMED
             and measured.trials
             and measured.computing > constants.MOSTLY_COMPUTING
         ):
             program.launcher.retire()  # An interpreter's memory layout affects its ranks' speed.
-        _take_trial(job, kind, measured)
+        rounds = max(job.portable_rounds, LONG_TRIAL if wanted.is_long else 0)
+        _take_trial(replace(job, portable_rounds=rounds), kind, measured)
     return measured
 
 
@@ -94,7 +100,15 @@ def _take_trial(job: Job, kind: Pass, measured: Measured) -> None:
         trial.traces = (trial.traces + more.traces)[: job.portable_rounds + 1]
     if backend and requests_before is not None:
         measured.is_silent = backend.requests_seen() == requests_before
-    measured.add(kind, trial)
+    measured.add(kind, trial, _seed(job, measured) if kind is Pass.PORTABLE else 0)
+
+
+def _taken(measured: Measured) -> int:
+    return len(next(iter(measured.portable.values()), ()))
+
+
+def _seed(job: Job, measured: Measured) -> int:
+    return _taken(measured) % job.seeds if job.seeds else _taken(measured)
 
 
 def _conditions(job: Job, kind: Pass, measured: Measured) -> Conditions:
@@ -103,7 +117,8 @@ def _conditions(job: Job, kind: Pass, measured: Measured) -> Conditions:
         store = shared.store if shared.uses_the_store else None
         return replace(shared, kind=kind, store=store, is_clocked=False, counts_bytecodes=False)
     day = shared.options.faults
-    taken = len(next(iter(measured.portable.values()), ()))
+    taken = _taken(measured)
+    seed = 0 if kind is Pass.INSTRUCTIONS else SEEDS_A_TRIAL * _seed(job, measured)
     return replace(
         shared,
         kind=kind,
@@ -113,6 +128,6 @@ def _conditions(job: Job, kind: Pass, measured: Measured) -> Conditions:
         counts_bytecodes=shared.counts_bytecodes and kind is Pass.PORTABLE and not day,
         number=taken,
         # On a bad day the warm-up has the seed before the first.
-        seed=day.seed - 1 if day else SEEDS_A_TRIAL * taken * (kind is not Pass.INSTRUCTIONS),
+        seed=day.seed - 1 if day else seed,
         is_traced=bool(day) or (measured.trace is None and (shared.is_traced or taken > 0)),
     )

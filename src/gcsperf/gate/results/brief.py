@@ -11,12 +11,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from gcsperf.gate.results.record import Row, TrialRecord, Value
+from gcsperf.gate.results.record import Row, TrialRecord, Valuefrom gcsperf.tracing.shape import Shape
+
+MOST_STEPS = 3
 
 Changes = dict[str, Value | None]
 """The values that differ from the first trial's. A part's key is `part/figure`. None removes."""
 
-_OF_THE_MACHINE = ("time", "cpu", "estimated_time", "cpu_time")
+_OF_THE_MACHINE = ("time", "cpu", "estimated_time", "delayed_time")
 _OF_COMPUTING = ("bytecodes", "memory_traffic", "syncs", "portable_memory", *_OF_THE_MACHINE)
 
 
@@ -37,14 +39,28 @@ def changed(first: TrialRecord, given: Any) -> TrialRecord:
         elif value is not None:
             figures[name] = (value,)
     probe = figures.pop("probe", ())
-    return TrialRecord(figures, probe, parts=parts)
+    (seed,) = figures.pop("seed")
+    return TrialRecord(figures, probe, seed=int(seed), parts=parts)
 
 
 def _flat(trial: TrialRecord) -> Changes:
     flat: Changes = {name: values[0] for name, values in trial.figures.items()}
     for part, figures in trial.parts.items():
         flat |= {f"{part}/{name}": value for name, value in figures.items()}
+    flat["seed"] = trial.seed
     return flat | ({"probe": trial.probes[0]} if trial.probes else {})
+
+
+def for_a_baseline(row: Row) -> Row:
+    """Returns an ordinary test's row with only what a later run is compared with."""
+    trace = row.trace
+    if trace:
+        path = tuple(replace(step, outer="", example="") for step in trace.path[:MOST_STEPS])
+        is_whole = trace.has_every_step and len(path) == len(trace.path)
+        trace = Shape(trace.seconds, trace.is_modelled, in_flight=trace.in_flight, path=path, has_every_step=is_whole)
+    stats = {name: float(f"{value:.3g}") if isinstance(value, float) else value for name, value in row.stats.items()}
+    fields = {name: value for name, value in row.benchmark_fields.items() if name != "options"}
+    return replace(row, trace=trace, functions=(), stats=stats, benchmark_fields=fields | {"options": {}})
 
 
 def as_zeros(row: Row) -> Row:

@@ -43,6 +43,10 @@ _FORMER_FIGURES = (
         label="first round's bytecodes",
         price=20e-9,
     ),
+    *(
+        Figure(name, "s", rule=Tolerance(0.75, 0.005), label=label, of_rounds="least")
+        for name, label in (("cpu_time", "CPU time"), ("first_round_cpu_time", "first CPU time"))
+    ),
     Figure("cpu", "s", rule=Tolerance(2, 0.2), label="CPU time", by_function="cpu"),
     Figure("outside_waits", "s", rule=Tolerance(2, 0.2), label="real waits"),
     Figure("predicted_lines", rule=Tolerance(0.25, 1e6), label="predicted lines"),

@@ -59,7 +59,11 @@ class _File(msgspec.Struct):
 def read(path: Path) -> Run:
     try:
         with path.open("rb") as file:
-            data = b"" if path.stat().st_size > MAX_BYTES else file.read(MAX_BYTES + 1)
+            data = (
+                b""
+                if path.stat().st_size > MAX_BYTES
+                else parsing.read_at_most(file, MAX_BYTES + 1)
+            )
         if max(path.stat().st_size, len(data)) > MAX_BYTES:
             raise ValueError(f"is over the limit of {MAX_BYTES >> 20} MiB")
         return decode(_parse(data), path)

@@ -19,6 +19,8 @@ FORMAT = 5
 MODEL = 4
 """The way in which rows are measured. It is raised when the figures of unchanged code move."""
 
+LONG_TRIAL = 6  # The rounds of a trial that is to tell a leak from a pool that fills.
+
 BLOCK = "block"
 """In the work of a test that does not use `measure`, the key that says what was measured."""
 BENCHMARK = "benchmark"  # The function that it gives to `benchmark`.
@@ -48,6 +50,10 @@ class TrialRecord(Struct, frozen=True, omit_defaults=True):
     """The share of the usable cores that other processes took meanwhile."""
     ranks: tuple[Amount, ...] = ()
     """Each rank's own time in the median round."""
+    seed: int = 0
+    """Its place among the seeds, which is the same in a baseline and in the runs that meet it."""
+    calls: int = 1
+    """The calls in its full-speed rounds. Its figures are those of one call."""
     parts: dict[str, dict[str, Value]] = {}
     """For an ordinary test, the figures of each part. One that is 0 is left out."""
 
@@ -222,7 +228,8 @@ class Row(Struct, frozen=True, omit_defaults=True):
         return self.instruction_trials if figure.depends_on == "build" else self.portable.trials
 
     def has(self, figure: Figure) -> bool:
-        return bool(self.values(figure)) or (self.is_plain and figure.name == "time")
+        has_values = any(figure.name in trial.figures for trial in self.trials_of(figure))
+        return has_values or (self.is_plain and figure.name == "time")
 
     def rounds_of(self, figure: Figure) -> int:
         """Returns the number of rounds that all of the trials with this figure have."""
@@ -234,19 +241,23 @@ class Row(Struct, frozen=True, omit_defaults=True):
         """Returns the figure's value in every round of every trial."""
         return [value for trial in self.trials_of(figure) for value in trial.values(figure.name)]
 
-    def of_each_trial(self, figure: Figure, rounds: int | None = None) -> list[float]:
-        """Returns one value for each trial, from all its rounds or from the first so many.
-
-        Where some rounds had no request fail by chance, a figure of requests takes only those.
-        """
+    def trials_with(self, figure: Figure) -> list[TrialRecord]:
+        """Returns the trials that have the figure. For a leak, the long ones if there are any."""
         trials = [trial for trial in self.trials_of(figure) if trial.values(figure.name)]
-        of_rounds = [trial.values(figure.name)[:rounds] for trial in trials]
-        if figure.depends_on in ("clock", "network") and not self.portable.faults:
-            calm = map(_without_retries, of_rounds, trials)
-            of_rounds = list(filter(None, calm)) or of_rounds
-        if figure.of_rounds == "median":
-            return list(map(statistics.median_low, of_rounds))
-        return list(map(max if figure.of_rounds == "peak" else _mean, of_rounds))
+        is_leak = figure.of_rounds == "lasting"
+        return [trial for trial in trials if is_leak and self.is_long(trial)] or trials
+
+    @staticmethod
+    def is_long(trial: TrialRecord) -> bool:
+        return len(trial.times) >= LONG_TRIAL
+
+    def of_each_trial(self, figure: Figure, rounds: int | None = None) -> list[float]:
+        """Returns one value for each trial, from all its rounds or from the first so many."""
+        of_rounds = [trial.values(figure.name) for trial in self.trials_with(figure)]
+        if figure.of_rounds == "lasting":
+            return list(map(_lasting, of_rounds))
+        summary = {"median": statistics.median_low, "peak": max}.get(figure.of_rounds, _mean)
+        return [summary(values[:rounds]) for values in of_rounds]  # type: ignore[operator]
 
     def typical(self, figure: Figure) -> float | None:
         values = self.of_each_trial(figure)
@@ -259,10 +270,8 @@ class Row(Struct, frozen=True, omit_defaults=True):
 
     @property
     def typical_counts(self) -> dict[str, float]:
-        """The mean counts. On a good day they are of the rounds without retries, if any are."""
+        """The mean counts."""
         rounds = self.counts
-        if not self.portable.faults:
-            rounds = [counts for counts in rounds if not counts.get("retries")] or rounds
         names = rounds[0] if rounds else ()
         return {name: _mean([each[name] for each in rounds if name in each]) for name in names}
 
@@ -278,11 +287,10 @@ def _mean(values: Sequence[float]) -> float:
     return values[0] if min(values) == max(values) else statistics.fmean(values)
 
 
-def _without_retries(values: tuple[float, ...], trial: TrialRecord) -> tuple[float, ...]:
-    retries = trial.values("retries")
-    if len(values) > len(retries):
-        return values
-    return tuple(value for value, count in zip(values, retries, strict=False) if not count)
+def _lasting(values: Sequence[float]) -> float:
+    """Returns the growth in a round that goes on: the lesser of its two halves' means."""
+    half = len(values) // 2
+    return min(_mean(values[: half or None]), _mean(values[half:]))
 
 
 class Run(Struct, frozen=True, omit_defaults=True, kw_only=True):

@@ -22,6 +22,8 @@ class _Stored(Struct, omit_defaults=True):
     figures: dict[str, tuple[Value, ...]] = {}
     others: Amount | None = None
     ranks: tuple[Amount, ...] = ()
+    seed: int | None = None
+    calls: Annotated[int, Meta(ge=1)] = 1
     parts: dict[str, dict[str, Value]] = {}
 
 
@@ -31,24 +33,27 @@ class _Trials(Struct):
 
 def read(entries: Any) -> tuple[TrialRecord, ...]:
     stored = msgspec.convert({"trials": entries}, _Trials)  # So that an error names the key.
-    return tuple(map(_read_one, stored.trials))
+    return tuple(_read_one(trial, place) for place, trial in enumerate(stored.trials))
 
 
-def _read_one(stored: _Stored) -> TrialRecord:
+def _read_one(stored: _Stored, place: int) -> TrialRecord:
     figures = dict(stored.figures)
     for key, name in _OWN_KEYS.items():
         if values := getattr(stored, key):
             figures[name] = values
     for name in dict.fromkeys(name for counts in stored.counts for name in counts):
         figures[name] = tuple(counts[name] for counts in stored.counts if name in counts)
-    return TrialRecord(figures, stored.probes, stored.others, stored.ranks, stored.parts)
+    seed = place if stored.seed is None else stored.seed
+    return TrialRecord(
+        figures, stored.probes, stored.others, stored.ranks, seed, stored.calls, stored.parts
+    )
 
 
 def write(trials: tuple[TrialRecord, ...]) -> list[dict[str, Any]]:
-    return [msgspec.to_builtins(_write_one(trial)) for trial in trials]
+    return [msgspec.to_builtins(_write_one(each, place)) for place, each in enumerate(trials)]
 
 
-def _write_one(trial: TrialRecord) -> _Stored:
+def _write_one(trial: TrialRecord, place: int) -> _Stored:
     elsewhere = (*_OWN_KEYS.values(), *counting.NAMES)
     return _Stored(
         times=trial.times,
@@ -60,5 +65,7 @@ def _write_one(trial: TrialRecord) -> _Stored:
         figures={name: values for name, values in trial.figures.items() if name not in elsewhere},
         others=trial.others,
         ranks=trial.ranks,
+        seed=None if trial.seed == place else trial.seed,
+        calls=trial.calls,
         parts=trial.parts,
     )

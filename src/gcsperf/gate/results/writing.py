@@ -102,7 +102,15 @@ def encode(run: Run) -> dict[str, Any]:
         stats = summarize([1e-6])
         nameless = ((row.name, replace(brief.as_zeros(row), stats=stats)) for row in zeros)
         ours["zeros"] = brief.grouped((name, encode_row(row)) for name, row in nameless)
-    entries = [encode_row(row) for row in run.rows if not is_stored_as_zeros(row)]
+    entries = [
+        encode_row(
+            brief.for_a_baseline(row)
+            if run.is_baseline and row.is_ordinary_test and row.model == MODEL
+            else row
+        )
+        for row in run.rows
+        if not is_stored_as_zeros(row)
+    ]
     return {"gcsperf": ours, **run.benchmark_fields, "benchmarks": entries}
 
 

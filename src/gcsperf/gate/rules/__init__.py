@@ -1,4 +1,4 @@
-"""The three rules: `portable` for exact figures, `estimated`, and `timed` for wall time.
+"""The two rules: `portable`, whose heart is `samples`, and `timed` for wall time.
 
-`samples` is the heart of the first. `noisy` and `plain` are parts of the last.
+`noisy` and `plain` are parts of the second.
 """

@@ -1,67 +1,73 @@
 """Applies the one rule in `samples.py` to a figure: finds its two samples and its tolerance."""
 
-import math
 import statistics
+from typing import NamedTuple
 
 from gcsperf.base import units
 from gcsperf.declarations.figure import Figure, Tolerance
 from gcsperf.gate.comparison import Comparison
 from gcsperf.gate.outcomes import Outcome, Verdict, worsening
-from gcsperf.gate.results.record import Row
+from gcsperf.gate.results.record import Row, TrialRecord
 from gcsperf.gate.rules import samples
-from gcsperf.measure.figures import computing, modelled
+from gcsperf.gate.rules.samples import Value
+from gcsperf.measure.figures import computing, estimated, modelled
 
-# A change in a figure that has a price must be worth this many seconds, and this share of the
-# row's time, unless the figure's own share is smaller still.
-LEAST_WORTH = 1e-3
+# A change in a figure that has a price must be worth this share of the row's time, unless half
+# of the figure's own share is smaller still.
 SHARE_OF_TIME = 0.02
-LEAST_WORTH_OF_A_TINY_ROW = 1e-5  # A row that takes under LEAST_WORTH need only double.
-ROUNDING = 1e-9
-STANDARD_ERRORS = 3  # Of a bad day's seeds, by which its mean may move by luck.
+# By this many CPU seconds the instrument may be off in a block, however many calls are in it.
+BLOCK_ERROR = 0.005
+ROUNDING = 1 + 1e-9
 
 
 def judge(comparison: Comparison) -> Outcome:
     figure = comparison.figure
+    old, new = comparison.old, comparison.new
     # A cost that comes every third round weighs more in three rounds than in two.
-    rounds = min(row.rounds_of(figure) for row in (comparison.old, comparison.new))
-    before = comparison.old.of_each_trial(figure, rounds)
-    after = comparison.new.of_each_trial(figure, rounds)
+    rounds = min(row.rounds_of(figure) for row in (old, new))
     declared = figure.tolerance if comparison.are_alike else figure.otherwise
     assert declared is not None
-    allowed = tolerance(figure, declared, comparison.old, comparison.new.portable.threshold)
-    luck, worst_seed = _luck(comparison, allowed)
+    if figure.of_rounds == "least":
+        return _judge_computing(comparison, declared, rounds)
+    before, after = (_sample(row, figure, rounds) for row in (old, new))
+    allowed = tolerance(figure, declared, old, new.portable.threshold)
     worse_before, worse_after = (
-        [worsening(figure, each) for each in side] for side in (before, after)
+        [Value(worsening(figure, amount), seed) for amount, seed in side]
+        for side in (before, after)
     )
-    verdict, wants_more, caveat = samples.decide(worse_before, worse_after, allowed, luck)
-    by_retries = _by_retries(comparison)
-    change = statistics.fmean(after) - statistics.fmean(before)
-    if verdict is not Verdict.UNCHANGED and by_retries and abs(change) <= allowed + by_retries:
-        verdict, wants_more, caveat = (
-            Verdict.INCONCLUSIVE,
-            len(after) < len(before),
-            "requests were retried",
-        )
-    elif verdict is Verdict.REGRESSED and figure is modelled.TIME and worst_seed is not None:
-        caveat = f"most with seed {worst_seed}"
-    old = statistics.median_low(before)
-    new = statistics.median_low(after)
-    if verdict is not Verdict.UNCHANGED and abs(new - old) <= allowed:  # Only some trials moved.
-        new = statistics.fmean(after)
+    verdict, wants_more, caveat = samples.decide(worse_before, worse_after, allowed)
+    if figure.of_rounds == "lasting" and verdict is not Verdict.UNCHANGED:
+        wants_more = wants_more or not any(new.is_long(trial) for trial in new.portable.trials)
+    if verdict is Verdict.REGRESSED and figure is modelled.TIME and new.portable.faults:
+        earlier = {seed: amount for amount, seed in before}
+        worst = max(after, key=lambda each: each.amount - earlier.get(each.seed, 0))
+        caveat = f"most with seed {worst.seed}"
     wavering = ""
-    if samples.wavers(before, allowed):
-        least, most = (units.value(each, figure.unit) for each in (min(before), max(before)))
+    of_trials = old.of_each_trial(figure, rounds)
+    if samples.wavers(of_trials, allowed):
+        least, most = (units.value(each, figure.unit) for each in (min(of_trials), max(of_trials)))
         wavering = f"its baseline wavers, with {figure.title} from {least} to {most}"
+    usual = statistics.fmean(of_trials) if wavering else statistics.median_low(of_trials)
     return Outcome(
         figure,
         verdict,
-        old,
-        new,
+        usual,
+        statistics.mean(new.of_each_trial(figure, rounds)),
         caveat=caveat,
         wants_more=wants_more,
         wavering=wavering,
         bound=allowed,
     )
+
+
+def _sample(row: Row, figure: Figure, rounds: int) -> list[Value]:
+    """Returns a value for each trial. On a bad day each round has a seed, and so a value."""
+    if row.portable.faults and figure.depends_on in ("clock", "network"):
+        first = int(row.portable.first_seed)
+        of_rounds = (trial.values(figure.name)[:rounds] for trial in row.trials_with(figure))
+        return [Value(each, seed) for own in of_rounds for seed, each in enumerate(own, first)]
+    seeds = (trial.seed for trial in row.trials_with(figure))
+    return list(map(Value, row.of_each_trial(figure, rounds), seeds))
 
 
 def tolerance(figure: Figure, declared: Tolerance, old: Row, threshold: float | None) -> float:
@@ -72,63 +78,113 @@ def tolerance(figure: Figure, declared: Tolerance, old: Row, threshold: float | 
         share = threshold if declared is figure.rule else max(threshold, share)
     allowed = Tolerance(share, declared.amount).around(old.typical(figure) or 0)
     if figure.price:
-        share_of_time = threshold or min(SHARE_OF_TIME, figure.tolerance.share / 2 or math.inf)
-        whole = whole_time(old)
-        least = min(LEAST_WORTH, max(whole, LEAST_WORTH_OF_A_TINY_ROW))
-        allowed = max(allowed, max(share_of_time * whole, least) / figure.price)
-    return max(allowed, old.typical_counts.get(figure.chance_part, 0)) + ROUNDING
+        share_of_time = threshold or min(SHARE_OF_TIME, figure.tolerance.share / 2 or 1)
+        allowed = max(allowed, share_of_time * whole_time(old) / figure.price)
+    if figure.chance_part:
+        allowed = max(allowed, old.typical_counts.get(figure.chance_part, 0))
+    return allowed * ROUNDING
 
 
 def wavers(figure: Figure, row: Row) -> bool:
     """Returns whether a row's own trials disagree on the figure."""
     values = row.of_each_trial(figure)
-    allowed = tolerance(figure, figure.tolerance, row, row.portable.threshold)
-    return bool(values) and samples.wavers(values, allowed)
+    if len(set(values)) < 2:
+        return False
+    return samples.wavers(values, tolerance(figure, figure.tolerance, row, row.portable.threshold))
 
 
 def whole_time(row: Row) -> float:
     """Returns a row's waiting and its computing together."""
     waiting = row.typical(modelled.TIME)
-    if waiting is None and any(row.typical_counts.values()):
+    if waiting is None and row.has_requests:
         return float(row.stats["median"])  # With no virtual clock, only the stopwatch knows.
-    return (waiting or 0) + (counted_time(row) or 0)
+    has_estimate = row.has(estimated.TIME) and not row.portable.is_only_the_pass
+    measured = parts(row, estimated.TIME).added if has_estimate else 0
+    return (waiting or 0) + max(counted_time(row) or 0, measured)
 
 
 def counted_time(row: Row) -> float | None:
     """Returns what a row's counted computing is worth, or None if none was counted."""
-    counted = (computing.BYTECODES, computing.MEMORY_TRAFFIC, computing.SYNCS)
-    amounts = {figure: row.typical(figure) for figure in counted}
+    amounts = {figure: row.typical(figure) for figure in computing.COUNTED}
     worth = [amount * figure.price for figure, amount in amounts.items() if amount is not None]
     return sum(worth) if worth else None
 
 
-def _by_retries(comparison: Comparison) -> float:
-    """Returns how far the figure may have moved as requests failed by chance in every round."""
+class Parts(NamedTuple):
+    """An estimated time, taken apart."""
+
+    modelled: float
+    added: float
+    """What computing adds to the modelled time. Computing that overlaps a wait adds nothing."""
+    computing: float
+
+
+def parts(row: Row, figure: Figure, rounds: int | None = None) -> Parts:
+    """Returns the row's estimate, with the least that any trial gave. The row must have it."""
+    each = [_parts_of(trial, figure, rounds) for trial in row.trials_with(figure)]
+    waiting = estimated.WAITING_IN.get(figure.name)
+    return Parts(
+        (row.typical(waiting) if waiting else 0) or 0,
+        min(own.added for own in each),
+        min(own.computing for own in each),
+    )
+
+
+def _parts_of(trial: TrialRecord, figure: Figure, rounds: int | None) -> Parts:
+    def mean(name: str) -> float:
+        return statistics.fmean(trial.values(name)[:rounds] or [0])
+
+    waiting = estimated.WAITING_IN.get(figure.name)
+    waited = mean(waiting.name) if waiting else 0
+    cpu = estimated.COMPUTING_IN.get(figure.name, "")
+    return Parts(
+        waited, mean(figure.name) - waited, mean(cpu if cpu in trial.figures else figure.name)
+    )
+
+
+def estimate(row: Row) -> float | None:
+    """Returns the row's estimated time, if it has one."""
+    return sum(parts(row, estimated.TIME)[:2]) if row.has(estimated.TIME) else None
+
+
+def _judge_computing(comparison: Comparison, declared: Tolerance, rounds: int) -> Outcome:
+    """Judges what computing adds to a time. The waiting in it is a figure of its own."""
     figure = comparison.figure
-    if comparison.new.portable.faults or figure.depends_on not in ("clock", "network"):
-        return 0  # A bad day's failures follow from its seeds.
-    retries = max(row.typical_counts.get("retries", 0) for row in (comparison.old, comparison.new))
-    # A retry may repeat a request and all the bytes, and may wait for any time before that.
-    each = {"s": math.inf, "B": comparison.old.typical(figure) or 1}.get(figure.unit, 1)
-    return retries and retries * each
+    old, new = (parts(row, figure, rounds) for row in (comparison.old, comparison.new))
+    share = declared.share
+    if comparison.reference.took_turns and comparison.are_alike:
+        share = estimated.SHARE_IN_TURNS
+    calls = min(trial.calls for trial in comparison.old.trials_with(figure))
+    worth_noticing = (comparison.new.portable.threshold or SHARE_OF_TIME) * (
+        old.modelled + old.added
+    )
+    allowed = max(share * old.computing, declared.amount, worth_noticing, BLOCK_ERROR / calls)
+    # The probe may excuse a change, and never makes one: it has noise of its own.
+    slowness = _slowness(comparison.old, comparison.new)
+    explained = (slowness - 1) * old.computing
+    change = new.added - old.added
+    if change > 0:
+        change = max(change - max(explained, 0), 0) / max(slowness, 1)
+    else:
+        change = min(change - min(explained, 0), 0)
+    trials = len(comparison.new.trials_with(figure))
+    verdict, wants_more, _ = samples.decide_by_the_least(change, trials, allowed)
+    return Outcome(
+        figure,
+        verdict,
+        old.modelled + old.added,
+        new.modelled + new.added,
+        wants_more=wants_more,
+        bound=allowed,
+        # The true change lies in here. A fall by half of the computing is no luck.
+        computing_interval=(change - allowed, change + min(allowed, old.computing / 2)),
+        computing_change=new.computing - old.computing,
+    )
 
 
-def _luck(comparison: Comparison, allowed: float) -> tuple[float, int | None]:
-    """Returns how far a bad day's mean may move by luck, and the seed that rose most.
-
-    Each of its rounds has a seed. If none goes against the others, no luck is in the change.
-    """
-    if not comparison.new.portable.faults:
-        return 0, None
-    old, new = (_by_seed(row, comparison.figure) for row in (comparison.old, comparison.new))
-    changes = [after - before for before, after in zip(old, new, strict=False)]
-    worst_seed = int(comparison.new.portable.first_seed) + changes.index(max(changes))
-    negligible = max(allowed, abs(statistics.fmean(changes)) / len(changes))
-    if min(changes) >= -negligible or max(changes) <= negligible:
-        return 0, worst_seed
-    return STANDARD_ERRORS * statistics.stdev(changes) / math.sqrt(len(changes)), worst_seed
-
-
-def _by_seed(row: Row, figure: Figure) -> list[float]:
-    of_trials = filter(None, (trial.values(figure.name) for trial in row.trials_of(figure)))
-    return [statistics.median_low(values) for values in zip(*of_trials, strict=False)]
+def _slowness(old: Row, new: Row) -> float:
+    """Returns how many times as long the probe took beside the run as beside the baseline."""
+    before, after = (
+        [probe for trial in row.portable.trials for probe in trial.probes] for row in (old, new)
+    )
+    return min(after) / min(before) if before and after else 1

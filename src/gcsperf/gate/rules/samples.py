@@ -1,11 +1,12 @@
 """The one rule for portable figures, as a function of two small samples.
 
-Each sample has one value for each trial, and higher is worse. Trials with the same place in the
-two samples had the same seed. docs/gate.md says what the rule promises.
+Higher is worse. Every test here is of means, counts or least values, and every allowance comes from
+the baseline alone. So the order of the values is no matter, and a higher one never makes a pass.
 """
 
 import math
 import statistics
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,16 @@ CONFIRMING = 3  # The trials that must be beyond the limit, since a race can go 
 MOST_TRIALS = 9  # Where a doubt is given up. A baseline that wavers gets as many.
 
 
+class Value(NamedTuple):
+    """What one trial gave, or on a bad day one round."""
+
+    amount: float
+    seed: int = 0
+
+
+Sample = Sequence[Value]
+
+
 class Decision(NamedTuple):
     verdict: Verdict
     wants_more: bool = False
@@ -24,67 +35,82 @@ class Decision(NamedTuple):
     doubt: str = ""
 
 
-def usual(before: Sequence[float], tolerance: float) -> list[float]:
-    """Returns a baseline's values. One odd value among others that agree is replaced by theirs."""
-    ordered = sorted(before)
-    if len(before) >= CONFIRMING and ordered[-1] - ordered[0] > tolerance:
-        for others in (ordered[:-1], ordered[1:]):
-            if others[-1] - others[0] <= tolerance:
-                middle = statistics.median(others)
-                return [each if others[0] <= each <= others[-1] else middle for each in before]
-    return list(before)
+def amounts(sample: Sample) -> list[float]:
+    return [each.amount for each in sample]
 
 
 def wavers(before: Sequence[float], tolerance: float) -> bool:
-    """Returns whether a baseline's trials disagree, apart from one odd trial."""
-    values = usual(before, tolerance)
-    return max(values) - min(values) > tolerance
+    """Returns whether a baseline's values disagree, apart from one odd value."""
+    ordered = sorted(before)
+    without_one = (ordered[:-1], ordered[1:]) if len(ordered) >= CONFIRMING else (ordered,)
+    return all(others[-1] - others[0] > tolerance for others in without_one)
 
 
-def decide(
-    before: Sequence[float], after: Sequence[float], tolerance: float, luck: float = 0
-) -> Decision:
-    """Compares a run's sample with its baseline's. A change within `luck` may be chance."""
-    paired = [new - old for old, new in zip(before, after, strict=False)]
-    if len(paired) == len(after) and all(abs(change) <= tolerance for change in paired):
-        return Decision(Verdict.UNCHANGED)
-    level = statistics.fmean(usual(before, tolerance))
-    changes = [value - level for value in after]
-    noise = luck
-    has_too_few = False
-    if wavers(before, tolerance):
-        changes, scatter = _past_the_scatter(before, changes, paired)
-        noise = max(noise, scatter)
-        has_too_few = len(after) < len(before)
+def decide(before: Sample, after: Sample, tolerance: float) -> Decision:
+    """Compares a run's sample with its baseline's."""
+    if wavers(amounts(before), tolerance):
+        return _against_wavering(before, after, tolerance)
+    level = statistics.median(amounts(before))
+    changes = [amount - level for amount in amounts(after)]
     change = statistics.fmean(changes)
     may_go_on = len(after) < MOST_TRIALS
     over = sum(each > tolerance for each in changes)
     under = sum(each < -tolerance for each in changes)
-    if change > max(tolerance, noise) and (over >= CONFIRMING or 2 * over > len(changes)):
+    if change > tolerance and (over >= CONFIRMING or 2 * over > len(changes)):
         return Decision(Verdict.REGRESSED, over < CONFIRMING and may_go_on)
     if change > tolerance:
-        is_as_before = statistics.fmean(after) <= statistics.fmean(before) + tolerance
-        if is_as_before and not noise:  # The baseline's own odd trial has come again.
-            return Decision(Verdict.UNCHANGED, len(after) < len(before))
-        doubt = "it may be luck" if change <= noise else f"in {over} trial(s) of {len(changes)}"
-        return Decision(Verdict.INCONCLUSIVE, may_go_on and change > luck, doubt)
-    if change < -max(tolerance, noise) and 2 * under > len(changes):
+        if change <= statistics.fmean(amounts(before)) - level + tolerance:
+            return Decision(Verdict.UNCHANGED)  # The baseline's own odd value has come again.
+        return Decision(Verdict.INCONCLUSIVE, may_go_on, f"in {over} trial(s) of {len(changes)}")
+    if change < -tolerance and 2 * under > len(changes):
         return Decision(Verdict.IMPROVED, under < CONFIRMING and may_go_on)
-    return Decision(Verdict.UNCHANGED, has_too_few and may_go_on)
+    return Decision(Verdict.UNCHANGED)
 
 
-def _past_the_scatter(
-    before: Sequence[float], changes: list[float], paired: list[float]
-) -> tuple[list[float], float]:
-    """Returns the changes against a baseline that wavers, and how far chance may move their mean.
+def _against_wavering(before: Sample, after: Sample, tolerance: float) -> Decision:
+    """Decides where chance or the seed moves the figure.
 
-    Where the seed is what makes it waver, the changes within pairs are much the steadier.
+    A change counts if it is beyond the baseline's scatter, or if the seeds agree on it.
     """
-    error = statistics.stdev(before) * math.sqrt(1 / len(before) + 1 / len(changes))
-    noise = student.quantile(len(before) - 1, 1 - RISK) * error
-    if len(paired) >= CONFIRMING:
-        error = statistics.stdev(paired) / math.sqrt(len(paired))
-        paired_noise = student.quantile(len(paired) - 1, 1 - RISK) * error
-        if paired_noise < noise:
-            return paired, paired_noise
-    return changes, noise
+    old, new = _by_seed(before), _by_seed(after)
+    seeds = old.keys() & new.keys() or {0}
+    changes = [_mean(new, seed, after) - _mean(old, seed, before) for seed in seeds]
+    change = statistics.fmean(changes)
+    is_repeated = min(map(len, old.values())) > 1
+    follows_the_seed = is_repeated and not any(wavers(each, tolerance) for each in old.values())
+    has_every_seed = seeds == old.keys()
+    error = statistics.stdev(amounts(before)) * math.sqrt(1 / len(before) + 1 / len(after))
+    scatter = student.quantile(len(before) - 1, 1 - RISK) * error
+    wants_more = len(after) < max(len(before), MOST_TRIALS)
+    for sign, verdict in ((1, Verdict.REGRESSED), (-1, Verdict.IMPROVED)):
+        moves = [sign * each for each in changes]
+        is_of_most = follows_the_seed or 2 * sum(each > tolerance for each in moves) > MOST_TRIALS
+        do_seeds_agree = has_every_seed and min(moves) >= -tolerance and is_of_most
+        if sign * change > tolerance and (sign * change > scatter or do_seeds_agree):
+            return Decision(verdict, wants_more)
+    if change > tolerance:
+        return Decision(Verdict.INCONCLUSIVE, wants_more and not follows_the_seed, "it may be luck")
+    return Decision(
+        Verdict.UNCHANGED, len(before) >= CONFIRMING and not has_every_seed and wants_more
+    )
+
+
+def _by_seed(sample: Sample) -> dict[int, list[float]]:
+    found = defaultdict(list)
+    for amount, seed in sample:
+        found[seed].append(amount)
+    return found
+
+
+def _mean(by_seed: dict[int, list[float]], seed: int, whole: Sample) -> float:
+    return statistics.fmean(by_seed.get(seed) or amounts(whole))
+
+
+def decide_by_the_least(change: float, trials: int, tolerance: float) -> Decision:
+    """Decides on the change in the least of some times, which noise can only lengthen.
+
+    More trials can therefore clear a false alarm, and never a true one.
+    """
+    if change > tolerance:
+        return Decision(Verdict.REGRESSED, trials < 2 * CONFIRMING)
+    return Decision(Verdict.IMPROVED if change < -tolerance else Verdict.UNCHANGED)

@@ -2,8 +2,10 @@
 
 from gcsperf.declarations.figure import Figure, Tolerance
 
+BYTE_PRICE = 10e-9  # One stream moves about 100 MB a second. A request's price is in dollars.
+
 _EXACT = Tolerance()
-_BYTES = Tolerance(0.01, 1024)  # A checkpoint holds its own path, whose length may differ.
+_BYTES = Tolerance(0.01)  # A checkpoint holds its own path, whose length may differ.
 _RACED = Tolerance(0.25, 5)  # A client may ask for a stat and a list at once, and cancel one.
 _PREFETCHED = Tolerance(0.02)  # A prefetcher makes as many reads as it has time for.
 
@@ -17,7 +19,7 @@ def _count(name: str, label: str, off_the_clock: Tolerance, unit: str = "") -> F
         depends_on="clock",
         otherwise=off_the_clock,
         group="counts",
-        is_tradable=True,
+        price=BYTE_PRICE if unit == "B" else 0,
     )
 
 

@@ -78,7 +78,7 @@ class MemoryKept(_LeftBehind):
 
 
 def _left(name: str, label: str, gauge: type, rule: Tolerance) -> Figure:
-    return Figure(name, rule=rule, label=label, gauge=gauge, group="resources")
+    return Figure(name, rule=rule, label=label, gauge=gauge, of_rounds="lasting", group="resources")
 
 
 # A pool may gain one connection or thread in several rounds. One in every third round is a leak.
@@ -94,7 +94,7 @@ FIGURES = (
         rule=Tolerance(0.25, 2**17),
         label="memory kept",
         gauge=MemoryKept,
-        of_rounds="median",  # A leak grows round after round. A cache or a pool fills once.
+        of_rounds="lasting",
         depends_on="python",
         otherwise=Tolerance(1, 2**20),
         group="resources",

@@ -5,6 +5,7 @@ from dataclasses import replace
 import msgspec
 import pytest
 
+from gcsperf.gate.effort import Wanted
 from gcsperf.gate.measured import Measured
 from gcsperf.gate.results.record import BLOCK, FIXTURE, IMPORT, Row
 from gcsperf.measure import Pass
@@ -137,13 +138,14 @@ class Ordinary:
             found = rows_of(self.item, measured, self._blank)
             return [_with(row, in_the_pass=in_the_pass) for row in found]
 
-        def choose(measured: Measured) -> Pass | None:
+        def choose(measured: Measured) -> Wanted | None:
             if self._of_the_pass and not measured.rows:
-                return Pass.PORTABLE  # The pass has asked for it already.
+                return Wanted(Pass.PORTABLE)  # The pass has asked for it already.
             return gating.choose_trial(self.item, rows(measured), measured)
 
         try:
-            measured = trials.measure(self._job(station), choose)
+            job = gating.with_its_baselines_seeds(self.item.config, self._job(station), self._blank)
+            measured = trials.measure(job, choose)
         except RankRaised as error:
             if not (self._of_the_pass and is_last_try):
                 raise
@@ -156,7 +158,9 @@ class Ordinary:
     def try_a_good_day(self, station: Station) -> None:
         """Raises RankRaised if the test also fails alone without its bad day."""
         self._options = replace(self._options, faults=None)
-        trials.measure(self._job(station), lambda so_far: None if so_far.rows else Pass.PORTABLE)
+        trials.measure(
+            self._job(station), lambda so_far: None if so_far.rows else Wanted(Pass.PORTABLE)
+        )
 
 
 def _with(row: Row, **fields: object) -> Row:

@@ -1,10 +1,9 @@
 """The workloads that run existing tests on a rank: all in one pass, or one of them alone."""
 
 import contextlib
-import gc
 import signal
 import sys
-from collections.abc import Callable, Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from gcsperf.base.errors import ProofError
 from gcsperf.gate.results import writing
 from gcsperf.gate.results.record import IMPORT, TEST
 from gcsperf.measure.rank_main import newly_imported
-from gcsperf.measure.stopwatch import Rank
+from gcsperf.measure.stopwatch import Rank, Round
 from gcsperf.plugin import benchmark_plugin
 from gcsperf.plugin.benchmark_plugin import Schedule
 from gcsperf.plugin.existing.ledger import OWN, START, UNGATED, Ledger, Subject, is_installed
@@ -23,7 +22,11 @@ from gcsperf.plugin.existing.session import INNER, Address, Collecting, Opening,
 from gcsperf.plugin.existing.watching import OtherServers, OwnBuckets
 from gcsperf.simulation import startup
 
-SHORTEST_TIMED_ROUND = 0.01  # Seconds. A faster function is called several times in a round.
+# A function that is faster than these seconds is called several times in a round.
+SHORTEST_TIMED_ROUND = 0.01
+SHORTEST_PORTABLE_ROUND = 0.02
+COUNTING_SLOWS = 4  # A round that counts bytecodes has this many times fewer calls.
+MOST_ROUNDS = 100  # Of a `pedantic` with a set-up. Its further calls are made, and not measured.
 
 
 class Result(NamedTuple):
@@ -64,7 +67,6 @@ def _begin(opening: Opening, collecting: Collecting, ledger: Ledger | None = Non
             if not INNER.is_open:
                 opening(*plugins)
             collecting()
-    gc.unfreeze()  # A collection then costs what it would in any process.
 
 
 def whole_session(rank: Rank, opening: Opening, collecting: Collecting, store: str) -> Result:
@@ -162,7 +164,6 @@ def benchmark_of_a_test(
     With `runs_to_the_end` it gets all the calls that the test asks for, and the test goes on.
     """
     _begin(opening, collecting)
-    gc.freeze()  # Each round collects garbage several times.
     loop = Loop(rank, runs_to_the_end)
     item = INNER.find(test)
     item.config.pluginmanager.register(loop)
@@ -203,19 +204,15 @@ class Loop:
         result = None
         times = []
         calls_left = schedule.calls or 1
-        iterations = schedule.iterations if self._rank and self._rank.is_timed else 1
-        most = schedule.calls and schedule.calls // iterations
-        for round in self._rank.rounds(most) if self._rank else ():
+        for round, calls in _rounds(self._rank, schedule) if self._rank else ():
             result = None  # Or it would count in this round's memory.
             self.is_in_a_round = True
-            with schedule.set_up() as call, round.timed(calls=iterations):
-                for _ in range(iterations):
+            with schedule.set_up() as call, round.timed(calls=calls):
+                for _ in range(calls):
                     result = call()
             self.is_in_a_round = False
             times.append(round.seconds)
-            calls_left -= iterations
-            if round.is_warm_up and not schedule.calls and self._rank and self._rank.is_timed:
-                iterations = _calls_that_fill_a_round(call, round.seconds)
+            calls_left -= calls
         if not self._runs_to_the_end:
             self.has_ended_the_test = True
             raise _Measured("its rounds are done")
@@ -228,12 +225,45 @@ class Loop:
         return result, times
 
 
-def _calls_that_fill_a_round(call: Callable[[], object], first_call: float) -> int:
-    calls, seconds = 1, first_call
-    while seconds < SHORTEST_TIMED_ROUND:
-        calls *= 2
+def _rounds(rank: Rank, schedule: Schedule) -> Iterator[tuple[Round, int]]:
+    """Yields each round of a benchmark, with the number of its calls."""
+    if schedule.calls:
+        return _rounds_as_asked(rank, schedule, schedule.calls)
+    return _rounds_that_fill(rank, schedule)
+
+
+def _rounds_as_asked(rank: Rank, schedule: Schedule, calls: int) -> Iterator[tuple[Round, int]]:
+    """Yields the rounds of `pedantic`. A portable trial measures all its calls."""
+    if rank.is_timed:
+        for round in rank.rounds(calls // schedule.iterations):
+            yield round, schedule.iterations
+    elif schedule.setup or schedule.teardown:  # These must stay outside the block.
+        for round in rank.rounds(calls, fewest=min(calls, MOST_ROUNDS)):
+            yield round, 1
+    else:
+        rounds = min(rank.rounds_wanted, calls - 1)
+        for index, round in enumerate(rank.rounds(calls)):
+            yield round, len(range(index - 1, calls - 1, rounds)) if index else 1
+
+
+def _rounds_that_fill(rank: Rank, schedule: Schedule) -> Iterator[tuple[Round, int]]:
+    """Yields rounds that call a fast function until the instrument's share is small."""
+    calls = 1
+    for round in rank.rounds():
+        yield round, max(calls // COUNTING_SLOWS, 1) if round.is_counted else calls
+        if round.is_warm_up and rank.is_timed:
+            calls = _calls_that_fill(schedule, round.seconds, SHORTEST_TIMED_ROUND)
+        elif round.is_warm_up and round.only_computes:
+            calls = _calls_that_fill(schedule, 0, SHORTEST_PORTABLE_ROUND)
+
+
+def _calls_that_fill(schedule: Schedule, first_call: float, wanted: float) -> int:
+    calls, seconds = (1, first_call) if first_call else (0, 0.0)
+    while seconds < wanted:
+        calls = 2 * calls or 1
         began = clock.real_time()
-        for _ in range(calls):
-            call()
+        with schedule.set_up() as call:
+            for _ in range(calls):
+                call()
         seconds = clock.real_time() - began
     return calls

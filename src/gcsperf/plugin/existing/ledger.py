@@ -108,6 +108,7 @@ class Ledger:
     @contextlib.contextmanager
     def _measuring_a_block(self, row: str) -> Iterator[None]:
         reading = self._reading = messages.Reading(row, is_counted=self.is_counted)
+        reading.probes.append(self._rank.recent_probe())
         # With one seed for all, two tests would draw the same random name.
         seed = self.own_seed if row == OWN else zlib.crc32(row.encode(errors="replace"))
         with self._rank.block(reading, seed, is_warm_up=False):
@@ -144,7 +145,6 @@ class Ledger:
             **found,
             **self._rank.read_gauges(),
             "cpu": cpu,
-            "estimated_time": found["modelled_time"] + cpu,
             "bytecodes": startup.running("computing").total(),
             "memory_traffic": sum(table.column("allocated")) + sum(table.column("copied")),
             "syncs": sum(table.column("syncs")),

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import pytest
 
 from gcsperf.base.errors import WorkloadError
+from gcsperf.gate.effort import Wanted
 from gcsperf.gate.results import writing
 from gcsperf.gate.results.record import BENCHMARK, TEST
 from gcsperf.measure import Pass
@@ -274,7 +275,7 @@ class ExistingTests:
                 job.conditions, options=replace(job.conditions.options, faults=None)
             )
             once = replace(job, conditions=conditions, portable_rounds=program.ROUNDS)
-            trials.measure(once, lambda so_far: None if so_far.rows else Pass.PORTABLE)
+            trials.measure(once, lambda so_far: None if so_far.rows else Wanted(Pass.PORTABLE))
             raise
         if not job.program.results:  # The other side of a comparison does not measure it.
             return reports or items.reports_of(item, "passed")

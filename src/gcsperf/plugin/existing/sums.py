@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 from gcsperf.gate.results.record import CALL, SHARED
 from gcsperf.measure.computing import Computed
-from gcsperf.measure.figures import computing, estimated, memory, modelled
+from gcsperf.measure.figures import computing, memory, modelled
 from gcsperf.measure.messages import Reading
 from gcsperf.measure.trial import HostRound, Trial
 from gcsperf.plugin.existing.ledger import UNGATED
@@ -24,7 +24,6 @@ _LEAST = {
     computing.MEMORY_TRAFFIC.name: 1e-4 / computing.BYTE_PRICE,
     computing.SYNCS.name: 1,
     memory.PORTABLE.name: 2**20,
-    estimated.TIME.name: 1e-3,
 }
 
 
@@ -78,12 +77,18 @@ def _added(several: Iterable[Mapping[str, float]]) -> dict[str, float]:
     return dict(total)
 
 
+def _rough(value: float) -> float:
+    """Returns three digits of a figure of computing, which is all that repeats."""
+    short = float(f"{value:.3g}")
+    return int(short) if short >= 100 else short
+
+
 def _notable(figures: Mapping[str, float]) -> dict[str, float]:
     exact = {name: round(figures[name], 6) for name in _WAITING if figures.get(name)}
     large = (name for name, least in _LEAST.items() if figures.get(name, 0) >= least)
     return {
         name: int(value) if value == int(value) else value
-        for name, value in (exact | {name: round(figures[name], 4) for name in large}).items()
+        for name, value in (exact | {name: _rough(figures[name]) for name in large}).items()
     }
 
 
@@ -100,7 +105,6 @@ def _exact_figures(block: HostRound) -> dict[str, float]:
 def _figures(block: HostRound) -> dict[str, float]:
     return _exact_figures(block) | {
         "cpu": block.tally.computing,
-        estimated.TIME.name: block.tally.estimated,
         computing.BYTECODES.name: block.computed.bytecodes,
         computing.MEMORY_TRAFFIC.name: sum(block.computed.memory_traffic.values()),
         computing.SYNCS.name: block.computed.syncs,
@@ -115,13 +119,16 @@ def _merged(blocks: Sequence[HostRound]) -> HostRound:
     waits = [each.modelled[each.row] for each in readings if each.modelled]
     gauges = {name for each in readings for name in each.gauged}
     reading = Reading(
-        ended=round(sum(each.ended - each.began for each in readings), 5) or 1e-5,
+        ended=_rough(sum(each.ended - each.began for each in readings)),
+        probes=[_rough(min(probe for each in readings for probe in each.probes))],
         device=readings[-1].device,
         modelled={"": sum(waits)} if waits else {},
         serial_requests=sum(each.serial_requests for each in readings),
         is_counted=any(each.is_counted for each in readings),
         cpu=sum(each.cpu for each in readings),
-        gauged={name: max(each.gauged.get(name, 0) for each in readings) for name in gauges},
+        gauged={
+            name: _rough(max(each.gauged.get(name, 0) for each in readings)) for name in gauges
+        },
     )
     quiet = (max(tally.quiet_at, wait) for tally, wait in zip(tallies, waits, strict=False))
     tally = Tally(
@@ -129,14 +136,14 @@ def _merged(blocks: Sequence[HostRound]) -> HostRound:
         sum(each.connections or 0 for each in tallies),
         quiet_at=sum(quiet),
         estimated=sum(each.estimated for each in tallies),
-        computing=sum(each.computing for each in tallies),
+        computing=_rough(sum(each.computing for each in tallies)),
         attempts=sum(each.attempts for each in tallies),
         bytes_sent_again=sum(each.bytes_sent_again for each in tallies),
         warnings=tuple(text for each in tallies for text in each.warnings),
     )
     work = Computed(
         computed[0].has_library,
-        {0: sum(sum(each.memory_traffic.values()) for each in computed)},
+        {0: int(_rough(sum(sum(each.memory_traffic.values()) for each in computed)))},
         {0: [cost for each in computed for own in each.functions.values() for cost in own]},
         bytecodes=sum(each.bytecodes for each in computed),
         syncs=sum(each.syncs for each in computed),

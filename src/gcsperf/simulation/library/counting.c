@@ -29,6 +29,8 @@ EXPORT void gcsperf_own_work(int step) {
   began = before ? 0 : cpu;
 }
 
+EXPORT void gcsperf_uncount_allocated(int size) { count_allocated(-size); }
+
 EXPORT void *malloc(size_t size) { return counted(NEXT(malloc)(size), size); }
 
 EXPORT void *calloc(size_t count, size_t size) {

@@ -220,7 +220,7 @@ class _Alternation:
             _show(f" {taken[kind]}" if taken[kind] > 1 else f" {kind} trial 1")
             for index in (0, 1) if taken[kind] % 2 else (1, 0):
                 if all(isinstance(state, Waiting) for state in states):
-                    states[index] = self._processes[index].tell(kind)
+                    states[index] = self._processes[index].tell(wanted)
         self._note_that_a_side_does_not_measure(test, *states)
         return []
 

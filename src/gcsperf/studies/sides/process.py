@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from gcsperf.base.errors import COULD_NOT_JUDGE, PASSED, UsageError, WorkloadError, redact
-from gcsperf.measure import Pass
+from gcsperf.gate.effort import Wanted
 from gcsperf.studies import steering
 from gcsperf.studies.sides import messages
 from gcsperf.studies.sides.side import Side
@@ -47,11 +47,11 @@ class SideProcess:
         is_usage = code in (PASSED, COULD_NOT_JUDGE, NO_TESTS)
         raise (UsageError if is_usage else WorkloadError)(f"{self.side.title}: {cause}")
 
-    def send(self, order: list[str] | Pass | None) -> None:
+    def send(self, order: list[str] | Wanted | None) -> None:
         with contextlib.suppress(ConnectionError):  # The next wait for a message tells why.
             self._link.send(order)
 
-    def tell(self, kind: Pass | None) -> messages.Message:
+    def tell(self, kind: Wanted | None) -> messages.Message:
         self.send(kind)
         return self.listen()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import wanted
+from . import garbage, wanted
 
 CPUS = 8  # Clients size their pools by the number of CPUs, so every machine reports the same.
 
@@ -12,6 +12,7 @@ CPUS = 8  # Clients size their pools by the number of CPUs, so every machine rep
 def install() -> None:
     """Runs as the process starts. A hook is imported only if it is wanted, to start quickly."""
     hooks = wanted.hooks
+    garbage.install()
     if hooks.stores:
         from . import http_clients
 

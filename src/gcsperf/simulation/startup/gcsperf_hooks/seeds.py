@@ -19,6 +19,7 @@ _seeded_by_the_program: set[str] = set()
 _label = ""
 """The text that the generators' seed was last made from."""
 _forks = 0
+_generators = 0
 _restore_random: Callable[[], None] | None = None
 
 
@@ -54,9 +55,9 @@ def seed_round(seed: int) -> None:
 
 
 def _seed_all(label: str) -> None:
-    global _label, _forks
+    global _label, _forks, _generators
     _label = label
-    _forks = 0
+    _forks = _generators = 0
     for name, seed in _seeders.items():
         if name not in _seeded_by_the_program:
             seed(zlib.crc32(label.encode()))
@@ -77,6 +78,19 @@ def _take_over(module: Any) -> None:
     _seeders[name](zlib.crc32(_label.encode()))
     if name == "random":
         _seed_forked_children(module)
+    if name == "numpy.random":
+        _seed_new_generators(module.bit_generator)
+
+
+def _seed_new_generators(module: Any) -> None:
+    """Gives each NumPy generator that is made without a seed one that follows from the block's."""
+
+    def randbits(bits: int) -> int:
+        global _generators
+        _generators += 1
+        return zlib.crc32(f"{_label} generator {_generators}".encode())
+
+    module.randbits = randbits
 
 
 def _seed_forked_children(random: Any) -> None:

@@ -90,6 +90,18 @@ def _hook_socket(module: Any) -> None:
 def _hook_ssl(module: Any) -> None:
     _hook_receiving(module.SSLSocket, "read")
     _hook_sending(module.SSLSocket, "send")
+    real_read = module.SSLObject.read
+
+    def read(self: Any, len: int = 1024, buffer: Any = None) -> Any:
+        try:
+            return real_read(self, len, buffer)
+        except module.SSLWantReadError:
+            # How often an event loop tries in vain is chance, and each try allocates a buffer.
+            if buffer is None and native.table is not None:
+                native.library.gcsperf_uncount_allocated(len)
+            raise
+
+    module.SSLObject.read = read
 
 
 def install() -> None:
