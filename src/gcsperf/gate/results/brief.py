@@ -11,7 +11,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from gcsperf.gate.results.record import Row, TrialRecord, Valuefrom gcsperf.tracing.shape import Shape
+from gcsperf.gate.results.record import Row, TrialRecord, Value
+from gcsperf.tracing.shape import Shape
 
 MOST_STEPS = 3
 
@@ -57,10 +58,21 @@ def for_a_baseline(row: Row) -> Row:
     if trace:
         path = tuple(replace(step, outer="", example="") for step in trace.path[:MOST_STEPS])
         is_whole = trace.has_every_step and len(path) == len(trace.path)
-        trace = Shape(trace.seconds, trace.is_modelled, in_flight=trace.in_flight, path=path, has_every_step=is_whole)
-    stats = {name: float(f"{value:.3g}") if isinstance(value, float) else value for name, value in row.stats.items()}
+        trace = Shape(
+            trace.seconds,
+            trace.is_modelled,
+            in_flight=trace.in_flight,
+            path=path,
+            has_every_step=is_whole,
+        )
+    stats = {
+        name: float(f"{value:.3g}") if isinstance(value, float) else value
+        for name, value in row.stats.items()
+    }
     fields = {name: value for name, value in row.benchmark_fields.items() if name != "options"}
-    return replace(row, trace=trace, functions=(), stats=stats, benchmark_fields=fields | {"options": {}})
+    return replace(
+        row, trace=trace, functions=(), stats=stats, benchmark_fields=fields | {"options": {}}
+    )
 
 
 def as_zeros(row: Row) -> Row:

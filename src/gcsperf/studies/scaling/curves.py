@@ -7,8 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 
 class Term(NamedTuple):
     """Represents the size raised to a power, optionally multiplied by the size's logarithm.
@@ -156,6 +154,8 @@ def _that_meet_every_point(
 
 def _through(terms: Sequence[Term], sizes: Sequence[float], values: Sequence[float]) -> Sum:
     """Returns the least-squares fit of `terms`, minimizing relative and not absolute errors."""
+    import numpy as np  # Every run imports this module, and few fit a curve.
+
     scales = np.maximum(np.abs(values), 1e-3 * max(values) or 1)
     columns = np.array([[term.at(size) for term in terms] for size in sizes]) / scales[:, None]
     lengths = np.linalg.norm(columns, axis=0)
