@@ -22,6 +22,7 @@ import psutil
 from gcsperf.base.errors import UsageError
 from gcsperf.declarations import catalog
 from gcsperf.declarations.options import Options
+from gcsperf.gate.effort import Wanted
 from gcsperf.measure import Pass, workarounds
 from gcsperf.measure.backends import fake_gcs, filling
 from gcsperf.measure.backends.admin import Admin
@@ -112,7 +113,7 @@ def times_of(launcher: Launcher, task: Task, backend: Embedded | None = None) ->
     conditions = Conditions(Options(), Pass.TIMED, backend, uses_the_store=bool(backend))
     program = OnRanks(task, launcher, Hosts(), backend)
     job = trials.Job(program, conditions, has_counts=bool(backend))
-    measured = trials.measure(job, lambda so_far: None if so_far.rows else Pass.TIMED)
+    measured = trials.measure(job, lambda so_far: None if so_far.rows else Wanted(Pass.TIMED))
     return list(next(iter(measured.trials.values()))[0].times)
 
 

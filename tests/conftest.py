@@ -13,6 +13,7 @@ from gcsperf.base.parsing import Location
 from gcsperf.declarations import catalog
 from gcsperf.declarations import settings as declarations
 from gcsperf.declarations.options import Options
+from gcsperf.gate.effort import Wanted
 from gcsperf.measure import Pass, workarounds
 from gcsperf.measure.backends.admin import Admin
 from gcsperf.measure.backends.opening import open_backend
@@ -58,16 +59,13 @@ def test_b(measure, single_process):
     measure(work, on=single_process, rounds=1)
 """
 # Other tests share this machine. The gate would see their load, and rightly withhold a verdict.
-# Their load would also move the CPU time in an estimate, so that is left out.
 # And a time that is only reported is the same in every interpreter, so one will do for all trials.
 CONFTEST = """
 from gcsperf.gate import constants
-from gcsperf.gate.rules import estimated
 from gcsperf.measure import combining
 
 pytest_plugins = ["gcsperf.fixtures"]
 combining.others = lambda rounds: 0.0
-estimated.parts = lambda *given, parts=estimated.parts: parts(*given)._replace(added=0, computing=0)
 constants.MOSTLY_COMPUTING = 1
 """
 CONFIG = """
@@ -144,6 +142,7 @@ def store(tmp_path_factory):
 @pytest.fixture
 def run_trial(launcher, store):
     def run(workload, on=None, backend=store, deadline=300, kind=Pass.TIMED, **arguments):
+        counts_bytecodes = arguments.pop("counts_bytecodes", False)
         day = faults.parse(arguments.pop("faults")) if "faults" in arguments else None
         options = Options(
             network=arguments.pop("network", "none"),
@@ -168,11 +167,18 @@ def run_trial(launcher, store):
         )
         job = trials.Job(
             OnRanks(task, launcher, Hosts(), backend),
-            Conditions(options, kind, backend or store, uses_the_store=bool(backend)),
+            Conditions(
+                options,
+                kind,
+                backend or store,
+                uses_the_store=bool(backend),
+                counts_bytecodes=counts_bytecodes,
+                is_traced=True,
+            ),
             portable_rounds=day.seeds if day else 1,
             has_counts=bool(backend),
         )
-        return trials.measure(job, lambda so_far: None if so_far.rows else kind)
+        return trials.measure(job, lambda so_far: None if so_far.rows else Wanted(kind))
 
     return run
 

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from gcsperf.base import units
 from gcsperf.clock import Seconds
-from gcsperf.measure import Pass
 from gcsperf.measure.children import most_at_once
 from gcsperf.measure.ranks.group import ProcessGroup
 from tests.portable import workloads
@@ -96,7 +95,7 @@ def test_seconds_carry_both_clocks():
     ],
 )
 def test_what_the_clock_cannot_model_leaves_it_absent_with_the_reason(model, how, deadline, reason):
-    measured = model(workloads.disturbed, kind=Pass.COUNTED, deadline=deadline, how=how)
+    measured = model(workloads.disturbed, counts_bytecodes=True, deadline=deadline, how=how)
     (trial,) = measured.portable[""]
     assert measured.unclocked.startswith(reason)
     assert not {"modelled_time", "serial_requests", "connections"} & trial.figures.keys()

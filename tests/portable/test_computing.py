@@ -6,7 +6,6 @@ import threading
 import pytest
 from msgspec.structs import replace
 
-from gcsperf.measure import Pass
 from gcsperf.report import terminal
 from gcsperf.tracing import shape
 from gcsperf.tracing.profile import FunctionCost
@@ -38,7 +37,7 @@ def compute(rank, where):
 
 @pytest.mark.parametrize("where", ["main", "thread", "child"])
 def test_bytecodes_are_counted_wherever_they_run(model, where):
-    measured = model(compute, kind=Pass.COUNTED, where=where)
+    measured = model(compute, counts_bytecodes=True, where=where)
     # A turn of the loop takes the next number, stores it, and jumps back. `pass` may count too.
     (counted,) = measured.portable[""][0].values("bytecodes")
     assert 3 * 50_000 <= counted <= 4.2 * 50_000

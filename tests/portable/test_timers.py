@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from gcsperf.base.errors import WorkloadError
-from gcsperf.measure import Pass
 from gcsperf.measure.ranks.group import ProcessGroup
 from tests.portable import waits
 from tests.portable.workloads import read, write
@@ -70,7 +69,7 @@ def test_spinning_on_the_clock_is_charged(model):
     ],
 )
 def test_where_the_clock_cannot_tell_the_figure_is_absent(model, name, reason):
-    measured = model(waits.run, kind=Pass.COUNTED, names=[name])
+    measured = model(waits.run, counts_bytecodes=True, names=[name])
     assert reason in measured.unclocked
     assert figure(measured, "modelled_time") == ()
 

@@ -29,6 +29,11 @@ def threads(pid: int) -> list[str]:
         return []
 
 
+def children(pid: int) -> list[int]:
+    lists = (_read(thread, "children", 2**16) for thread in threads(pid))
+    return [int(child) for listed in lists for child in listed.split()]
+
+
 def family(root: int) -> dict[int, list[str]]:
     """Returns a process and all below it, with their threads. psutil would read every process."""
     found = {}
@@ -59,6 +64,11 @@ def is_alive(thread: int) -> bool:
     return state not in (b"", b"Z", b"X")
 
 
+def process_and_parent(thread: int) -> list[int]:
+    """Returns the ids of a thread's process and of that one's parent, or none if it has ended."""
+    return list(map(int, re.findall(rb"^(?:Tgid|PPid):\s*(\d+)", _read(thread, "status"), re.M)))
+
+
 def name(thread: int) -> str:
     return _read(thread, "comm").decode(errors="replace").strip() or "a thread"
 
@@ -66,6 +76,12 @@ def name(thread: int) -> str:
 def waiting_in(thread: int | str) -> bytes:
     """Returns the kernel's function in which the thread sleeps."""
     return _read(thread, "wchan")
+
+
+def waits_on_a_standard_stream(thread: int | str) -> bool:
+    """Returns whether a thread is in a system call on its standard input, output or error."""
+    call = _read(thread, "syscall").split()
+    return call[1:2] in ([b"0x0"], [b"0x1"], [b"0x2"]) and b"pipe" in waiting_in(thread)
 
 
 def memory(pid: int | str) -> dict[str, int]:

@@ -3,13 +3,16 @@
 import argparse
 import importlib
 import re
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from gcsperf.base.errors import UsageError
 from gcsperf.cli.common import add_storage_argument, one_run, storage_of
+from gcsperf.gate.conclusion import conclude
 from gcsperf.gate.effort import baseline_trials
-from gcsperf.gate.references import Stored
+from gcsperf.gate.outcomes import Verdict
+from gcsperf.gate.references import Baselines, Stored
 from gcsperf.gate.results import writing
 from gcsperf.gate.results.record import Row, Run
 from gcsperf.report import review, terminal
@@ -30,9 +33,14 @@ def main(arguments: argparse.Namespace) -> int:
     rows = tuple(row for row in run.rows if not arguments.k or matches(arguments.k, row.name))
     if not rows:
         raise UsageError(f"{run.path} has no row that matches -k {arguments.k!r}")
+    stored = storage.load()
+    rows = _that_moved(replace(run, rows=rows), stored)
+    if not rows:
+        print("nothing was accepted, as every such row is like its baseline")
+        return 0
     run = replace(run, rows=rows, broken=(), is_cut_short=False)
     accepted = replace(run, kind="baseline", red=False, reason=reason, retired=())
-    accepted = review.with_its_changes(accepted, storage.load())
+    accepted = review.with_its_changes(accepted, stored)
     caveats = (line for row in rows for line in _caveat(row, run))
     accepted = replace(accepted, changes=(*accepted.changes, *caveats))
     try:
@@ -46,6 +54,18 @@ def main(arguments: argparse.Namespace) -> int:
         sep="\n",
     )
     return 0
+
+
+def _that_moved(run: Run, stored: Sequence[Run]) -> tuple[Row, ...]:
+    """Returns the rows whose baseline will not do. The others keep theirs, with its trials."""
+    judgements = conclude(run, Baselines(stored, run).references(run.rows)).judgements
+    return tuple(
+        each.row
+        for each in judgements
+        if each.verdict is not Verdict.UNCHANGED
+        or any(outcome.passes_as for outcome in each.outcomes)
+        or (Stored(each.row, run).has_timings and not each.reference.timed)
+    )
 
 
 def _caveat(row: Row, run: Run) -> list[str]:

@@ -157,7 +157,8 @@ class Measured:
                 self.first_trace = trial.traces[WARM_UP]
         last = combining.readings(trial.rounds[-1])
         self.payload = max(reading.payload or 0 for reading in last) or None
-        self.device = " + ".join(sorted({reading.device for reading in last}))
+        if kind is Pass.TIMED or not self.trials:
+            self.device = " + ".join(sorted({reading.device for reading in last}))
         # What is reported may be a real time, so the timed trials' values replace the others.
         if kind is Pass.TIMED and not self.trials:
             self.reported = {}

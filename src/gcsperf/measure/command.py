@@ -51,11 +51,11 @@ class Command:
         for folder, files in self.objects:
             filling.link(store.admin, folder, files)
         variables = simulation.variables(simulation.hooks._replace(step_time=self.step_time))
-        bystanders = processes.family(os.getpid()).keys() - {os.getpid()}
+        bystanders = processes.family(os.getpid()).keys()
         with contextlib.ExitStack() as stack:
             if self.mount:
                 stack.enter_context(_mounted(store, self.mount))
-            simulation.begin_block(0, os.getpid(), bystanders)
+            simulation.begin_block(0, [os.getpid()], bystanders)
             stack.enter_context(processes.ending_new_children())
             errors = stack.enter_context(self.errors.open("wb")) if self.errors else None
             family = None if simulation.table is None else ChildMemory(simulation.table, ranks=())

@@ -26,6 +26,8 @@ class Conditions:
     """Whether the trial is to have the virtual clock. A timed trial never has."""
     has_real_delays: bool = False
     """Whether the store really waits, where there is no virtual clock. A timed trial's does."""
+    is_retaken: bool = False
+    """Whether the trial is taken again if it loses the clock."""
     is_plain: bool = False
     """Whether clients are to see the store as an emulator, and not as the service."""
     seed: int = 0
@@ -39,8 +41,6 @@ class Conditions:
     """Whether a host's bandwidth and a bucket's rates hold requests up."""
     extra_time: float = 0
     """The seconds that the program may take beyond the deadline in the options."""
-    bystanders: Sequence[int] = ()
-    """The processes below this one that are no part of the program, such as another store."""
 
     @property
     def is_portable(self) -> bool:

@@ -33,10 +33,10 @@ class Conductor:
         simulation: Simulation,
         meter: ComputingMeter,
         empty_round_folder: Callable[[str], None],
-        root: int,
+        roots: Sequence[int],
     ) -> None:
-        """The program is the processes below `root`."""
-        self._root = root
+        """The program is the processes under the `roots`."""
+        self._roots = roots
         self.ranks = ranks
         self._hosts = hosts
         self._simulation = simulation
@@ -104,7 +104,7 @@ class Conductor:
         needs_the_store = simulation.is_clocked or conditions.options.faults
         self._is_counting = bool(needs_the_store) or not is_warm_up
         if self._is_counting:
-            simulation.begin_block(self.round_index, self._root, self.ranks.forkservers)
+            simulation.begin_block(self.round_index, self._roots, self.ranks.forkservers)
         if conditions.is_portable:
             self._meter.start()
         else:

@@ -2,10 +2,9 @@
 
 import contextlib
 import itertools
-import os
 import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gcsperf.base.errors import WorkloadError
@@ -47,6 +46,8 @@ class OnRanks:
     """The backend in which each trial gets a folder, if the workload has a bucket."""
     folder: Location | None = None
     """A folder to use in place of a new one. It outlasts the trial, and no round is required."""
+    helpers: Sequence[int] = field(default=(), kw_only=True)
+    """Other processes that are a part of the program, such as a fixture's gcsfuse."""
 
     def run_in(self, simulation: Simulation) -> Trial:
         if self.folder:
@@ -101,8 +102,7 @@ class OnRanks:
                 simulation,
                 meter,
                 lambda name: self._remove(simulation, folder and folder / name),
-                # A workload's fixtures may start a part of the program here, such as gcsfuse.
-                self.launcher.current_forkserver if self.task.is_existing_test else os.getpid(),
+                [self.launcher.current_forkserver, *self.helpers],
             )
 
     @property

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import os
 import tempfile
+import threading
 from collections.abc import Collection
 from pathlib import Path
 from types import TracebackType
@@ -54,6 +55,7 @@ class Simulation:
             if conditions.is_portable and not library.why_unsupported():
                 self.table = Table.create(str(self.folder / "table"))
                 self.table.is_traced = conditions.is_traced
+                self.table.store_port = (self.store and urlsplit(self.store.url).port) or 0
             if self.function_tables:
                 self.function_tables.mkdir()
             self._stack = stack.pop_all()
@@ -139,8 +141,8 @@ class Simulation:
         if self.failure:
             raise WorkloadError(self.failure)
 
-    def begin_block(self, index: int, root: int, idle: Collection[int] = ()) -> None:
-        """Begins that round's block, for the processes below `root` but for the `idle` ones."""
+    def begin_block(self, index: int, roots: Collection[int], idle: Collection[int] = ()) -> None:
+        """Begins that round's block, for the processes under `roots` but for the `idle` ones."""
         conditions = self.conditions
         options = conditions.options
         clocking = None
@@ -148,8 +150,16 @@ class Simulation:
         if self.is_clocked:
             most_events = round(MOST_EVENTS * max(options.deadline / USUAL_DEADLINE, 1))
             patience = PATIENCE * conditions.deadline
-            idle = (*idle, *conditions.bystanders)
-            clocking = Clocking(root, self.table_path, patience, most_events, idle)
+            conductor = threading.get_native_id()
+            clocking = Clocking(
+                tuple(roots),
+                conductor,
+                self.table_path,
+                patience,
+                most_events,
+                tuple(idle),
+                conditions.is_retaken,
+            )
         elif not conditions.is_portable:
             network = options.timed_network
         elif not conditions.has_real_delays:

@@ -13,6 +13,7 @@ from gcsperf.base.parsing import Location
 from gcsperf.declarations.figure import Figure
 from gcsperf.measure import Pass, messages
 from gcsperf.measure.backends import credentials
+from gcsperf.measure.figures import memory
 from gcsperf.measure.probe import probe
 from gcsperf.measure.ranks import valgrind
 from gcsperf.measure.ranks.device import Device
@@ -21,7 +22,7 @@ from gcsperf.measure.trial import WARM_UP, round_name
 from gcsperf.simulation import startup
 
 T = TypeVar("T")
-PROBE_LASTS = 0.5  # Real seconds.
+PROBE_LASTS = 2  # Real seconds.
 
 
 def _is_gauged(figure: Figure, kind: Pass) -> bool:
@@ -101,6 +102,8 @@ class Rank:
         """
         mark_own_work = startup.running("native").mark_own_work
         reading.is_counted = reading.is_counted and bool(self._setup.hooks.function_tables)
+        # Huge pages would round the peak up. A warm-up's is no figure, so it keeps their speed.
+        memory.allow_huge_pages(is_warm_up or self.is_timed)
         for gauge in self._gauges.values():
             gauge.start()
         startup.running("seeds").seed_round(self._setup.hooks.seed + seed)
@@ -120,6 +123,7 @@ class Rank:
             reading.device = self._device.used()
             reading.gauged |= self.read_gauges()
             self._meet(messages.Stopped(reading.modelled.get(reading.row)))
+            memory.allow_huge_pages(True)
         finally:
             mark_own_work(-1)
 

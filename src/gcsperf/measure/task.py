@@ -31,7 +31,7 @@ class Task:
     sets_imports_apart: bool = False
     """Whether imports have a figure of their own, as they must where any test may come first."""
     is_existing_test: bool = False
-    """Whether it runs pytest. Its ranks are then the whole program, and return its reports."""
+    """Whether it runs pytest, whose reports the trial is then to keep."""
 
     @property
     def module(self) -> str:

@@ -23,6 +23,7 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
     try:
         if workers > 1 and _is_a_plain_run(config) and _takes_no_timings(config):
             config.option.numprocesses = workers
+            config.option.dist = "worksteal"  # Tests of one file then share their imports.
     except UsageError:
         pass  # The main plugin meets the same error, and reports it.
     return (yield)

@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from typing import Any
 import msgspec
 import pytest
 
+from gcsperf.base import processes
 from gcsperf.base.errors import UsageError
 from gcsperf.declarations import catalog, settings
 from gcsperf.declarations.catalog import Catalog
@@ -113,10 +115,15 @@ def load(
         benchmark = replace(benchmark, compare=False, save=None, autosave=None, json=None)
     if not is_dry(config):
         library.variables()  # If it does not load, the run ends here.
+        if sys.platform == "linux" and "VmHWM" not in processes.memory("self"):
+            raise UsageError(
+                "this kernel's /proc tells no peak memory, as under gVisor, and the gate would "
+                "stall; run it in a virtual machine or under runc (`gcsperf trace` works here)"
+            )
     storage = Storage(benchmark.storage)
     picked = isinstance(benchmark.compare, str)
     if picked:
-        runs = storage.pick(str(benchmark.compare))
+        runs = storage.pick_baselines(str(benchmark.compare))
     else:
         runs = storage.load() if benchmark.compare or benchmark.save else []
     log.info("read %d stored run(s)", len(runs))

@@ -40,12 +40,16 @@ def _folder_of(file: Path) -> Path:
     return file.resolve().parent
 
 
+def is_in_the_suite(item: pytest.Item) -> bool:
+    return _folder_of(item.path) == suite_folder()
+
+
 def name_of(item: pytest.Item) -> str:
     """Returns a test's name, which is normally its node id.
 
     The shipped suite's tests get a name that is the same wherever the suite is installed.
     """
-    if _folder_of(item.path) == suite_folder():
+    if is_in_the_suite(item):
         return f"{SUITE}/{item.path.name}::{item.nodeid.partition('::')[2]}"
     return item.nodeid
 

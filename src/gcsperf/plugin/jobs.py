@@ -61,8 +61,12 @@ def job_for(
             task = replace(task, rounds=portable_rounds)
     resources = item.config.stash[RESOURCES]
     store = bucket or (None if resources.hosts.why_no_clock else resources.clock_store())
+    is_shipped = items.is_in_the_suite(item)
+    on_the_cpu = replace(group.of(group.size, "cpu"), sees_no_gpu=True)
     return Job(
-        OnRanks(task, resources.launcher, resources.hosts, bucket),
+        OnRanks(
+            task, resources.launcher, resources.hosts, bucket, helpers=resources.others_children()
+        ),
         Conditions(
             options,
             Pass.PORTABLE,
@@ -70,10 +74,10 @@ def job_for(
             counts_bytecodes=IS_TUNED not in item.config.stash,
             uses_the_store=bool(bucket),
             extra_time=extra_time,
-            bystanders=resources.bystanders(),
         ),
         portable_rounds,
         has_counts=bool(bucket),
+        portable_group=on_the_cpu if is_shipped else None,
         figures=[figure for figure in every_figure if figure not in figures.BUILT_IN],
     )
 

@@ -130,8 +130,9 @@ class Measure:
         conditions = replace(
             job.conditions, options=options, is_clocked=False, counts_bytecodes=False
         )
-        with self._running_on(on.device):
-            run(replace(job.program, folder=folder), conditions)
+        task = replace(job.program.task, group=job.portable_group or on)
+        with self._running_on(task.group.device):
+            run(replace(job.program, task=task, folder=folder), conditions)
         self._note_prepared({"size": on.size, **arguments})
         return folder
 

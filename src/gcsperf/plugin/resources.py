@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from typing import Any, NamedTuple
 
 import pytest
@@ -86,12 +87,12 @@ class Resources:
             self.stations[name] = Station(store, launcher)
         return self.stations[name]
 
-    def bystanders(self) -> list[int]:
-        """Returns the processes of the run's stores, and those that run existing tests."""
-        held = [*vars(self).values(), *(station.store for station in self.stations.values())]
-        roots = [each.process.pid for each in held if isinstance(each, LocalStore) and each.process]
-        roots += [pid for each in self.stations.values() for pid in each.launcher.forkservers]
-        return [pid for root in roots for pid in processes.family(root)]
+    def others_children(self) -> list[int]:
+        """Returns the processes that this one has started, but for stores and forkservers."""
+        held = [*vars(self).values(), *(part for each in self.stations.values() for part in each)]
+        ours = [each.process.pid for each in held if isinstance(each, LocalStore) and each.process]
+        ours += [pid for each in held if isinstance(each, Launcher) for pid in each.forkservers]
+        return [pid for pid in processes.children(os.getpid()) if pid not in ours]
 
     def close(self) -> None:
         """Stops the ranks, then removes the run's objects. A second signal would cut that short."""

@@ -147,7 +147,7 @@ def billing_class(request: Request) -> str | None:
     """Returns the count that each call in the request is billed under, or None if it is free."""
     is_refused = 400 <= request.status < 500
     is_billed_at_opening = request.is_continuation and request.kind != "list"
-    if is_refused or is_billed_at_opening or request.kind == "delete":
+    if is_refused or is_billed_at_opening or request.kind == "delete" or request.is_sign_in:
         return None
     return "class_b_requests" if request.kind in ("download", "stat") else "class_a_requests"
 

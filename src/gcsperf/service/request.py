@@ -65,6 +65,8 @@ class Request:
     size: int = 0
     """The number of bytes in an upload's body or in a download's answer."""
     is_ranged: bool = False
+    is_sign_in: bool = False
+    """Whether it asks for a token. That takes as long as a stat, and is not billed."""
     is_layout_lookup: bool = False
     """Whether this is a stat that asks for the bucket's type."""
     offset: int = 0

@@ -83,6 +83,8 @@ class BadDay:
 
     def _fault_for(self, request: Request, rank: int, now: float) -> Fault:
         day = self._day
+        if request.is_sign_in:  # Another service answers that.
+            return Fault()
         if day.name == faults.THROTTLED.name:
             return Fault() if self._has_room(request.bucket, now) else Fault(status=429)
         if request.attempt > day.attempts or request.is_redone:

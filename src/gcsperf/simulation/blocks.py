@@ -1,5 +1,7 @@
 """Begins and ends the timed blocks of one port of the store, each on a clock of its own."""
 
+import time
+
 from msgspec.structs import replace
 
 from gcsperf.service import counting
@@ -9,6 +11,7 @@ from gcsperf.simulation.bad_day import BadDay
 from gcsperf.simulation.clock import loop
 from gcsperf.simulation.clock.virtual import VirtualClock
 from gcsperf.simulation.control import Start, Tally
+from gcsperf.store import wall_clock
 from gcsperf.store.real_clock import RealClock
 from gcsperf.store.recorder import Recorder
 from gcsperf.store.service import Block, Service
@@ -35,6 +38,7 @@ class Blocks:
         costs = CostModel.of(start.network, BUCKET_TYPES[start.bucket_type])
         if not start.clocking:
             await service.drain()
+            wall_clock.source = time.time
             service.block = Block(RealClock(costs), recorder)
             return ""
         costs = costs if start.shares_limits else costs.without_shared_limits()
@@ -45,6 +49,7 @@ class Blocks:
             clock = self.clock = VirtualClock(costs, start.clocking, recorder, bad_day)
         except OSError as error:
             return f"the store cannot see the program's threads and timers ({error.strerror})"
+        wall_clock.source = clock.wall_time
         loop.running().clocks.add(clock)
         await clock.begin(start.seed)
         service.block = Block(clock, recorder)

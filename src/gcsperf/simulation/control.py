@@ -4,12 +4,16 @@ from msgspec import Struct
 
 from gcsperf.service.faults import Faults
 
+HAS_AN_ACCELERATOR = "it has opened a GPU or a TPU, whose time the virtual clock cannot see"
+
 
 class Clocking(Struct, frozen=True):
     """Asks for the virtual clock, in place of real delays."""
 
-    root: int
-    """The process that the program runs under."""
+    roots: tuple[int, ...]
+    """The processes that the program runs under."""
+    conductor: int
+    """The thread that ends the block. While it is awake, it may be about to."""
     table: str
     """The file that the program shares with the clock."""
     patience: float
@@ -17,7 +21,9 @@ class Clocking(Struct, frozen=True):
     most_events: int
     """How many timers and repeated requests may follow each other without a new request."""
     idle: tuple[int, ...] = ()
-    """The processes below `root` that are no part of the program, though their children are."""
+    """The processes that are no part of the program, though their children are."""
+    goes_on_in_doubt: bool = False
+    """Whether the clock runs on after a wrong guess, as the trial will be taken again."""
 
 
 class Start(Struct, frozen=True):

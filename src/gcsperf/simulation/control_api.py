@@ -2,6 +2,7 @@
 
 import hmac
 import os
+import time
 
 import msgspec
 from aiohttp import web
@@ -10,15 +11,13 @@ from gcsperf.service.bucket_types import BUCKET_TYPES
 from gcsperf.service.generated import pieces
 from gcsperf.simulation.blocks import Blocks
 from gcsperf.simulation.control import Start
-from gcsperf.store import CALLER_HEADER, CONTROL, SECRET_HEADER, disk
+from gcsperf.store import CALLER_HEADER, CONTROL, SECRET_HEADER, disk, wall_clock
 from gcsperf.store.buckets import Buckets, Unknown
 from gcsperf.store.content import Content
 from gcsperf.store.errors import ApiError
 from gcsperf.store.service import Service
 from gcsperf.store.tls import Certificates
 
-# Where a VM's metadata server gives out the tokens of its service account.
-_ACCOUNT = "/computeMetadata/v1/instance/service-accounts/{account}"
 _NOT_THE_PARENT = "only the run that started this store may do that"
 
 
@@ -47,13 +46,9 @@ class ControlApi:
                 self.empty,
                 self.bucket_type,
             ),
-            *(self.token, self.certificate, self.unclosed),
+            *(self.certificate, self.unclosed),
         )
-        return [
-            *(web.post(f"{CONTROL}/{handler.__name__}", handler) for handler in handlers),
-            web.get(_ACCOUNT + "/token", self.token),
-            web.get(_ACCOUNT + "/", self.account),
-        ]
+        return [web.post(f"{CONTROL}/{handler.__name__}", handler) for handler in handlers]
 
     async def start(self, http: web.Request) -> web.Response:
         start = msgspec.json.decode(await http.read(), type=Start)
@@ -91,6 +86,7 @@ class ControlApi:
         if not self._is_from_the_parent(http):
             return web.Response(status=403, text=_NOT_THE_PARENT)
         self._buckets.by_name.clear()
+        wall_clock.source = time.time
         self._buckets.type = BUCKET_TYPES[http.query["type"]]
         return await self.begin_test(http)
 
@@ -156,11 +152,3 @@ class ControlApi:
     async def empty(self, http: web.Request) -> web.Response:
         self._buckets.empty(http.query["bucket"], http.query["prefix"])
         return web.Response()
-
-    async def token(self, http: web.Request) -> web.Response:
-        """Gives a token to clients that will not ask without one. The store checks none."""
-        token = {"access_token": "local", "token_type": "Bearer", "expires_in": 86400}
-        return web.json_response(token)
-
-    async def account(self, http: web.Request) -> web.Response:
-        return web.json_response({"email": "default", "scopes": [], "aliases": ["default"]})

@@ -18,7 +18,7 @@ from gcsperf.store import CONTROL
 from gcsperf.store.accepting import Acceptor
 from gcsperf.store.buckets import Buckets, Unknown
 from gcsperf.store.faults import RandomFaults
-from gcsperf.store.http import connections, json_api, xml
+from gcsperf.store.http import connections, json_api, tokens, xml
 from gcsperf.store.http.batch import BatchApi
 from gcsperf.store.http.buckets_api import BucketsApi
 from gcsperf.store.http.connections import HttpProtocol, SocketConnection
@@ -68,7 +68,7 @@ class Server:
     def _routes(self) -> list[Route]:
         objects = json_api.JsonApi(self._buckets)
         buckets = BucketsApi(self._buckets)
-        routes = buckets.routes_that_an_emulator_lacks()
+        routes = [*tokens.ROUTES, *buckets.routes_that_an_emulator_lacks()]
         if self._upstream:
             self._buckets.unknown = Unknown.PRESENT  # Here they only tell their layout.
             proxy = Proxy(self._upstream, self.service)

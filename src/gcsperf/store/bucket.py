@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
 from sortedcontainers import SortedDict
 
 from gcsperf.service.bucket_types import BucketType
+from gcsperf.store import wall_clock
 from gcsperf.store.content import Content
 from gcsperf.store.errors import ApiError
 from gcsperf.store.folders import Folders
@@ -123,4 +123,4 @@ def _refuse_if_held(stored: Object) -> None:
 
 def timestamp() -> str:
     """Returns the current time in the JSON API's format."""
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return wall_clock.now().isoformat(timespec="milliseconds").replace("+00:00", "Z")

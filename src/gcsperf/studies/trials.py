@@ -13,8 +13,11 @@ from gcsperf.gate.results.record import LONG_TRIAL
 from gcsperf.measure import Pass
 from gcsperf.measure.conditions import Conditions
 from gcsperf.measure.on_ranks import BrokenByTheClock, OnRanks
+from gcsperf.measure.ranks.group import ProcessGroup
 from gcsperf.measure.run import run
 from gcsperf.measure.simulation import NEEDS_THE_CLOCK
+from gcsperf.measure.trial import Trial
+from gcsperf.simulation.control import HAS_AN_ACCELERATOR
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +36,8 @@ class Job:
     """Whether its requests are recorded. It then needs a bucket."""
     figures: Sequence[Figure] = ()
     """Other packages' figures, which are gated if the workload reports them."""
+    portable_group: ProcessGroup | None = None
+    """The ranks of its portable trials, if those are to leave the accelerator for the CPU."""
     seeds: int = 0
     """How many seeds its baseline has, if it has one. Further trials begin with them again."""
 
@@ -42,6 +47,8 @@ class Job:
         store = self.conditions.store
         if store and self.conditions.uses_the_store and not self.has_counts:
             return "it has counts=False"
+        if (self.portable_group or self.program.task.group).device != "cpu":
+            return HAS_AN_ACCELERATOR
         return self.program.hosts.why_no_clock or (
             store.why_no_clock if store else "it has no store"
         )
@@ -81,17 +88,13 @@ def _take_trial(job: Job, kind: Pass, measured: Measured) -> None:
     program = job.program
     log.info("%s trial of %d rank(s) begins", kind, program.task.group.size)
     if kind is not Pass.TIMED:
-        program = replace(program, task=replace(program.task, rounds=job.portable_rounds))
+        group = job.portable_group or program.task.group
+        program = replace(
+            program, task=replace(program.task, rounds=job.portable_rounds, group=group)
+        )
     backend = program.backend if job.has_counts else None
     requests_before = backend.requests_seen() if backend else None
-    try:
-        trial = run(program, _conditions(job, kind, measured))
-    except BrokenByTheClock as error:
-        measured.unclocked = str(error)
-        trial = run(program, _conditions(job, kind, measured))
-    if kind is Pass.PORTABLE and trial.unclocked:  # Its time is of neither clock.
-        measured.unclocked = trial.unclocked
-        trial = run(program, _conditions(job, kind, measured))
+    trial = _run_with_the_clock_if_possible(job, program, kind, measured)
     conditions = _conditions(job, kind, measured)
     # An existing test may have fewer rounds than a bad day has seeds, and then runs again.
     while conditions.options.faults and len(trial.rounds) <= job.portable_rounds:
@@ -101,6 +104,27 @@ def _take_trial(job: Job, kind: Pass, measured: Measured) -> None:
     if backend and requests_before is not None:
         measured.is_silent = backend.requests_seen() == requests_before
     measured.add(kind, trial, _seed(job, measured) if kind is Pass.PORTABLE else 0)
+
+
+def _run_with_the_clock_if_possible(
+    job: Job, program: OnRanks, kind: Pass, measured: Measured
+) -> Trial:
+    """Runs a trial. One that loses the clock is taken again, and the second time without it."""
+    for is_last_try in (False, True):
+        try:
+            trial = run(program, _conditions(job, kind, measured))
+            if kind is not Pass.PORTABLE or not trial.unclocked:
+                return trial
+            reason = trial.unclocked
+        except BrokenByTheClock as error:
+            reason = str(error)
+        log.info("the trial has lost the clock: %s", reason)
+        if reason == HAS_AN_ACCELERATOR:  # That is no accident, and it has wall time instead.
+            measured.network = ""
+        if is_last_try or not measured.network:
+            break
+    measured.unclocked = reason
+    return run(program, _conditions(job, kind, measured))
 
 
 def _taken(measured: Measured) -> int:
@@ -127,6 +151,7 @@ def _conditions(job: Job, kind: Pass, measured: Measured) -> Conditions:
         # A bad day's many rounds would be slow to count, and its good day has counted them.
         counts_bytecodes=shared.counts_bytecodes and kind is Pass.PORTABLE and not day,
         number=taken,
+        is_retaken=not day,
         # On a bad day the warm-up has the seed before the first.
         seed=day.seed - 1 if day else seed,
         is_traced=bool(day) or (measured.trace is None and (shared.is_traced or taken > 0)),

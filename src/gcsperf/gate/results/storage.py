@@ -43,6 +43,17 @@ class Storage:
             raise UsageError(f"{wanted} is no file, and no run in {self.folder} (newest: {newest})")
         return [reading.read(path) for path in found]
 
+    def pick_baselines(self, wanted: str) -> list[Run]:
+        """Returns the runs to compare with. A path or a number means any, and a name a baseline."""
+        runs = self.pick(wanted)
+        if wanted.isdigit() or Path(wanted).is_file() or re.search(r"(^|/)\d{4}", wanted):
+            return runs
+        if baselines := [run for run in runs if run.is_baseline]:
+            return baselines
+        raise UsageError(
+            f"no run named {wanted} is a baseline; to compare with one, give its number"
+        )
+
     def save(self, name: str, document: dict[str, Any]) -> Path:
         version = f"{sys.version_info.major}.{sys.version_info.minor}"
         parts = (platform.system(), platform.python_implementation(), version)

@@ -39,14 +39,14 @@ class PeakMemory:
 class PortableMemory(PeakMemory):
     """The same without the pages of libraries, which differ with the build and the CPU."""
 
-    def __init__(self, rank: object) -> None:
-        super().__init__(rank)
-        if sys.platform == "linux":  # Where huge pages are the default, they round each peak up.
-            _C_LIBRARY.prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
-
     def _peak(self) -> int:
         status = processes.memory("self")
         return status.get("VmHWM", 0) - status.get("RssFile", 0)
+
+
+def allow_huge_pages(is_allowed: bool) -> None:
+    if sys.platform == "linux":
+        _C_LIBRARY.prctl(PR_SET_THP_DISABLE, int(not is_allowed), 0, 0, 0)
 
 
 class PeakDeviceMemory:

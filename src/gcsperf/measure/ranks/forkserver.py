@@ -102,12 +102,15 @@ def serve(descriptor: int, scratch: str = "") -> NoReturn:
 
 def _load(wanted: Load) -> Raised | None:
     sys.path[:] = wanted.path
+    gc.disable()  # An import makes little garbage, and many objects to look through.
     try:
         if sys.platform == "linux":  # Only on Linux do the libraries survive a fork.
             step = pickle.loads(wanted.step)
             importlib.import_module(step) if isinstance(step, str) else apply_once(step)
     except Exception as error:
         return Raised.of(error)
+    finally:
+        gc.enable()
     gc.freeze()  # Each rank's collections then skip, and so share, the libraries' objects.
     return None
 

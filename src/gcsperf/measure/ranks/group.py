@@ -40,6 +40,8 @@ class ProcessGroup:
     """A `torch.distributed` backend, or JAX. With None the ranks start without a group."""
     init_method: str | None = None
     device: str = "cpu"
+    sees_no_gpu: bool = False
+    """Whether GPUs are hidden from its ranks, where libraries would open one only to look."""
 
     def of(self, size: int, device: str | None = None) -> "ProcessGroup":
         """Returns a group of another size. With `device="cpu"` it leaves the accelerator."""
@@ -51,9 +53,11 @@ class ProcessGroup:
 
     @property
     def environment(self) -> dict[str, str]:
-        """The variables that JAX reads on import. A named platform that is absent is an error."""
+        """The variables that libraries read on import. A named platform that is absent is an error."""
         if self.backend != JAX or self.device == "cpu":
-            return {"JAX_PLATFORMS": "cpu"}
+            return {"JAX_PLATFORMS": "cpu"} | (
+                {"CUDA_VISIBLE_DEVICES": ""} if self.sees_no_gpu else {}
+            )
         return {"JAX_PLATFORMS": "cuda,cpu" if self.device == "gpu" else "tpu,cpu"}
 
     @property

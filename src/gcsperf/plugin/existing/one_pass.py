@@ -77,7 +77,7 @@ class OnePass:
             {"store": address},
             is_forked_early=False,
         )
-        conditions = replace(job.conditions, is_traced=is_traced)
+        conditions = replace(job.conditions, is_traced=is_traced, is_retaken=True)
         if not self._is_measured:
             conditions = replace(conditions, kind=Pass.TIMED, counts_bytecodes=False, is_plain=True)
         self._open = {}

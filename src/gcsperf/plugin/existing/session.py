@@ -19,6 +19,7 @@ from _pytest.config import _prepareconfig
 
 from gcsperf.base.errors import ProofError
 from gcsperf.plugin.existing import fence
+from gcsperf.simulation import startup
 
 Reports = list[dict[str, Any]]
 """A test's reports, in the form in which pytest sends them between processes."""
@@ -120,6 +121,11 @@ class InnerSession:
     @property
     def has_failed(self) -> bool:
         return any(report.failed for report in self._reports)
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self) -> bool | None:
+        """Keeps pytest-timeout's limit off the virtual clock, on which a test takes far longer."""
+        return startup.running("wanted").hooks.is_portable or None
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._items |= dict.fromkeys(Address.of(item), item)

@@ -1,7 +1,12 @@
-"""The clock's two budgets: one of events, and one of real time."""
+"""What a program spends without progress: events, and computing."""
+
+import time
+from collections.abc import Callable, Mapping
 
 from gcsperf.service.request import Request
 from gcsperf.tracing.spans import Caller
+
+LOOK_EVERY = 0.02  # Real seconds.
 
 
 class EventBudget:
@@ -50,21 +55,32 @@ class EventBudget:
         )
 
 
-class TimeBudget:
-    """Finds a program that keeps the clock from moving, as a thread that spins does.
+class Stretch:
+    """Measures the computing since the clock last moved. A busy machine does not lengthen it."""
 
-    It counts the program's own CPU time and its real waits, so a busy machine does not spend it.
-    """
-
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
-        self._used_at_first: float | None = None
+    def __init__(self, cpu_times: Callable[[], Mapping[int, int]]) -> None:
+        self._cpu_times = cpu_times
+        self.renew()
 
     def renew(self) -> None:
-        self._used_at_first = None
+        self._looked_at = time.monotonic()
+        self._cpu: Mapping[int, int] | None = None
+        self.seconds = 0.0
+        self._taken = 0.0
 
-    def is_spent(self, used: float) -> bool:
-        """`used` is the seconds that the program has computed or really waited, in all."""
-        if self._used_at_first is None or used < self._used_at_first:  # A process may have ended.
-            self._used_at_first = used
-        return used - self._used_at_first > self.seconds
+    def look(self) -> bool:
+        """Brings `seconds` up to date, unless it was just now. Returns whether it has."""
+        now = time.monotonic()
+        if now - self._looked_at < LOOK_EVERY:
+            return False
+        before, self._cpu = self._cpu, self._cpu_times()
+        if before is not None:
+            used = sum(max(cpu - before.get(pid, 0), 0) for pid, cpu in self._cpu.items())
+            self.seconds += min(used / 1e9, now - self._looked_at)
+        self._looked_at = now
+        return True
+
+    def take(self) -> float:
+        """Returns the seconds that no earlier call has returned."""
+        new, self._taken = self.seconds - self._taken, self.seconds
+        return new

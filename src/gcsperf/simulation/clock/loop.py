@@ -40,7 +40,7 @@ class _Selector(selectors.DefaultSelector):
             have_acted = [clock.step(self._has_input) for clock in clocks]
             if any(have_acted):
                 return
-            pause = min(max(pause * 1.3, SHORTEST_PAUSE), LONGEST_PAUSE)
+            pause = min(max(pause * 1.7, SHORTEST_PAUSE), LONGEST_PAUSE)
 
     def _has_input(self, timeout: float | None) -> bool:
         # epoll rounds a wait up to a millisecond, a fifth of `lan`'s latency. select does not.

@@ -20,6 +20,10 @@ LONGEST_HOLD_AFTER_THE_BLOCK = 0.5  # Real seconds.
 # hour, however many timers make up that hour.
 GRACE = 0.05
 SHORTEST_GRACE = 1e-4
+# Where native timeouts only follow each other, as a watchdog's do, the program may be waiting for
+# something unseen. The clock then pauses before each, so that the end of that wait shows.
+WATCHDOG_TIMEOUTS = 5
+WATCHDOG_GRACE = 5e-3
 
 
 class CannotTell(Exception):
@@ -36,17 +40,17 @@ def _is_foreign(pid: int, name: str, trial: int) -> bool:
 class OutsideWaits:
     """Decides whether the clock may jump, and adds up the real time of the waits outside it."""
 
-    def __init__(self, table: Table, watcher: Watcher, timers: Timers, root: int) -> None:
+    def __init__(self, table: Table, watcher: Watcher, timers: Timers) -> None:
         self.without_the_library: set[str] = set()
         """The names of the processes that have not loaded the library."""
         self._table = table
         self._watcher = watcher
         self._timers = timers
-        self._root = root
         self._block_began = time.monotonic_ns()
         # A thread that was in a real sleep before the block is none of the block's.
         self._background = set(self._really_sleeping())
         self._jumped = 0.0
+        self._native_timeouts = 0
         self._waited = 0.0
         self._last_jump: Timer | None = None
         self._last_look: float | None = None
@@ -79,8 +83,6 @@ class OutsideWaits:
         return [thread for thread in threads if b"nanosleep" in processes.waiting_in(thread)]
 
     def _lacks_library(self, pid: int) -> bool:
-        if pid == self._root:
-            return False
         name = processes.name(pid)  # It changes when the process runs another program.
         is_foreign = _is_foreign(pid, name, self._table.origins[0])
         if is_foreign:
@@ -97,6 +99,8 @@ class OutsideWaits:
             self._waited += self.asleep_for
             self.asleep_for = 0
         grace = GRACE * math.log((1 + self._jumped + jump) / (1 + self._jumped))
+        if jump and self._native_timeouts >= WATCHDOG_TIMEOUTS:
+            return self.asleep_for >= max(grace, WATCHDOG_GRACE)
         return self.asleep_for >= grace - SHORTEST_GRACE
 
     def may_still_send(self) -> bool:
@@ -108,6 +112,9 @@ class OutsideWaits:
 
     def rang(self, timer: Timer, jump: float) -> None:
         self._jumped += jump
+        self._native_timeouts = (
+            0 if timer.is_python or timer.is_sleep else self._native_timeouts + 1
+        )
         self.woke_a_thread()
         self._last_jump = timer if jump else None
 
@@ -128,6 +135,7 @@ class OutsideWaits:
         """
         jump = self._last_jump if self._held_since is None else None
         was_woken = self.asleep_for > 0
+        self._native_timeouts = 0
         self._waited += self.asleep_for
         self.woke_a_thread()
         self._held_since = None

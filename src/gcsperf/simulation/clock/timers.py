@@ -52,8 +52,9 @@ class Timers:
         """Takes the time over from the real clock."""
         # A millisecond ahead, so that no reading which is under way comes out later.
         self._block_began = time.monotonic_ns() + self._table.offset + 1_000_000
-        self.publish(0, last_span=-1)
+        self._table.now = self._block_began
         self._table.is_running = 1
+        self.publish(0, last_span=-1)
 
     def restart_waits(self) -> None:
         """Starts each wait afresh, since how much of it has passed depends on the machine."""
@@ -67,6 +68,7 @@ class Timers:
         if self._table.is_running:
             self._table.offset = self._table.now - time.monotonic_ns()
             self._table.is_running = 0
+            self._table.note_moment()
             for row in self._rows(*_PENDING):
                 self._wake(row)
 
@@ -74,6 +76,16 @@ class Timers:
         """Sets the time. `last_span` is the answer or the timer that was due then."""
         self._table.now = self._block_began + round(seconds * 1e9)
         self._table.last_span = last_span
+        self._table.note_moment()
+
+    def let_pass(self, seconds: float) -> None:
+        """Moves the program's clocks on by a time that is not modelled, and rings what is due."""
+        self._block_began += round(seconds * 1e9)
+        self._table.now += round(seconds * 1e9)
+        self._table.note_moment()
+        for row in self._rows(TIMEOUT, SLEEP, SPIN):
+            if self._table.threads[row].deadline <= self._table.now:
+                self.ring(row)
 
     def earliest(self) -> Timer | None:
         """Returns the timer that is due first. A tick is none."""
@@ -99,9 +111,14 @@ class Timers:
         self._table.threads[row].kind = RUNG
         self._wake(row)
 
-    def forgive_spinners(self) -> bool:
-        """Wakes the threads that owe for spinning, at no cost. Returns whether there were any."""
-        rows = self._rows(SPIN)
+    def forgive_spinners(self, python_too: bool) -> bool:
+        """Wakes the threads that owe for spinning, at no cost. Returns whether there were any.
+
+        Native code may be waiting for a device, whose time the clock must not invent.
+        """
+        rows = [
+            row for row in self._rows(SPIN) if python_too or not self._table.threads[row].is_python
+        ]
         for row in rows:
             self.ring(row)
         return bool(rows)

@@ -17,14 +17,15 @@ from gcsperf.service.costs import CostModel
 from gcsperf.service.request import Connection, Request
 from gcsperf.service.timeline import Event, Timeline
 from gcsperf.simulation.bad_day import BadDay
-from gcsperf.simulation.clock.budget import EventBudget, TimeBudget
+from gcsperf.simulation.clock import hangs
+from gcsperf.simulation.clock.budget import EventBudget, Stretch
 from gcsperf.simulation.clock.callers import ANY_THREAD, Callers
 from gcsperf.simulation.clock.estimate import Estimate, ProgramCpu
 from gcsperf.simulation.clock.outside import CannotTell, OutsideWaits
 from gcsperf.simulation.clock.run_on import RunOn
 from gcsperf.simulation.clock.timers import Timer, Timers
 from gcsperf.simulation.clock.watcher import Watcher
-from gcsperf.simulation.control import Clocking, Tally
+from gcsperf.simulation.control import HAS_AN_ACCELERATOR, Clocking, Tally
 from gcsperf.simulation.startup.gcsperf_hooks.table import SO_FAR, SPIN, Table
 from gcsperf.store.clock import Pace
 from gcsperf.store.recorder import Recorder
@@ -37,6 +38,8 @@ SHORTEST_TIMEOUT = 0.05
 # A busy event loop polls as a spinner does. With no answer held, a thread may owe this many times
 # before it is taken to be waiting for the time to pass, and charged.
 FREE_SPINS = 200
+# After computing for this many seconds at one instant, a program may be waiting for a deadline.
+PREEMPT_AFTER = 1
 _PLACE = {name: place for place, name in enumerate(SO_FAR)}
 REAL_TIMEOUT = "a client timed out by the real clock"
 JUMPED_TO_TIMEOUT = "a timeout rang while the program waited for something outside the clock"
@@ -75,15 +78,20 @@ class VirtualClock:
         self._bad_day = bad_day
         self._recorder = recorder
         self._table = _mapped(clocking.table)
-        self._watcher = Watcher([clocking.root], clocking.idle)
+        self._watcher = Watcher(clocking.roots, clocking.idle, clocking.conductor)
         self._timers = Timers(self._table)
         self._callers = Callers(self._table)
-        self._outside = OutsideWaits(self._table, self._watcher, self._timers, clocking.root)
+        self._outside = OutsideWaits(self._table, self._watcher, self._timers)
         self._timeline = Timeline(costs)
         self._cpu = ProgramCpu(self._table)
         self._estimate = Estimate(self._cpu.take)
         self._events = EventBudget(clocking.most_events)
-        self._patience = TimeBudget(clocking.patience)
+        self._patience = clocking.patience
+        self._stretch = Stretch(self._watcher.cpu_times)
+        self._goes_on_in_doubt = clocking.goes_on_in_doubt
+        self._doubt = ""
+        self._hang: hangs.Hang | None = None
+        self._began = time.monotonic_ns()
         self._held: dict[Event, _Held] = {}
         self._held_requests = 0
         self._releases = 0
@@ -110,6 +118,10 @@ class VirtualClock:
     @property
     def serial_requests(self) -> int:
         return self._timeline.serial_requests
+
+    @property
+    def wall_time(self) -> Callable[[], float]:
+        return self._table.wall_time
 
     @property
     def is_bad_day(self) -> bool:
@@ -151,7 +163,9 @@ class VirtualClock:
             await self._until_all_are_asleep()
         attempts = self._bad_day.attempts if self._bad_day else None
         return Tally(
-            unclocked=self.unclocked,
+            unclocked=HAS_AN_ACCELERATOR
+            if self._table.has_accelerator
+            else self._doubt or self.unclocked,
             may_have_broken_it=may_have_broken_it,
             quiet_at=self._quiet_at,
             estimated=estimated,
@@ -162,7 +176,8 @@ class VirtualClock:
                 f"{name} does not load gcsperf's library, as a static or Go program does not, or "
                 "one that is started without LD_PRELOAD; its waits are real, and not modelled"
                 for name in sorted(self._outside.without_the_library)
-            ),
+            )
+            + tuple(dict.fromkeys(hangs.fates(self._table, self._began))),
         )
 
     async def _until_all_are_asleep(self) -> None:
@@ -191,7 +206,7 @@ class VirtualClock:
                 self._outside.program_went_on()
                 self._estimate.wait(self._outside.take_seconds())
         except CannotTell as error:
-            self.give_up(str(error))
+            self._cannot_tell(str(error))
 
     async def hold(self, request: Request) -> None:
         if self._timed_out.get(request.identity) == self._releases:
@@ -298,11 +313,13 @@ class VirtualClock:
     def step(self, has_input: HasInput) -> bool:
         """Moves on if the whole program is asleep. Returns whether it has done anything."""
         try:
+            if self._table.has_accelerator:
+                raise CannotTell(HAS_AN_ACCELERATOR)
             if self._is_all_asleep(has_input):
                 self._last_answered = Connection()
                 return self._move_on()
             self._outside.saw_one_awake()
-            self._check_patience()
+            self._preempt()
             return False
         except CannotTell as error:
             self.give_up(str(error))
@@ -318,22 +335,42 @@ class VirtualClock:
                 return False
         return not has_input(0)  # A request may have been sent just before its sender slept.
 
-    def _check_patience(self) -> None:
-        """Gives up on a thread that spins, without any call, for something that the clock holds."""
-        computed = sum(self._watcher.cpu_times().values()) / 1e9
-        if not self._patience.is_spent(computed + self._outside.asleep_for):
+    def _preempt(self) -> None:
+        """Deals with a program that computes for long, perhaps until something is due.
+
+        Its clocks then pass with its CPU time, as real ones would. That is no modelled time.
+        """
+        if not self._stretch.look() or self._stretch.seconds < PREEMPT_AFTER:
             return
-        is_drawing = self._bad_day and self._bad_day.is_waited_for
-        if self._held or self._all_asleep or is_drawing or self._timers.sleeps():
-            raise CannotTell(
-                f"a thread did not sleep for {self._patience.seconds:g} s; if it was computing "
+        if not self._has_begun:
+            self._end_wait_for_sleep()
+        elif not (self._held or (self._bad_day and self._bad_day.is_waited_for)):
+            self._timers.let_pass(self._stretch.take())
+        if self.is_waited_for and self._stretch.seconds > self._patience:
+            self.give_up(
+                f"a thread did not sleep for {self._patience:g} s; if it was computing "
                 "and not spinning, raise --perf-timeout"
             )
-        # Idle libraries always have a timeout pending. One that is near would have rung by now.
-        timer = self._timers.earliest()
-        if timer and timer.due - self.now < self._patience.seconds:
-            self._ring(timer, "[]")
-        self._patience.renew()
+
+    def _cannot_tell(self, reason: str) -> None:
+        """Drops the modelled time. A trial that is to be taken again still skips its sleeps."""
+        if self._goes_on_in_doubt:
+            self._doubt = self._doubt or reason
+        else:
+            self.give_up(reason)
+
+    def _stop_if_hung(self) -> bool:
+        """Ends a program that nothing can wake any more. Returns whether it has done anything."""
+        if self._hang:  # All its threads have answered.
+            self._fail(str(self._hang))
+            return True
+        family = self._watcher.family
+        if self._outside.asleep_for < hangs.HUNG_AFTER or self._outside.without_the_library:
+            return False
+        if self._run_on or hangs.may_be_woken_from_outside(self._table, family):
+            return False
+        self._hang = hangs.Hang(self._table, self._callers, family)
+        return True
 
     def _move_on(self) -> bool:
         if not self._has_begun:
@@ -344,8 +381,9 @@ class VirtualClock:
             self._bad_day.draw(self.now)
             return True
         self._estimate.end_stretch(self.now)
-        if not self._held and self._spins < FREE_SPINS and self._timers.forgive_spinners():
+        if not self._held and self._timers.forgive_spinners(self._spins < FREE_SPINS):
             self._spins += 1
+            self._preempt()
             self._outside.woke_a_thread()
             return True
         timer = self._next_timer()
@@ -353,6 +391,8 @@ class VirtualClock:
             self._release(event)
             return True
         self._outside.saw_all_asleep()
+        if not timer and self._stop_if_hung():
+            return True
         if not self._held and self._timers.ring_ticks():
             return False
         if timer:
@@ -364,7 +404,7 @@ class VirtualClock:
             return False
         self._all_asleep.set_result(None)
         self._all_asleep = None
-        self._patience.renew()
+        self._stretch.renew()
         return True
 
     def _next_timer(self) -> Timer | None:
@@ -389,7 +429,7 @@ class VirtualClock:
         self._table.so_far[_PLACE["modelled_time"]] = self.now
         self._table.so_far[_PLACE["serial_requests"]] = self.serial_requests
         self._estimate.begin_stretch(estimated)
-        self._patience.renew()
+        self._stretch.renew()
         self._caller_of.clear()
 
     def _ring_when_allowed(self, timer: Timer) -> bool:
@@ -398,8 +438,8 @@ class VirtualClock:
         jump = 0 if self._held else max(timer.due - self.now, 0)
         if self._outside.may_still_send() if self._run_on else not self._outside.allow_timer(jump):
             waiting = self._outside.visible_wait()
-            if waiting and self._outside.asleep_for > self._patience.seconds:
-                raise CannotTell(f"{waiting} for over {self._patience.seconds:g} s, beside a timer")
+            if waiting and self._outside.asleep_for > self._patience:
+                raise CannotTell(f"{waiting} for over {self._patience:g} s, beside a timer")
             return False
         # Native threads and spinners set many timers beside a request. Those get no span.
         is_background = (self._held or self._run_on) and (timer.kind == SPIN or not timer.is_python)
@@ -437,8 +477,11 @@ class VirtualClock:
 
     def _stop_if_endless(self) -> None:
         if (failure := self._events.failure) and not (self.unclocked or self._run_on):
-            self._table.failure = failure.encode(errors="replace")[:1023]
-            self.give_up(failure)
+            self._fail("\n  ".join([failure, *hangs.fates(self._table, 0, is_hung=True)]))
+
+    def _fail(self, failure: str) -> None:
+        self._table.failure = failure.encode(errors="replace")[:8191]
+        self.give_up(failure)
 
     def give_up(self, reason: str) -> None:
         """Lets the program go on with no delays, and with real timers."""

@@ -6,6 +6,8 @@
  * rounds the time since 1970 to a double twice, as nanoseconds and as seconds, by 256 ns each. */
 enum { STEP = 2, WALL_STEP = 520 };
 
+extern int PyGILState_Check(void) __attribute__((weak));
+
 int64_t real_time(clockid_t clock) {
   struct timespec time = {0};
   NEXT(clock_gettime)(clock, &time);
@@ -33,9 +35,10 @@ static bool is_wall(clockid_t clock) {
 static int64_t read_virtual(clockid_t clock) {
   /* This thread may hold the GIL. While another waits for that, it must not sleep. */
   int64_t owed = charge_for_spinning(READING_COST);
-  if (owed && !threads_waiting_for_the_gil) sleep_off_spinning(owed);
+  /* Drivers read the raw clock, or any clock without the GIL, while they wait for a device. */
+  if (owed && !threads_waiting_for_the_gil)
+    sleep_off_spinning(owed, clock != CLOCK_MONOTONIC_RAW && PyGILState_Check && PyGILState_Check());
   local.last_tick = 0;
-  local.raw_readings = clock == CLOCK_MONOTONIC_RAW ? local.raw_readings + 1 : 0;
   int64_t time = virtual_time() + table->origins[clock];
   if (is_wall(clock))
     return time + (local.wall_lead = __atomic_add_fetch(&table->wall_lead, WALL_STEP, __ATOMIC_RELAXED));
@@ -47,21 +50,6 @@ static int64_t read_virtual(clockid_t clock) {
 int64_t time_until(clockid_t clock, const struct timespec *deadline) {
   int64_t lead = is_wall(clock) ? local.wall_lead : local.lead;
   return to_nanoseconds(deadline) - virtual_time() - table->origins[clock] - lead;
-}
-
-/* Abseil, which gRPC and tensorstore use, measures the processor's counter against the raw clock:
- * it reads that ten times, and sleeps 1 ms, then 2 ms, and so on until two results agree. It does so
- * whenever a mutex is first contended. Such a sleep really passes, on the raw clock alone. */
-bool sleep_if_calibrating(int64_t duration) {
-  bool is_calibrating = local.raw_readings >= 10 && duration <= SECOND / 1000 << 7;
-  local.raw_readings = 0;
-  if (!is_calibrating || !table->is_running) return false;
-  gcsperf_own_work(1);
-  int64_t began = real_time(CLOCK_MONOTONIC), passed = 0;
-  while (passed < duration) passed = real_time(CLOCK_MONOTONIC) - began; /* Awake, for the store. */
-  __atomic_add_fetch(&table->origins[CLOCK_MONOTONIC_RAW], passed, __ATOMIC_RELAXED);
-  gcsperf_own_work(-1);
-  return true;
 }
 
 EXPORT int clock_gettime(clockid_t clock, struct timespec *time) {
@@ -86,12 +74,3 @@ EXPORT time_t time(time_t *result) {
   return now.tv_sec;
 }
 
-/* The kernel runs this timer in real time, so a deadline on the virtual clock becomes a delay. */
-EXPORT int timerfd_settime(int file, int flags, const struct itimerspec *wanted,
-                           struct itimerspec *old) {
-  if (!table || !(flags & TFD_TIMER_ABSTIME) || !to_nanoseconds(&wanted->it_value))
-    return NEXT(timerfd_settime)(file, flags, wanted, old);
-  int64_t left = time_until(clock_of(&wanted->it_value), &wanted->it_value);
-  struct itimerspec delay = {wanted->it_interval, to_timespec(left > 0 ? left : 1)};
-  return NEXT(timerfd_settime)(file, 0, &delay, old);
-}

@@ -1,6 +1,8 @@
 /* Counts the bytes that a program allocates and copies, and its syncs. Seeds its random bytes. */
 #include "library.h"
 
+#include <sys/mman.h>
+
 /* Returns the row to count in, or NULL if this thread's work is not to be counted now. */
 static inline Thread *counting_row(void) {
   return table && !local.own_work ? thread_row() : NULL;
@@ -13,8 +15,19 @@ static inline void count_allocated(int64_t size) {
   local.moved += size;
 }
 
+/* A large buffer is new memory each time, and its page faults can cost more than all the rest.
+ * A round that measures memory forbids huge pages, since they would round its peak up. */
+enum { HUGE_PAGE = 2 << 20 };
+static void advise_huge_pages(void *memory, size_t size) {
+  int saved_errno = errno;
+  uintptr_t past_the_page = (uintptr_t)memory % (uintptr_t)getpagesize();
+  if (table) madvise((char *)memory - past_the_page, size + past_the_page, MADV_HUGEPAGE);
+  errno = saved_errno;
+}
+
 static inline void *counted(void *memory, size_t size) {
   if (memory) count_allocated((int64_t)size);
+  if (memory && size >= HUGE_PAGE) advise_huge_pages(memory, size);
   return memory;
 }
 
@@ -42,6 +55,7 @@ EXPORT void *calloc(size_t count, size_t size) {
 EXPORT void *realloc(void *memory, size_t size) {
   size_t before = table && memory ? malloc_usable_size(memory) : 0;
   void *result = NEXT(realloc)(memory, size);
+  if (result && size >= HUGE_PAGE) advise_huge_pages(result, size);
   if (table && result) count_allocated((int64_t)malloc_usable_size(result) - (int64_t)before);
   return result;
 }
@@ -56,7 +70,7 @@ EXPORT void *memalign(size_t alignment, size_t size) {
 
 EXPORT int posix_memalign(void **memory, size_t alignment, size_t size) {
   int error = NEXT(posix_memalign)(memory, alignment, size);
-  if (!error) count_allocated((int64_t)size);
+  if (!error) counted(*memory, size);
   return error;
 }
 

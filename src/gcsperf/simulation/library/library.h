@@ -8,11 +8,13 @@
 #pragma once
 #define _GNU_SOURCE
 #include <errno.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -21,8 +23,10 @@
 #include <sys/random.h>
 #include <sys/select.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/timerfd.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -47,16 +51,28 @@ typedef struct {
 
 typedef struct {
   int64_t id, parent, rank, ranks, born, ended, memory_at_birth, peak_memory, cpu_at_end;
-  int64_t own_cpu, import_cpu, answering_thread, asked_server_at, asked_port, signalled, padding;
+  int64_t own_cpu, import_cpu, answering_thread, asked_server_at, asked_port, signalled, died_of;
+  int64_t has_used_grpc, is_forked_after_grpc;
 } Process;
+
+typedef struct {
+  int64_t real, virtual, is_running;
+} Moment;
+
+typedef struct {
+  int64_t real, virtual;
+} FileTime;
 
 typedef struct {
   int64_t is_running, now, offset, lead, wall_lead, last_span, threads_used, processes_used;
   int64_t random_seed, random_draws, question, answered, origins[CLOCKS];
-  int64_t is_traced, is_counting, padding[6];
+  int64_t is_traced, is_counting, has_accelerator, has_outside_server, store_port;
+  int64_t processor_khz, moments_used, first_moment;
   Thread threads[ROWS];
   Process processes[ROWS];
   int32_t connected_by[ROWS], listened_to_by[ROWS];
+  Moment moments[ROWS];
+  FileTime file_times[ROWS];
 } Table;
 
 /* What a thread keeps to itself. */
@@ -70,7 +86,6 @@ typedef struct {
   int64_t lead;      /* The table's two leads at its last reading of a clock. */
   int64_t wall_lead;
   int64_t last_tick; /* The timeout that it last sat out, if it has read no clock since. */
-  int raw_readings;  /* How many times in a row it has read CLOCK_MONOTONIC_RAW. */
   volatile sig_atomic_t was_woken;
   struct timespec wake_by; /* The real deadline of the call that it is blocked in. */
 } Local;
@@ -84,7 +99,10 @@ extern __thread Local local __attribute__((tls_model("initial-exec")));
   X(malloc) X(calloc) X(realloc) X(memmove) X(posix_memalign) X(aligned_alloc) X(memalign)       \
   X(fsync) X(fdatasync) X(getrandom) X(syscall) X(clock_gettime) X(clock_nanosleep) X(ppoll)     \
   X(select) X(pselect) X(epoll_pwait) X(sem_clockwait) X(pthread_cond_clockwait) X(pthread_mutex_clocklock) \
-  X(sigtimedwait) X(sched_yield) X(timerfd_settime) X(connect) X(listen) X(kill) X(_exit)
+  X(sigtimedwait) X(sched_yield) X(timerfd_settime) X(connect) X(listen) X(kill) X(_exit) \
+  X(timerfd_create) X(timerfd_gettime) X(setitimer) X(getitimer) X(pthread_rwlock_clockrdlock)   \
+  X(pthread_rwlock_clockwrlock) X(pthread_timedjoin_np) X(openat) X(utimensat) X(futimens)       \
+  X(execve) X(execvpe) X(posix_spawn) X(posix_spawnp) X(wait4)
 
 #define FIELD(name) __typeof__(name) *name;
 extern struct Next {
@@ -98,6 +116,18 @@ void find_next_functions(void);
 
 /* process.c */
 bool is_python_thread(void);
+Process *find_process(pid_t id);
+
+/* children.c */
+void remember_the_variables(const char *table_path);
+void hide_added_variables(void);
+
+/* files.c */
+extern bool has_accelerator;
+
+/* alarms.c */
+void forget_alarms(void);
+
 Thread *claim_thread_row(void);
 static inline Thread *thread_row(void) { return local.row ? local.row : claim_thread_row(); }
 
@@ -117,7 +147,6 @@ int64_t real_time(clockid_t clock);
 int64_t virtual_time(void);
 int64_t time_until(clockid_t clock, const struct timespec *deadline);
 bool is_virtual(clockid_t clock);
-bool sleep_if_calibrating(int64_t duration);
 
 /* timers.c */
 enum { READING_COST = 1000, POLL_COST = 10000 };
@@ -135,7 +164,7 @@ bool must_wait_on(Wait *wait, int error);
 int64_t end_wait(Wait *wait);
 int64_t charge_for_spinning(int64_t cost);
 void note_spinning_paid(void);
-void sleep_off_spinning(int64_t duration);
+void sleep_off_spinning(int64_t duration, bool is_python);
 
 /* locks.c */
 void find_the_gil(void);

@@ -1,4 +1,4 @@
-/* Timed waits on semaphores, conditions, mutexes and futexes. */
+/* Timed waits on semaphores, conditions, mutexes, locks, threads and futexes. */
 #include "library.h"
 
 #include <dlfcn.h>
@@ -6,6 +6,7 @@
 #include <linux/futex.h>
 #include <stdarg.h>
 #include <sys/syscall.h>
+#include <threads.h>
 
 int threads_waiting_for_the_gil;
 
@@ -88,6 +89,73 @@ EXPORT int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,
 
 EXPORT int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *deadline) {
   return pthread_mutex_clocklock(mutex, CLOCK_REALTIME, deadline);
+}
+
+typedef int LockByDeadline(pthread_rwlock_t *, clockid_t, const struct timespec *);
+
+static int wait_for_rwlock(LockByDeadline *real, pthread_rwlock_t *lock, clockid_t clock,
+                           const struct timespec *deadline) {
+  if (!is_virtual(clock) || !is_valid(deadline)) return real(lock, clock, deadline);
+  Wait wait = begin_wait(time_until(clock, deadline), TIMEOUT);
+  int error;
+  do error = real(lock, CLOCK_MONOTONIC, real_deadline(&wait));
+  while (must_wait_on(&wait, error));
+  end_wait(&wait);
+  return error;
+}
+
+EXPORT int pthread_rwlock_clockrdlock(pthread_rwlock_t *lock, clockid_t clock,
+                                      const struct timespec *deadline) {
+  return wait_for_rwlock(NEXT(pthread_rwlock_clockrdlock), lock, clock, deadline);
+}
+
+EXPORT int pthread_rwlock_clockwrlock(pthread_rwlock_t *lock, clockid_t clock,
+                                      const struct timespec *deadline) {
+  return wait_for_rwlock(NEXT(pthread_rwlock_clockwrlock), lock, clock, deadline);
+}
+
+EXPORT int pthread_rwlock_timedrdlock(pthread_rwlock_t *lock, const struct timespec *deadline) {
+  return pthread_rwlock_clockrdlock(lock, CLOCK_REALTIME, deadline);
+}
+
+EXPORT int pthread_rwlock_timedwrlock(pthread_rwlock_t *lock, const struct timespec *deadline) {
+  return pthread_rwlock_clockwrlock(lock, CLOCK_REALTIME, deadline);
+}
+
+/* glibc 2.30 can join only by the wall clock. The short step makes up for a waking that is lost. */
+EXPORT int pthread_clockjoin_np(pthread_t thread, void **result, clockid_t clock,
+                                const struct timespec *deadline) {
+  if (!deadline || !is_valid(deadline)) return NEXT(pthread_timedjoin_np)(thread, result, deadline);
+  int64_t left = is_virtual(clock) ? time_until(clock, deadline)
+                                   : to_nanoseconds(deadline) - real_time(clock);
+  Wait wait = begin_wait(left, TIMEOUT);
+  int error;
+  do {
+    struct timespec timeout = real_timeout(&wait);
+    int64_t step = to_nanoseconds(&timeout) < SECOND / 20 ? to_nanoseconds(&timeout) : SECOND / 20;
+    local.wake_by = to_timespec(real_time(CLOCK_REALTIME) + step);
+    error = NEXT(pthread_timedjoin_np)(thread, result, &local.wake_by);
+  } while (must_wait_on(&wait, error));
+  end_wait(&wait);
+  return error;
+}
+
+EXPORT int pthread_timedjoin_np(pthread_t thread, void **result, const struct timespec *deadline) {
+  return pthread_clockjoin_np(thread, result, CLOCK_REALTIME, deadline);
+}
+
+/* C11's conditions and mutexes are those of POSIX, but glibc's own calls do not pass through here. */
+static int as_c11_result(int error) {
+  return !error ? thrd_success : error == ETIMEDOUT ? thrd_timedout : thrd_error;
+}
+
+EXPORT int cnd_timedwait(cnd_t *condition, mtx_t *mutex, const struct timespec *deadline) {
+  return as_c11_result(pthread_cond_clockwait((pthread_cond_t *)condition, (pthread_mutex_t *)mutex,
+                                              CLOCK_REALTIME, deadline));
+}
+
+EXPORT int mtx_timedlock(mtx_t *mutex, const struct timespec *deadline) {
+  return as_c11_result(pthread_mutex_clocklock((pthread_mutex_t *)mutex, CLOCK_REALTIME, deadline));
 }
 
 static long wait_on_futex(long address, long operation, long value, const struct timespec *timeout,

@@ -2,7 +2,6 @@
 #include "library.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <netinet/in.h>
 #include <sys/mman.h>
 
@@ -43,7 +42,7 @@ static int64_t memory_of(pid_t process, bool at_peak) {
 
 EXPORT int64_t gcsperf_memory(void) { return memory_of(getpid(), false); }
 
-static Process *find_process(pid_t id) {
+Process *find_process(pid_t id) {
   for (int64_t row = table->processes_used - 1; row >= 0 && row >= table->processes_used - ROWS; row--) {
     Process *process = &table->processes[row % ROWS];
     if (process->id == id) return process->ended ? NULL : process;
@@ -112,12 +111,13 @@ static void add_process(bool was_forked) {
   Process *process = was_forked ? NULL : find_process(getpid());
   if (process) {
     release_threads_of(getpid());
-    process->answering_thread = process->asked_server_at = 0;
+    process->answering_thread = process->asked_server_at = process->is_forked_after_grpc = 0;
   } else {
     const Process *parent = find_process(getppid());
     Process born = {.id = getpid(), .parent = getppid(), .born = real_time(CLOCK_MONOTONIC)};
     born.rank = parent ? parent->rank : 0;
     born.ranks = parent ? parent->ranks : 1;
+    born.is_forked_after_grpc = was_forked && parent && parent->has_used_grpc;
     process = &table->processes[__atomic_fetch_add(&table->processes_used, 1, __ATOMIC_SEQ_CST) % ROWS];
     *process = born;
   }
@@ -130,6 +130,7 @@ static void after_fork(void) {
   pthread_setspecific(thread_end, NULL);
   local = (Local){.own_work = 1};
   threads_waiting_for_the_gil = 0;
+  forget_alarms();
   add_process(true);
   local.own_work = 0;
 }
@@ -144,6 +145,8 @@ EXPORT int gcsperf_attach(const char *path) {
   close(file);
   if (error) return error;
   table = memory;
+  if (has_accelerator) table->has_accelerator = 1;
+  remember_the_variables(path);
   add_process(false);
   return 0;
 }
@@ -159,6 +162,7 @@ __attribute__((constructor)) static void on_load(void) {
   pthread_atfork(NULL, NULL, after_fork);
   const char *path = getenv("_GCSPERF_TABLE");
   if (path) gcsperf_attach(path); /* It is gone if the program has outlived its trial. */
+  hide_added_variables();
 }
 
 /* Linux forgets a process's peak memory and CPU time when the process ends. */
@@ -204,10 +208,19 @@ static void note_port(int socket, int32_t *owners) {
   errno = saved_errno;
 }
 
+/* Returns whether an address is that of a server which is neither the store nor the program's. */
+static bool is_outside(const struct sockaddr *address) {
+  if (address->sa_family != AF_INET && address->sa_family != AF_INET6) return false;
+  uint16_t port = ntohs(((const struct sockaddr_in *)address)->sin_port);
+  return port && port != table->store_port && !table->listened_to_by[port];
+}
+
 /* The store knows a connection by its port, and so learns which process sent a request. */
 EXPORT int connect(int socket, __CONST_SOCKADDR_ARG address, socklen_t size) {
   int result = NEXT(connect)(socket, address, size);
   if (table) note_port(socket, table->connected_by);
+  if (table && (!result || errno == EINPROGRESS) && is_outside(address.__sockaddr__))
+    table->has_outside_server = 1;
   return result;
 }
 

@@ -5,18 +5,19 @@ static bool is_valid(const struct timespec *time) {
   return time->tv_sec >= 0 && time->tv_nsec >= 0 && time->tv_nsec < SECOND;
 }
 
-EXPORT int sched_yield(void) {
+static int yield(bool is_python) {
   int64_t owed = charge_for_spinning(POLL_COST);
-  if (owed) sleep_off_spinning(owed);
+  if (owed) sleep_off_spinning(owed, is_python);
   return NEXT(sched_yield)();
 }
+
+EXPORT int sched_yield(void) { return yield(false); }
 
 EXPORT int clock_nanosleep(clockid_t clock, int flags, const struct timespec *time,
                            struct timespec *left) {
   if (!is_virtual(clock) || !is_valid(time)) return NEXT(clock_nanosleep)(clock, flags, time, left);
   int64_t duration = flags & TIMER_ABSTIME ? time_until(clock, time) : to_nanoseconds(time);
-  if (duration <= 0) return sched_yield();
-  if (sleep_if_calibrating(duration)) return 0;
+  if (duration <= 0) return yield(is_python_thread());
   Wait wait = begin_wait(duration, SLEEP);
   int error;
   do error = NEXT(clock_nanosleep)(CLOCK_MONOTONIC, TIMER_ABSTIME, real_deadline(&wait), NULL);
@@ -30,6 +31,11 @@ EXPORT int nanosleep(const struct timespec *time, struct timespec *left) {
   int error = clock_nanosleep(CLOCK_MONOTONIC, 0, time, left);
   if (error) errno = error;
   return error ? -1 : 0;
+}
+
+EXPORT int thrd_sleep(const struct timespec *time, struct timespec *left) {
+  int error = clock_nanosleep(CLOCK_MONOTONIC, 0, time, left);
+  return !error ? 0 : error == EINTR ? -1 : -2;
 }
 
 EXPORT int usleep(useconds_t microseconds) {
@@ -115,6 +121,12 @@ EXPORT int poll(struct pollfd *files, nfds_t count, int milliseconds) {
 EXPORT int __poll_chk(struct pollfd *files, nfds_t count, int milliseconds, size_t room) {
   if (room / sizeof *files < count) abort();
   return poll(files, count, milliseconds);
+}
+
+EXPORT int __ppoll_chk(struct pollfd *files, nfds_t count, const struct timespec *timeout,
+                       const sigset_t *mask, size_t room) {
+  if (room / sizeof *files < count) abort();
+  return ppoll(files, count, timeout, mask);
 }
 
 typedef struct {

@@ -45,7 +45,7 @@ Wait begin_wait(int64_t duration, enum WaitKind kind) {
   /* In whole microseconds, so that the lead of the readings does not reach modelled time. */
   Wait wait = {.duration = duration > 0 ? (duration + 999) / 1000 * 1000 : 0};
   if (wait.duration && kind != SPIN) local.spun = 0;
-  local.last_tick = local.raw_readings = 0;
+  local.last_tick = 0;
   if (wait.duration && wait.duration < LONGEST_TIMER) wait.row = thread_row();
   wait.deadline = wait.duration + (wait.row ? virtual_time() : real_time(CLOCK_MONOTONIC));
   if (!wait.row) return wait;
@@ -120,11 +120,13 @@ void note_spinning_paid(void) {
   local.spun = FREE_SPINNING;
 }
 
-void sleep_off_spinning(int64_t duration) {
+/* `is_python` says that Python code spins, and so may be waiting for the time to pass. */
+void sleep_off_spinning(int64_t duration, bool is_python) {
   int saved_errno = errno, cancelling, error;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling); /* Reading a clock cancels nothing. */
   local.spun = 0;
   Wait wait = begin_wait(duration < 2 * SPIN_STEP ? duration : 2 * SPIN_STEP, SPIN);
+  if (wait.row) wait.row->is_python = is_python;
   do error = NEXT(clock_nanosleep)(CLOCK_MONOTONIC, TIMER_ABSTIME, real_deadline(&wait), NULL);
   while (must_wait_on(&wait, error ? error : ETIMEDOUT));
   end_wait(&wait);

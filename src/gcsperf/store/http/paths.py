@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from urllib.parse import unquote
 
 from gcsperf.service.request import Request
-from gcsperf.store import PRODUCTION_PATH
+from gcsperf.store import CONTROL, PRODUCTION_PATH
 
 _JSON_PREFIXES = ("/storage/", "/upload/", "/download/", "/batch/")
 _JSON_PATH = re.compile(
@@ -28,6 +28,8 @@ def parse(method: str, raw_path: str, query: Mapping[str, str], byte_range: str 
     `raw_path` is the path as it was sent, with the slashes in an object's name still escaped.
     """
     raw_path = raw_path.removeprefix(PRODUCTION_PATH)
+    if raw_path == f"{CONTROL}/token" or raw_path.startswith("/computeMetadata/"):
+        return Request("other", "", "token", is_sign_in=True)
     if match := _JSON_PATH.fullmatch(raw_path):
         bucket = match["bucket"]
         name = match["name"] or ""

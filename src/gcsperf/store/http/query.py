@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
+from gcsperf.store import wall_clock
 from gcsperf.store.bucket import Conditions
 from gcsperf.store.errors import ApiError, not_implemented, parsing
 from gcsperf.store.listing import Listing
@@ -39,7 +40,7 @@ def check(query: Mapping[str, str]) -> None:
         if name.lower() not in _KNOWN:
             raise not_implemented(f"the parameter {name}")
     expiry = _expiry({name.lower(): value for name, value in query.items()})
-    if expiry and expiry < datetime.now(UTC):
+    if expiry and expiry < wall_clock.now():
         raise ApiError(400, "The provided token has expired.", "ExpiredToken")
 
 

@@ -10,7 +10,7 @@ import functools
 import weakref
 from typing import Any
 
-from . import grpc_log, sites, wanted
+from . import grpc_log, native, sites, wanted
 from .native import own_work
 from .patching import after_import
 from .request_log import LOG
@@ -89,6 +89,8 @@ def _hook_opening(module: Any, name: str) -> None:
     @functools.wraps(real)
     def open_channel(target: str, *args: Any, **kwargs: Any) -> Any:
         target = _redirected(target)
+        if native.table is not None:
+            native.this_process().has_used_grpc = 1
         channel = real(target, *args, **kwargs)
         if _address(target) in HOSTS:
             for kind in _KINDS_OF_CALL:

@@ -6,6 +6,7 @@ Such a server answers in real time, so the virtual clock must not jump to a time
 from __future__ import annotations
 
 import _socket
+import functools
 import weakref
 from typing import Any
 
@@ -72,6 +73,31 @@ def _hook_sending(kind: Any, name: str) -> None:
     setattr(kind, name, send)
 
 
+def _hook_connecting(module: Any) -> None:
+    """Sets the other hooks at the first connection to an outside server. They slow every socket."""
+
+    def hook(name: str) -> None:
+        real = getattr(module.socket, name)
+
+        def connect(self: Any, address: Any) -> Any:
+            try:
+                return real(self, address)
+            finally:
+                if native.table is not None and native.table.has_outside_server:
+                    _hook_all_sockets()
+
+        setattr(module.socket, name, connect)
+
+    hook("connect")
+    hook("connect_ex")
+
+
+@functools.lru_cache(maxsize=None)
+def _hook_all_sockets() -> None:
+    after_import("socket", _hook_socket)
+    after_import("ssl", _hook_ssl)
+
+
 def _hook_socket(module: Any) -> None:
     for name in ("recv", "recv_into"):
         _hook_receiving(module.socket, name)
@@ -90,6 +116,9 @@ def _hook_socket(module: Any) -> None:
 def _hook_ssl(module: Any) -> None:
     _hook_receiving(module.SSLSocket, "read")
     _hook_sending(module.SSLSocket, "send")
+
+
+def _hook_vain_reads(module: Any) -> None:
     real_read = module.SSLObject.read
 
     def read(self: Any, len: int = 1024, buffer: Any = None) -> Any:
@@ -105,5 +134,5 @@ def _hook_ssl(module: Any) -> None:
 
 
 def install() -> None:
-    after_import("socket", _hook_socket)
-    after_import("ssl", _hook_ssl)
+    after_import("socket", _hook_connecting)
+    after_import("ssl", _hook_vain_reads)

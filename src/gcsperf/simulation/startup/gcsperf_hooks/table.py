@@ -59,7 +59,10 @@ class Process(ctypes.Structure):
         # When it last asked a server outside the simulation, which has yet to answer.
         *_numbers("asked_server_at", "asked_port"),
         # When another process told it to end.
-        *_numbers("signalled", "padding"),
+        *_numbers("signalled"),
+        # The signal that ended it, once its parent has been told.
+        *_numbers("died_of"),
+        *_numbers("has_used_grpc", "is_forked_after_grpc"),
     )
 
 
@@ -82,18 +85,24 @@ class Table(ctypes.Structure):
         *_numbers("is_traced"),
         # Whether the ranks are counting bytecodes, so that a process that starts now must too.
         *_numbers("is_counting"),
-        ("padding", ctypes.c_int64 * 6),
+        # Whether a process has opened a GPU or a TPU, or has connected to some other server.
+        *_numbers("has_accelerator", "has_outside_server"),
+        *_numbers("store_port", "processor_khz"),
+        *_numbers("moments_used", "first_moment"),
         ("threads", Thread * ROWS),
         ("processes", Process * ROWS),
         # By port: one more than the row of the process that has connected from it, or listens.
         ("connected_by", ctypes.c_int32 * ROWS),
         ("listened_to_by", ctypes.c_int32 * ROWS),
+        # The latest moments at which the time was set, from which files get their virtual times.
+        ("moments", ctypes.c_int64 * 3 * ROWS),
+        ("file_times", ctypes.c_int64 * 2 * ROWS),
         # Only Python uses the rest.
         # The block's figures so far, as `SO_FAR` names them.
         ("so_far", ctypes.c_double * len(SO_FAR)),
         ("answer", ctypes.c_char * 8192),
         # Why the program is to be stopped, if the clock has found that it does not end.
-        ("failure", ctypes.c_char * 1024),
+        ("failure", ctypes.c_char * 8192),
     )
 
     @classmethod
@@ -108,7 +117,24 @@ class Table(ctypes.Structure):
                 with contextlib.suppress(OSError):  # Not every number is a clock.
                     reading = time.clock_gettime_ns(precise.get(clock, clock))
                     table.origins[clock] = reading - time.monotonic_ns()
+        with contextlib.suppress(OSError), open("/proc/cpuinfo") as cpus:
+            speed = next((line.partition(":")[2] for line in cpus if "MHz" in line), "0")
+            table.processor_khz = round(float(speed) * 1000)
         return table
+
+    def note_moment(self) -> None:
+        """Notes which virtual time goes with the real time now."""
+        real = time.monotonic_ns()
+        virtual = self.now if self.is_running else real + self.offset
+        if not self.moments_used:
+            self.first_moment = real
+        self.moments[self.moments_used % ROWS][:] = real, virtual, self.is_running
+        self.moments_used += 1
+
+    def wall_time(self) -> float:
+        """Returns what `time.time` gives the program."""
+        virtual = self.now if self.is_running else time.monotonic_ns() + self.offset
+        return float(virtual + self.origins[time.CLOCK_REALTIME] + self.wall_lead) / 1e9
 
     @classmethod
     def map(cls, path: str) -> Table:

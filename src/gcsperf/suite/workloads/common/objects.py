@@ -26,7 +26,8 @@ def _blob(location: Location) -> Any:
 
 
 def read(location: Location) -> bytes:
-    data: bytes = _blob(location).download_as_bytes()
+    # The caller's own check is the stronger, and small pieces would take several times as long.
+    data: bytes = _blob(location).download_as_bytes(checksum=None, single_shot_download=True)
     return data
 
 
