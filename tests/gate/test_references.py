@@ -128,3 +128,11 @@ def test_after_branches_merge_the_gate_and_the_report_agree(tmp_path, uploads, v
 )
 def test_what_cannot_be_compared_is_refused_before_it_is_measured(stored, work, needs, message):
     assert message in preflight.refusal(run(), Baselines(stored, run()), {row().test: work}, needs)
+
+
+def test_a_name_selects_only_baselines(tmp_path):
+    storage = Storage(tmp_path)
+    for saved in (run(clocked()), run(clocked(upload=2), kind="history", red=True)):
+        storage.save("base", writing.encode(saved))
+    assert [each.path.name for each in storage.pick_baselines("base")] == ["0001_base.json"]
+    assert [each.red for each in storage.pick_baselines("0002")] == [True]

@@ -14,12 +14,19 @@ tolerances = st.integers(0, 200)
 rises = st.integers(1, 10_000)
 
 
+def decide(before, after, tolerance):
+    """Gives each trial the seed that the gate would: a run cycles through its baseline's."""
+    old = [samples.Value(amount, seed) for seed, amount in enumerate(before)]
+    new = [samples.Value(amount, at % len(before)) for at, amount in enumerate(after)]
+    return samples.decide(old, new, tolerance)
+
+
 def gate(before, trials, tolerance=0):
     """Takes trials as the gate does, until the rule wants no more. Returns them too."""
     after = []
     for value in trials:
         after.append(value)
-        decision = samples.decide(before, after, tolerance)
+        decision = decide(before, after, tolerance)
         if not decision.wants_more:
             return decision.verdict, after
     raise AssertionError("the trials ran out")
@@ -44,12 +51,14 @@ def test_known_answers(before, pattern, verdict, trials):
 
 
 def test_a_stored_run_is_judged_on_the_trials_that_it_has():
-    assert samples.decide([1, 1, 1], [30, 30, 1], 0).verdict == "regressed"
+    assert decide([1, 1, 1], [30, 30, 1], 0).verdict == "regressed"
 
 
 @given(st.lists(levels, min_size=1, max_size=9), tolerances)
-def test_a_run_that_repeats_its_baseline_is_unchanged_after_one_trial(before, tolerance):
-    assert gate(before, before, tolerance) == ("unchanged", before[:1])
+def test_a_run_that_repeats_its_baseline_is_unchanged(before, tolerance):
+    verdict, after = gate(before, itertools.cycle(before), tolerance)
+    assert verdict == "unchanged"
+    assert len(after) <= (len(before) if len(set(before)) > 1 else 1)
 
 
 @given(levels, tolerances, rises, levels, st.integers(0, 2))
@@ -57,7 +66,7 @@ def test_one_odd_trial_in_a_baseline_hides_no_rise(level, tolerance, rise, odd, 
     risen = level + tolerance + rise
     before = [level] * 3
     before[place] = level + tolerance + odd
-    assert samples.decide(before, [risen] * 3, tolerance).verdict == "regressed"
+    assert decide(before, [risen] * 3, tolerance).verdict == "regressed"
 
 
 @given(levels, tolerances, rises, st.lists(st.booleans(), min_size=9, max_size=9))

@@ -191,7 +191,7 @@ def test_a_baseline_repeats_disturbed_trials_but_not_for_ever():
         ({"bytes_up": 10**8}, {"bytes_up": 102 * 10**6}, "regressed"),
         ({"download": 8, "bytes_down": 18e6}, {"download": 136, "bytes_down": 8e6}, "regressed"),
         ({"upload": 4}, {"upload": 4, "retries": 3}, "unchanged"),
-        ({"upload": 4}, {"upload": 5, "retries": 1}, "inconclusive"),
+        ({"upload": 4}, {"upload": 5, "retries": 1}, "regressed"),
         ({"upload": 4}, {"upload": 50, "retries": 1}, "regressed"),
         ({"memory": 100e6}, {"memory": 115e6}, "unchanged"),
         ({"memory": 100e6}, {"memory": 140e6}, "regressed"),

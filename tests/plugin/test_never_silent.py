@@ -247,7 +247,7 @@ def test_a_setting_that_no_selected_test_has_is_warned_of(project):
 def test_v_shows_each_trial_and_a_comparison_takes_one_of_each_kind(gated):
     result = gated.run(*COMPARE, "-k", "test_a", "-v")
     kinds = re.findall(r"studies.trials: (\w+) trial of 1 rank\(s\) begins", result.stderr.str())
-    assert kinds[:3] == ["counted", "estimated", "timed"]
+    assert kinds[:2] == ["portable", "timed"]
 
 
 def test_a_test_that_asks_for_measure_by_name_keeps_its_row(gated):

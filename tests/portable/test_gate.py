@@ -54,7 +54,7 @@ def test_each_fails_on_its_own_figure_and_auto_takes_no_timed_trial(project):
             "*sync] * REGRESSED  calls of fsync*",
         ]
     )
-    assert set(re.findall(r"(\w+) trial of", result.stderr.str())) == {"counted", "estimated"}
+    assert set(re.findall(r"(\w+) trial of", result.stderr.str())) == {"portable"}
 
 
 NATIVE = """

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from gcsperf.gate import effort
 from gcsperf.gate.results import reading, writing
-from gcsperf.measure import Pass
 from gcsperf.report import table, terminal
 from tests.builders import clocked, concluded, judged, row, run
 
@@ -30,21 +29,19 @@ def against(old, new):
         ({}, {"modelled_time": 1.09, "threshold": 0.1}, "unchanged"),
         ({}, {"modelled_time": 1.01, "threshold": 0.005}, "regressed"),
         ({}, {"modelled_time": 0.9}, "improved"),
-        ({}, {"modelled_time": 1.5, "retries": 1}, "inconclusive"),
+        ({}, {"modelled_time": 1.5, "retries": 1}, "regressed"),
         ({}, {"serial_requests": 2}, "regressed"),
         ({}, {"connections": 2}, "unchanged"),
         ({}, {"connections": 3}, "regressed"),
         ({}, {"threads_left": 1}, "regressed"),
         ({}, {"portable_memory": 119e6}, "unchanged"),
         ({}, {"portable_memory": 121e6}, "regressed"),
-        ({}, {"modelled_time": 0.5, "download": 9, "connections": 9}, "improved"),
+        ({}, {"modelled_time": 0.5, "connections": 3}, "improved"),
+        ({}, {"modelled_time": 0.5, "download": 9}, "regressed"),
+        ({"bytes_up": 2765}, {"bytes_up": 4096}, "unchanged"),
         ({}, {"modelled_time": 0.99, "download": 9}, "regressed"),
         ({}, {"modelled_time": 0.5, "download": 9, "portable_memory": 200e6}, "regressed"),
         ({}, {"modelled_time": 0.5, "descriptors_left": 1}, "regressed"),
-        ({"download": 10}, {"modelled_time": 0.91, "download": 11}, "regressed"),
-        ({"download": 10}, {"modelled_time": 0.9, "download": 21}, "improved"),
-        ({"download": 10}, {"modelled_time": 0.9, "download": 22}, "regressed"),
-        ({"download": 1}, {"modelled_time": 0.125, "download": 64}, "improved"),
         ({"time_until_quiet": 1}, {"modelled_time": 0.1, "time_until_quiet": 1}, "improved"),
         (
             {"time_until_quiet": 1},
@@ -71,14 +68,13 @@ def test_a_trade_is_shown_with_its_cost_and_covers_the_tests_parts():
         return [clocked(**figures), replace(part, name=f"{part.name}:part")]
 
     conclusion = against(
-        test(upload=11, bytes_down=2**29),
-        test(modelled_time=0.5, upload=101, bytes_down=2**30),
+        test(bytes_down=2**24),
+        test(modelled_time=0.5, bytes_down=2**25),
     )
     assert [judgement.verdict for judgement in conclusion.judgements] == ["improved", "unchanged"]
     assert terminal.reasons(conclusion.judgements[0]) == [
         "modelled time 1.00 s -> 500 ms",
-        "in exchange: uploads 11 -> 101, downloaded 512 MiB -> 1.00 GiB; 1,000 rounds cost $0.45 "
-        "more in requests, and $60.00 more if reads leave Google Cloud",
+        "in exchange: downloaded 16.0 MiB -> 32.0 MiB",
     ]
 
 
@@ -124,45 +120,42 @@ def test_the_table_names_the_model_the_waste_and_the_figure_that_failed():
     ]
 
 
-def kinds_taken(budget, modelled_time=1, cpu=0.1, bytecodes=1e7):
-    """The trials that the gate asks for, as a letter each, if all of them give these figures."""
+def trials_taken(budget, modelled_time=1, cpu=0.1, bytecodes=1e7):
+    """Returns how many trials the gate asks for, if all of them give these figures."""
 
-    def measured(kinds, modelled_time, cpu, bytecodes):
-        def only_in(kind, value):
-            return [value if each is kind else None for each in kinds]
-
+    def measured(count, modelled_time, cpu, bytecodes):
         return clocked(
-            modelled_time=modelled_time,
-            bytecodes=only_in(Pass.COUNTED, bytecodes),
-            cpu=only_in(Pass.PORTABLE, cpu),
-            estimated_time=only_in(Pass.PORTABLE, modelled_time + cpu),
+            modelled_time=[modelled_time] * count,
+            bytecodes=bytecodes,
+            cpu=cpu,
+            estimated_time=modelled_time + cpu,
         )
 
-    old = measured([Pass.COUNTED, Pass.PORTABLE] * 3, 1, 0.1, 1e7)
-    kinds, judgements = [], []
-    while kind := effort.next_trial(judgements, budget):
-        kinds.append(kind)
-        assert len(kinds) < 40
-        judgements = against([old], [measured(kinds, modelled_time, cpu, bytecodes)]).judgements
-    return "".join(kind[0] for kind in kinds)
+    old = measured(3, 1, 0.1, 1e7)
+    taken, judgements = 0, []
+    while effort.next_trial(judgements, budget):
+        taken += 1
+        assert taken < 40
+        judgements = against([old], [measured(taken, modelled_time, cpu, bytecodes)]).judgements
+    return taken
 
 
 @pytest.mark.parametrize(
-    ("change", "kinds"),
+    ("change", "trials"),
     [
-        ({}, "ce"),
-        ({"modelled_time": 0.5}, "cee"),
-        ({"modelled_time": 2}, "cee"),
-        ({"bytecodes": 2e7}, "cecc"),
-        ({"cpu": 0.3}, "ceeeeee"),
+        ({}, 1),
+        ({"modelled_time": 0.5}, 3),
+        ({"modelled_time": 2}, 3),
+        ({"bytecodes": 2e7}, 3),
+        ({"cpu": 0.3}, 6),
     ],
 )
-def test_only_a_change_is_looked_at_again_and_by_the_kind_of_trial_that_sees_it(change, kinds):
-    assert kinds_taken(effort.TrialBudget(), **change) == kinds
+def test_only_a_change_is_looked_at_again(change, trials):
+    assert trials_taken(effort.TrialBudget(), **change) == trials
 
 
-def test_a_save_takes_three_trials_of_each_kind():
-    assert kinds_taken(effort.TrialBudget(is_baseline=True)) == "cecece"
+def test_a_save_takes_three_trials():
+    assert trials_taken(effort.TrialBudget(is_baseline=True)) == 3
 
 
 @pytest.mark.parametrize("timed", [(), row().trials])

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from gcsperf.service.request import Fault, Request
-from gcsperf.simulation.clock.budget import EventBudget, TimeBudget
+from gcsperf.simulation.clock.budget import EventBudget
 from gcsperf.simulation.clock.estimate import Estimate
 from gcsperf.simulation.clock.run_on import RunOn
 from gcsperf.simulation.clock.timers import Timer, Timers
@@ -34,13 +34,6 @@ def test_the_budget_of_events_ends_sleeps_polls_and_retries_but_not_progress():
     assert "repeating the stat of any/done, last at train.py:3" in polls.failure
     assert "repeating the stat of any/a, last at train.py:3" in retries.failure
     assert progress.failure == ""
-
-
-def test_the_budget_of_time_counts_from_the_last_event():
-    budget = TimeBudget(10)
-    assert [budget.is_spent(used) for used in (100, 110, 110.1)] == [False, False, True]
-    budget.renew()
-    assert [budget.is_spent(used) for used in (115, 3, 13.1)] == [False, False, True]
 
 
 class Timeline:

@@ -106,7 +106,7 @@ def test_python_and_c_agree_on_the_table(tmp_path):
     fields = {
         table.Thread: {"id": "id", "kind": "timer.kind", "cause": "timer.cause", "syncs": "syncs"},
         table.Process: {name: name for name, _ in table.Process._fields_},
-        table.Table: {name: name for name, _ in table.Table._fields_[:-2]},
+        table.Table: {name: name for name, _ in table.Table._fields_[:-3]},
     }
     checks = [
         f'_Static_assert(offsetof({kind.__name__}, {in_c}) == {getattr(kind, name).offset}, "");'

@@ -144,11 +144,22 @@ def test_a_thousand_threads_beside_a_busy_process(simulate):
     assert (trial.unclocked, trial.trace.seconds) == ("", pytest.approx(0.18))
 
 
+# It starts a child with the system call itself, as a Go program would.
+PAST_THE_LIBRARY = """
+import ctypes, os, platform, shutil
+if not os.fork():
+    execve = {"x86_64": 59, "aarch64": 221}[platform.machine()]
+    arguments = (ctypes.c_char_p * 3)(b"sleep", b"0.3", None)
+    ctypes.CDLL(None).syscall(execve, shutil.which("sleep").encode(), arguments, None)
+import time
+while not os.waitpid(-1, os.WNOHANG)[0]:
+    time.sleep(100)
+"""
+
+
 def test_a_process_without_the_library_is_named_and_waited_for(simulate):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE):  # It is no part of the program.
-        trial = simulate(
-            "import subprocess; subprocess.run(['env', '-i', 'sleep', '0.3'], timeout=600)"
-        )
+        trial = simulate(PAST_THE_LIBRARY)
     assert (trial.exit_code, trial.unclocked) == (0, "")
     (warning,) = trial.warnings
     assert warning.startswith("sleep does not load gcsperf's library")

@@ -9,11 +9,11 @@ import pytest
 from msgspec.structs import replace
 
 from gcsperf import cli
-from gcsperf.gate.results import reading, writing
+from gcsperf.gate.results import brief, reading, writing
 from gcsperf.gate.results.storage import Storage
 
 HERE = Path(__file__).parent
-MODELS = {"format1": 1, "format2": 1, "format3": 2}
+MODELS = {"format1": 1, "format2": 1, "format3": 2, "format4": 3}
 PROGRAM = """
 import pathlib
 
@@ -52,7 +52,8 @@ def test_it_keeps_its_model_and_its_trials_when_written_again(stored):
     assert {row.model for row in run.rows if not row.is_plain} == {MODELS[stored.stem]}
     for entry, row in zip(entries_in(stored), run.rows, strict=True):
         trials = entry["extra_info"]["gcsperf"].get("trials", [])
-        assert [list(trial.times) for trial in row.trials] == [each["times"] for each in trials]
+        kept = row.trials or row.portable.trials
+        assert [list(trial.times) for trial in kept] == [each["times"] for each in trials]
     assert reading.decode(writing.jsonable(writing.encode(run))) == replace(run, path=None)
 
 
@@ -66,7 +67,7 @@ def test_report_shows_every_row(stored, tmp_path):
 def test_compare_with_itself_judges_every_row(stored, capsys):
     assert cli.main(["compare", str(stored), str(stored)]) == 0
     said = capsys.readouterr().out
-    assert f"compared: {len(names_in(stored))} on timings" in said
+    assert f"0 improved, {len(names_in(stored))} unchanged" in said
     assert "not compared" not in said
 
 
@@ -74,7 +75,8 @@ def test_accept_takes_every_row(stored, tmp_path):
     assert cli.main(["accept", str(stored), "--reason=kept"]) == 0
     (accepted,) = Storage(tmp_path / "baselines").load()
     assert [row.name for row in accepted.rows] == names_in(stored)
-    assert accepted.rows == reading.read(stored).rows
+    for row, original in zip(accepted.rows, reading.read(stored).rows, strict=True):
+        assert row == (brief.for_a_baseline(original) if row.is_ordinary_test else original)
 
 
 def test_format_1s_rows_get_their_workload_and_its_profile_keeps_only_a_depth_that_was_set():
@@ -109,6 +111,7 @@ def test_a_profile_of_format_3_names_the_function_that_grew_in_lines(tmp_path, c
         ("format1", "test_public_names.py::test_torch_ranks"),
         ("format2", "test_release_2.py::test_prepared"),
         ("format3", "test_small.py::test_save"),
+        ("format4", "test_small.py::test_save"),
     ],
     ids=list(MODELS),
 )

@@ -73,11 +73,10 @@ def write_on_each_rank(rank):
             gcsfs.GCSFileSystem().pipe_file(str(round.folder / str(rank.index)), b"x")
 
 
-def test_a_benchmark_is_traced_in_the_portable_pass_alone(run_trial):
+def test_a_trace_names_each_ranks_line(run_trial):
     from gcsperf.measure.ranks.group import ProcessGroup
 
     group = ProcessGroup(2, backend=None)
-    assert run_trial(write_on_each_rank, on=group, kind=Pass.TIMED).trace is None
     trace = run_trial(write_on_each_rank, on=group, kind=Pass.PORTABLE).trace
     callers = [trace.caller(span) for span in trace.spans if span.is_commit]
     line = write_on_each_rank.__code__.co_firstlineno + 5

@@ -1,6 +1,5 @@
 """Collects a test's trials, and turns each into the figures of its rows."""
 
-import functools
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -46,19 +45,9 @@ class Measured:
     native_functions: list[FunctionCost] = field(default_factory=list)
     trace: Trace | None = None
     """The trace of the round that took longest, apart from the first."""
-    first_trace: Trace | None = None
-
-    @functools.cached_property
-    def trace_shape(self) -> shape.Shape | None:
-        return shape.brief(self.trace) if self.trace and self.trace.spans else None
-
-    @functools.cached_property
-    def first_trace_shape(self) -> shape.Shape | None:
-        """Returns the shape of the first round's trace, if it took much longer than the rest."""
-        if not (self.first_trace and self.trace and self.first_trace.spans):
-            return None
-        stands_out = self.first_trace.seconds > FIRST_ROUND_STANDS_OUT * self.trace.seconds
-        return shape.brief(self.first_trace) if stands_out else None
+    trace_shape: shape.Shape | None = None
+    first_trace_shape: shape.Shape | None = None
+    """The shape of the first round's trace, if it took much longer than the rest."""
 
     @property
     def rows(self) -> list[str]:
@@ -136,6 +125,9 @@ class Measured:
         if self.is_bad_day:
             found |= combining.of_a_bad_day(rounds)
         found |= combining.counted(rounds, has_warm_up) | combining.resources(rounds)
+        if any(round[0].tally.was_cut_short for round in rounds):
+            for figure in computing.COUNTED:
+                found.pop(figure.name, None)
         if is_clocked:
             return found | combining.estimated_time(trial.rounds)
         if self.network:  # The clock was given up, so this trial had real delays.
@@ -153,8 +145,11 @@ class Measured:
         if trial.traces and not self.trace:
             later = trial.traces[1 - len(trial.rounds) :]
             self.trace = max(later, key=lambda trace: max([0, *(span.end for span in trace.spans)]))
-            if len(trial.traces) > len(later) and not self.is_bad_day:
-                self.first_trace = trial.traces[WARM_UP]
+            self.trace_shape = shape.brief(self.trace) if self.trace.spans else None
+            first = trial.traces[WARM_UP]
+            stands_out = first.seconds > FIRST_ROUND_STANDS_OUT * self.trace.seconds
+            if stands_out and first.spans and not self.is_bad_day:
+                self.first_trace_shape = shape.brief(first)
         last = combining.readings(trial.rounds[-1])
         self.payload = max(reading.payload or 0 for reading in last) or None
         if kind is Pass.TIMED or not self.trials:

@@ -271,7 +271,7 @@ def without_the_first_round(found: Figures) -> Figures:
 
 def _modelled_time(row: str, of_round: Round) -> float | None:
     seconds = [rank.modelled[row] for rank in readings(of_round) if row in rank.modelled]
-    return round(max(seconds), 9) if seconds else None
+    return round(max(seconds), 6) if seconds else None
 
 
 def _time_until_quiet(of_round: Round) -> float:

@@ -47,7 +47,7 @@ class OnRanks:
     folder: Location | None = None
     """A folder to use in place of a new one. It outlasts the trial, and no round is required."""
     helpers: Sequence[int] = field(default=(), kw_only=True)
-    """Other processes that are a part of the program, such as a fixture's gcsfuse."""
+    """Other processes that are a part of the program, such as a fixture's mount."""
 
     def run_in(self, simulation: Simulation) -> Trial:
         if self.folder:
@@ -96,13 +96,14 @@ class OnRanks:
             meter = ComputingMeter(
                 simulation.table, simulation.function_tables, instruction_counts, ranks.pids
             )
+            forkserver = [self.launcher.current_forkserver] if ranks.pids else []
             yield Conductor(
                 ranks,
                 self.hosts,
                 simulation,
                 meter,
                 lambda name: self._remove(simulation, folder and folder / name),
-                [self.launcher.current_forkserver, *self.helpers],
+                [*forkserver, *self.helpers],
             )
 
     @property

@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import gc
+import os
 import resource
 import socket
 import sys
+import traceback
 from collections.abc import AsyncIterator
 
 from aiohttp import web
@@ -147,4 +149,8 @@ async def _serve(listener: socket.socket, upstream: str | None = None) -> None:
 if __name__ == "__main__":
     gc.freeze()
     with asyncio.Runner(loop_factory=Loop) as runner:
-        runner.run(_serve(socket.socket(fileno=int(sys.argv[1])), *sys.argv[2:]))
+        try:
+            runner.run(_serve(socket.socket(fileno=int(sys.argv[1])), *sys.argv[2:]))
+        except Exception:
+            traceback.print_exc()
+            os._exit(1)  # Closing the runner would wait for the thread that reads the input.

@@ -61,6 +61,8 @@ def for_a_baseline(row: Row) -> Row:
         trace = Shape(
             trace.seconds,
             trace.is_modelled,
+            reads=trace.reads,
+            writes=trace.writes,
             in_flight=trace.in_flight,
             path=path,
             has_every_step=is_whole,

@@ -59,7 +59,7 @@ def decide(before: Sample, after: Sample, tolerance: float) -> Decision:
     if change > tolerance and (over >= CONFIRMING or 2 * over > len(changes)):
         return Decision(Verdict.REGRESSED, over < CONFIRMING and may_go_on)
     if change > tolerance:
-        if change <= statistics.fmean(amounts(before)) - level + tolerance:
+        if change <= statistics.fmean(each - level for each in amounts(before)) + tolerance:
             return Decision(Verdict.UNCHANGED)  # The baseline's own odd value has come again.
         return Decision(Verdict.INCONCLUSIVE, may_go_on, f"in {over} trial(s) of {len(changes)}")
     if change < -tolerance and 2 * under > len(changes):

@@ -53,7 +53,7 @@ class ProcessGroup:
 
     @property
     def environment(self) -> dict[str, str]:
-        """The variables that libraries read on import. A named platform that is absent is an error."""
+        """The variables that libraries read on import. JAX fails if it lacks a named platform."""
         if self.backend != JAX or self.device == "cpu":
             return {"JAX_PLATFORMS": "cpu"} | (
                 {"CUDA_VISIBLE_DEVICES": ""} if self.sees_no_gpu else {}

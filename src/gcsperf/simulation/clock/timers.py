@@ -78,14 +78,19 @@ class Timers:
         self._table.last_span = last_span
         self._table.note_moment()
 
-    def let_pass(self, seconds: float) -> None:
-        """Moves the program's clocks on by a time that is not modelled, and rings what is due."""
+    def let_pass(self, seconds: float) -> bool:
+        """Moves the program's clocks on by a time that is not modelled, and rings what is due.
+
+        Returns whether any timer was.
+        """
         self._block_began += round(seconds * 1e9)
         self._table.now += round(seconds * 1e9)
         self._table.note_moment()
-        for row in self._rows(TIMEOUT, SLEEP, SPIN):
-            if self._table.threads[row].deadline <= self._table.now:
-                self.ring(row)
+        rows = self._rows(TIMEOUT, SLEEP, SPIN)
+        due = [row for row in rows if self._table.threads[row].deadline <= self._table.now]
+        for row in due:
+            self.ring(row)
+        return bool(due)
 
     def earliest(self) -> Timer | None:
         """Returns the timer that is due first. A tick is none."""

@@ -90,6 +90,7 @@ class VirtualClock:
         self._stretch = Stretch(self._watcher.cpu_times)
         self._goes_on_in_doubt = clocking.goes_on_in_doubt
         self._doubt = ""
+        self._was_cut_short = False
         self._hang: hangs.Hang | None = None
         self._began = time.monotonic_ns()
         self._held: dict[Event, _Held] = {}
@@ -170,6 +171,7 @@ class VirtualClock:
             quiet_at=self._quiet_at,
             estimated=estimated,
             computing=computing,
+            was_cut_short=self._was_cut_short,
             attempts=attempts.count if attempts else 0,
             bytes_sent_again=attempts.bytes_sent_again if attempts else 0,
             warnings=tuple(
@@ -345,9 +347,9 @@ class VirtualClock:
         if not self._has_begun:
             self._end_wait_for_sleep()
         elif not (self._held or (self._bad_day and self._bad_day.is_waited_for)):
-            self._timers.let_pass(self._stretch.take())
+            self._was_cut_short |= self._timers.let_pass(self._stretch.take())
         if self.is_waited_for and self._stretch.seconds > self._patience:
-            self.give_up(
+            raise CannotTell(
                 f"a thread did not sleep for {self._patience:g} s; if it was computing "
                 "and not spinning, raise --perf-timeout"
             )
