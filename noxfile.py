@@ -1,5 +1,6 @@
 """`nox -s SESSION -- ARGS` makes an environment for a session. `./run SESSION ARGS` shares one."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -78,6 +79,17 @@ def tests(session: nox.Session) -> None:
     # Reordered, a file of one long test would come last and run alone.
     in_parallel = ["-n", "3", "--dist", "loadfile", "--no-loadscope-reorder"]
     session.run("pytest", *(session.posargs or ["tests", "-m", "not nightly", *in_parallel]))
+
+
+@nox.session
+def oldest(session: nox.Session) -> None:
+    """The tests of fitting into a project, under the oldest pytest that gcsperf allows."""
+    install(session)
+    folder = os.path.abspath(session.create_tmp())
+    pip = ("python", "-m", "pip", "install", "-q", "--no-deps", "--upgrade")
+    session.run(*pip, "--target", folder, "pytest==8.4.0")
+    tests = session.posargs or ["tests/existing/test_any_project.py"]
+    session.run("python", "-m", "pytest", *tests, env={"PYTHONPATH": folder})
 
 
 @nox.session

@@ -51,11 +51,13 @@ class BuildLibrary(build_ext):
         compile_library(str(target))
 
 
-def build(*dependency_groups: str, **metadata: Any) -> None:
+def build(
+    *dependency_groups: str, commands: dict[str, type] | None = None, **metadata: Any
+) -> None:
     """Runs setuptools, for a package that needs these groups of pyproject.toml's."""
     has_library = platform.libc_ver()[0] == "glibc" and platform.machine() in ("x86_64", "aarch64")
     library = Extension("gcsperf.simulation.library.libgcsperf", [], py_limited_api=True)
-    folders = {"gcsperf": "src/gcsperf", "gcsperf.perf": "perf", "gcsperf.fixtures": "fixtures"}
+    folders = {"": "src", "gcsperf.perf": "perf", "gcsperf.fixtures": "fixtures"}
     groups = CONFIG["dependency-groups"]
     # In a build folder that stays, the files of an older checkout would get into the wheel.
     with tempfile.TemporaryDirectory() as scratch:
@@ -63,9 +65,11 @@ def build(*dependency_groups: str, **metadata: Any) -> None:
             install_requires=[each for group in dependency_groups for each in groups[group]],
             entry_points={
                 "console_scripts": ["gcsperf = gcsperf.cli:main"],
+                "pytest11": ["gcsperf = pytest_gcsperf"],
                 "gcsperf": ["suite = gcsperf.suite.declarations:DECLARATIONS"],
             },
             packages=[*find_packages(ROOT / "src"), "gcsperf.perf", "gcsperf.fixtures"],
+            py_modules=["pytest_gcsperf"],
             package_dir={name: os.path.relpath(ROOT / path) for name, path in folders.items()},
             package_data={
                 "gcsperf": ["py.typed"],
@@ -76,8 +80,12 @@ def build(*dependency_groups: str, **metadata: Any) -> None:
             },
             include_package_data=False,
             ext_modules=[library] if has_library else [],
-            cmdclass={"build_ext": BuildLibrary},
-            options={"build": {"build_base": scratch}, "bdist_wheel": {"py_limited_api": "cp311"}},
+            cmdclass={"build_ext": BuildLibrary, **(commands or {})},
+            options={
+                "build": {"build_base": scratch},
+                "egg_info": {"egg_base": "."},
+                "bdist_wheel": {"py_limited_api": "cp311"},
+            },
             **metadata,
         )
 

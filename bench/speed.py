@@ -2,7 +2,9 @@
 
 import argparse
 import contextlib
+import math
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -39,7 +41,6 @@ def test_write_and_read(number):
 """
 # For each thing that grows: its place among the sizes, and the sizes to begin with.
 GROWING = {
-    "tests": (0, (2, 8, 1, 1000)),
     "objects": (1, (1, 100, 1, 1000)),
     "threads": (2, (1, 2, 10, 1000)),
     "bytes": (3, (1, 2, 1, 10**7)),
@@ -147,6 +148,61 @@ def small() -> None:
         print(f"eight against a commit: {against / all_eight:.1f} times {all_eight:.2f} s")
 
 
+def many() -> None:
+    """Prints how the cost grows from 100 small tests to 1,000."""
+    compared = []
+    for count in (100, 1000):
+        variables = ALONE | {"SIZES": f"{count} 1 1 10"}
+        with _small_project() as folder:
+            run([*GATE, "--benchmark-save=base"], folder, **variables)
+            compared.append(run([*GATE, "--benchmark-compare"], folder, **variables))
+            (baseline,) = folder.glob("baselines/*/*.json")
+            size = baseline.stat().st_size
+            variables["SIZES"] = f"{count} 2 1 10"
+            run(
+                [*GATE, "test_small.py::test_write_and_read[0]", "--benchmark-save=one"],
+                folder,
+                **variables,
+            )
+            (accepted,) = folder.glob("baselines/*/*_one.json")
+            lines = len(accepted.read_text().splitlines())
+            print(f"{count} tests: a baseline of {size / 1e6:.2f} MB; one row adds {lines} lines")
+    few, more = compared
+    print(
+        f"ten times the tests: {more.seconds / few.seconds:.1f} times the time, and "
+        f"{more.memory / few.memory:.1f} times the memory"
+    )
+
+
+def project(folder: Path, arguments: Sequence[str]) -> None:
+    """Prints what the gate costs on another project's tests, which must pass in any order."""
+    variables = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "-p benchmark -p xdist"}
+    with tempfile.TemporaryDirectory() as name:
+        copy = Path(shutil.copytree(folder, Path(name, "project")))
+        seconds = math.inf
+        for _ in range(3):
+            with _served() as plain:  # The tests may expect an empty store.
+                seconds = min(seconds, run([*PYTEST, *arguments], copy, **plain).seconds)
+        saved = run([*GATE, *arguments, "--benchmark-save=base"], copy, **variables).seconds
+        comparing = [*GATE, "--benchmark-compare"]
+        compared = least([*GATE, *arguments, "--benchmark-compare"], copy, **variables)
+        print(
+            f"{folder.name}: a comparison takes {compared / seconds:.1f} times a plain run's "
+            f"{seconds:.1f} s, and a save {saved / seconds:.1f} times"
+        )
+        listing = [*PYTEST, *arguments, "--collect-only", "--verbosity=-1"]
+        lines = subprocess.check_output(listing, cwd=copy, env=os.environ | plain, text=True)
+        names = [line for line in lines.splitlines() if "::" in line]
+        for how, selection in {
+            "in reverse order": names[::-1],
+            "under -n 2": [*arguments, "-n2"],
+            "for one test": [names[len(names) // 2]],
+            "without the first test": names[1:],
+        }.items():
+            taken = run([*comparing, "-q", *selection], copy, **variables).seconds
+            print(f"  it passes {how}, in {taken / seconds:.1f} times")
+
+
 def instructions() -> None:
     with _small_project() as folder, _served() as plain:
         one = least(PYTEST, folder, **plain)
@@ -168,11 +224,19 @@ def growth() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (suite, small, growth, instructions, tests)}
+    parts = {part.__name__: part for part in (suite, small, many, growth, instructions, tests)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (default: all)")
-    for name in parser.parse_args().parts or parts:
+    parser.add_argument(
+        "--project",
+        nargs=argparse.REMAINDER,
+        help="another project's folder, and pytest's arguments",
+    )
+    given = parser.parse_args()
+    for name in given.parts or (() if given.project else parts):
         parts[name]()
+    if given.project:
+        project(Path(given.project[0]).resolve(), given.project[1:])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""A performance regression suite for machine-learning I/O on Google Cloud Storage."""
+"""A performance regression suite for machine-learning I/O on Google Cloud Storage.
+
+PYTEST_DONT_REWRITE, since a process may import this package before pytest starts in it.
+"""
 
 from gcsperf import clock
 from gcsperf.base.errors import UsageError, require

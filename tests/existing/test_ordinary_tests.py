@@ -59,7 +59,7 @@ def test_from_a_save_to_a_red_row_and_its_acceptance(repository, monkeypatch):
     result = repository.pytest(*GATE, "--benchmark-save=base")
     result.assert_outcomes(passed=7, xfailed=1)
     assert "7 row(s) of tests, fixtures and imports have no request and no wait" in said_by(result)
-    assert "test_own_emulator: it makes no request, and talks to another server" in said_by(result)
+    assert "test_own_emulator tried port" in said_by(result)
     repository.commit("Save")
 
     assert repository.pytest("--perf-gate=portable", "--benchmark-compare").ret == 4
@@ -78,7 +78,7 @@ def test_from_a_save_to_a_red_row_and_its_acceptance(repository, monkeypatch):
     assert result.ret == 1
     result.stdout.fnmatch_lines(["::error file=loader.py,line=18,title=*and 1 more regressed::*"])
     assert "and 1 more test(s) for loader.py:18: test_it.py::test_read[2]" in said_by(result)
-    assert "| 40.4 ms → 80.8 ms |" in (repository.path / "summary.md").read_text()
+    assert "| 126 ms → 166 ms |" in (repository.path / "summary.md").read_text()
 
     assert repository.pytest(*GATE, "-k", "test_read", "--benchmark-save=reads twice").ret == 0
     assert repository.pytest(*comparing).ret == 0

@@ -2,9 +2,7 @@
 
 import difflib
 import re
-import runpy
 import shlex
-import subprocess
 
 import pytest
 from msgspec.structs import replace
@@ -99,33 +97,3 @@ def test_other_work_is_a_change_only_where_it_replaces_a_row(size, is_a_change):
     first = run(replace(clocked(), work={"steps": 2}), timings=False, profile={"size": "quick"})
     second = run(replace(clocked(), work={"steps": 1}), timings=False, profile={"size": size})
     assert bool(review.with_its_changes(second, [first]).moves) == is_a_change
-
-
-def test_init_overwrites_nothing_and_needs_a_repository(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    assert cli.main(["init"]) == 4
-    assert "is in no git repository" in capsys.readouterr().err
-    subprocess.run(["git", "init", "-q"], check=True)
-    assert cli.main(["init"]) == 0
-    (tmp_path / "perf/test_storage.py").write_text("# Mine.")
-    assert cli.main(["init"]) == 0
-    assert (tmp_path / "perf/test_storage.py").read_text() == "# Mine."
-    assert (tmp_path / "conftest.py").read_text() == 'pytest_plugins = ["gcsperf.fixtures"]\n'
-    assert "gcsfs==" in (tmp_path / ".github/workflows/gcsperf.yml").read_text()
-
-
-@pytest.mark.parametrize("own", ['"mine"', '("mine",)', '["mine"]  # Not "gcsperf.fixtures".'])
-def test_init_wires_up_existing_tests_with_a_workflow_that_a_fork_can_run(
-    tmp_path, monkeypatch, own
-):
-    monkeypatch.chdir(tmp_path)
-    subprocess.run(["git", "init", "-q"], check=True)
-    (tmp_path / "test_mine.py").touch()
-    (tmp_path / "conftest.py").write_text(f"pytest_plugins = {own}")
-    assert cli.main(["init", "--url=git+https://example.com/gcsperf.git@1"]) == 0
-    assert runpy.run_path("conftest.py")["pytest_plugins"] == ["mine", "gcsperf.fixtures"]
-    assert not (tmp_path / "perf").exists()
-    workflow = (tmp_path / ".github/workflows/gcsperf.yml").read_text()
-    assert "pip install 'git+https://example.com/gcsperf.git@1#subdirectory=light'" in workflow
-    assert "--perf-tests" in workflow
-    assert "${{" not in workflow

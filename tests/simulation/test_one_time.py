@@ -1,10 +1,9 @@
 """A program cannot tell the virtual clock from a real one, and one that hangs is ended."""
 
 import json
+import re
 
 import pytest
-
-from gcsperf.base.errors import WorkloadError
 
 PRELUDE = """
 import ctypes, email.utils, json, os, select, signal, subprocess, sys, tempfile, threading, time
@@ -73,8 +72,7 @@ if not os.fork():
 os.wait()
 threading.Event().wait()
 """
-    with pytest.raises(WorkloadError, match=r"(?s)has hung.*program.py:5.*died of SIGSEGV"):
-        simulate(program)
+    assert re.search(r"(?s)has hung.*program.py:5.*died of SIGSEGV", simulate(program).failure)
 
 
 def test_signing_in_is_a_request_whose_token_lasts_an_hour(simulate, capfd):

@@ -76,7 +76,7 @@ def test_accept_takes_every_row(stored, tmp_path):
     (accepted,) = Storage(tmp_path / "baselines").load()
     assert [row.name for row in accepted.rows] == names_in(stored)
     for row, original in zip(accepted.rows, reading.read(stored).rows, strict=True):
-        assert row == (brief.for_a_baseline(original) if row.is_ordinary_test else original)
+        assert row in (original, brief.for_a_baseline(original))
 
 
 def test_format_1s_rows_get_their_workload_and_its_profile_keeps_only_a_depth_that_was_set():

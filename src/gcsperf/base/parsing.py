@@ -180,3 +180,9 @@ def read_at_most(file: BinaryIO, size: int) -> bytes:
         pieces.append(piece)
         size -= len(piece)
     return b"".join(pieces)
+
+
+def port(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) < 2**16):
+        raise ValueError("it must be a port's number, such as 4443")
+    return int(text)

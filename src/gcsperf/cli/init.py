@@ -1,4 +1,4 @@
-"""Wire gcsperf into this repository's tests, and write a workflow. Overwrites nothing."""
+"""Write a workflow that gates this repository's tests. Overwrites nothing."""
 
 import argparse
 import json
@@ -10,11 +10,12 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from gcsperf.base.errors import PASSED, UsageError
+from gcsperf.cli import installing
 from gcsperf.declarations.client import installed
+from gcsperf.gate.results.storage import DEFAULT_FOLDER, SELECTION, Storage
 from gcsperf.studies.sides import git
 
 STARTER = Path(__file__).with_name("starter")
-PLUGIN = "gcsperf.fixtures"
 WORKFLOW = ".github/workflows/gcsperf.yml"
 NO_URL = "git+https://HOST/gcsperf.git@COMMIT"
 
@@ -30,18 +31,21 @@ def main(arguments: argparse.Namespace) -> int:
             f"{Path.cwd()} is in no git repository; go to yours, or run `git init` first"
         )
     tests = [name for name in git.files(root, "*.py") if _is_a_file_of_tests(Path(name))]
-    gate = "pytest --perf-tests --perf-gate=portable"
+    selection = ["--perf-tests"]
     if tests:
         print(f"found {len(tests)} file(s) of tests, such as {tests[0]}")
     else:
-        gate = "pytest perf --perf-gate=portable"
+        selection = ["perf"]
         _write(root, "perf/test_storage.py", (STARTER / "benchmark.txt").read_text())
         if not installed("gcsfs"):
             print("the first benchmark needs gcsfs: pip install gcsfs")
-    _load_the_plugin(root / "conftest.py")
+    stored = Storage(root / DEFAULT_FOLDER).load()
+    saved = next((run.selection for run in reversed(stored) if run.selection), ())
+    _write(root, f"{DEFAULT_FOLDER}/{SELECTION}", "\n".join([*(saved or selection), ""]))
     url = arguments.url or _own_url()
-    if _write(root, WORKFLOW, _workflow(root, gate, url or NO_URL)) and not url:
+    if _write(root, WORKFLOW, _workflow(root, url or NO_URL)) and not url:
         print(f"in it, put where gcsperf is to come from in the place of {NO_URL}")
+    gate = shlex.join(["pytest", *(saved or selection), "--perf-gate=portable"])
     print(
         "next, from the repository's root:",
         f"  {gate} --benchmark-save=first    # then commit baselines/",
@@ -69,27 +73,6 @@ def _write(root: Path, name: str, text: str) -> bool:
     return True
 
 
-def _load_the_plugin(conftest: Path) -> None:
-    """Adds a line to the end of the root's conftest, unless that names the plugin already."""
-    text = conftest.read_bytes() if conftest.exists() else b""
-    code = b"\n".join(line.partition(b"#")[0] for line in text.splitlines())
-    if PLUGIN.encode() in code:
-        print("kept your conftest.py")
-        return
-    line = f'pytest_plugins = ["{PLUGIN}"]\n'
-    if b"pytest_plugins" in code:  # It may be a name, or a sequence of them, or be set in an `if`.
-        line = (
-            'pytest_plugins = globals().get("pytest_plugins", [])\n'
-            "if isinstance(pytest_plugins, str):\n"
-            "    pytest_plugins = [pytest_plugins]\n"
-            f'pytest_plugins = [*pytest_plugins, "{PLUGIN}"]\n'
-        )
-    line = ("\n\n" if text else "") + line
-    with conftest.open("ab") as file:
-        file.write(line.replace("\n", "\r\n" if b"\r\n" in text else "\n").encode())
-    print("loaded gcsperf at the end of your conftest.py" if text else "wrote conftest.py")
-
-
 def _own_url() -> str:
     """Returns the repository and commit that gcsperf was installed from, if a runner can reach it.
 
@@ -106,20 +89,23 @@ def _own_url() -> str:
     return f"git+https://{host}{parts.path}@{commit}" if parts.scheme == "https" and commit else ""
 
 
-def _workflow(root: Path, gate: str, url: str) -> str:
-    """Returns the workflow, with the versions that the baseline will be saved with."""
-    pins = [f"{name}=={version}" for name in ("gcsfs", "fsspec") if (version := installed(name))]
-    pins += ["-r", "requirements.txt"] if (root / "requirements.txt").exists() else []
-    project = root / "pyproject.toml"
-    is_a_package = project.exists() and b"[project]" in project.read_bytes()
-    pins += ["-e", "."] if is_a_package or (root / "setup.py").exists() else []
+def _workflow(root: Path, url: str) -> str:
+    way = installing.way_of(root)
+    commands = [
+        *way.commands,
+        f"{way.pip} install {shlex.quote(f'{url}#subdirectory=light')}",
+        f"{way.python} -m pytest @{DEFAULT_FOLDER}/{SELECTION} --perf-gate=portable "
+        "--benchmark-compare",
+    ]
     values = {
         "@PYTHON@": f"{sys.version_info.major}.{sys.version_info.minor}",
-        "@INSTALL@": shlex.join(pins) or "gcsfs",
-        "@GCSPERF@": shlex.quote(f"{url}#subdirectory=light"),
-        "@GATE@": gate,
+        "@STEPS@": "\n".join(f"      - run: {_as_yaml(command)}" for command in commands),
     }
     text = (STARTER / "workflow.yml").read_text()
     for placeholder, value in values.items():
         text = text.replace(placeholder, value)
     return text
+
+
+def _as_yaml(command: str) -> str:
+    return json.dumps(command) if ": " in command or " #" in command else command

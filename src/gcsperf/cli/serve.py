@@ -1,7 +1,8 @@
-"""Run the embedded store for --perf-endpoint until interrupted, then sum up its requests."""
+"""Run the embedded store until interrupted, then sum up its requests."""
 
 import argparse
 import asyncio
+import shlex
 import signal
 import socket
 import sys
@@ -9,6 +10,9 @@ import sys
 from gcsperf.base import parsing
 from gcsperf.base.errors import UsageError
 from gcsperf.base.parsing import parse_value
+from gcsperf.cli import sources
+from gcsperf.declarations import catalog
+from gcsperf.declarations.client import Target, environment_for
 from gcsperf.report import traces
 from gcsperf.service.bucket_types import BUCKET_TYPES
 from gcsperf.service.costs import CostModel
@@ -27,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=BUCKET_TYPES,
         default="flat",
     )
+    sources.add_argument(parser)
     parser.add_argument("--network", default="none", help="shaping outside a run's own rounds")
     parser.add_argument("--faults", default="0", metavar="SHARE", help="of requests, such as 5%%")
     parser.add_argument("--fault-kinds", default=",".join(faults.KINDS), help="or any status")
@@ -35,15 +40,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     # Imported here, so that the offline commands do not wait for a web server to load.
+    from gcsperf.measure.backends.filling import MOST_CHECKSUMMED
     from gcsperf.simulation.clock.loop import Loop
     from gcsperf.simulation.server import Server
     from gcsperf.store.buckets import Buckets
+    from gcsperf.store.content import Content
     from gcsperf.store.recorder import Recorder
 
     kind = BUCKET_TYPES[arguments.bucket_type]
     buckets = Buckets(kind)
     for text in dict.fromkeys(arguments.bucket):
         buckets.create(parse_value(parsing.location, text, "--bucket").bucket)
+    for folder, files in map(sources.parse, arguments.sources):
+        if folder.bucket not in buckets.by_name:
+            buckets.create(folder.bucket)
+        for name, file in files.items():
+            content = Content.of_file(file.path, file.size, file.size <= MOST_CHECKSUMMED)
+            buckets.put(folder.bucket, folder.folder + name, content, {})
     network = parse_value(network_name, arguments.network, "--network")
     server = Server(buckets, None, CostModel.of(network, kind), _faults(arguments), Recorder())
     try:
@@ -56,7 +69,12 @@ def main(arguments: argparse.Namespace) -> int:
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, is_interrupted.set)
         async with server.listening(listener):
-            print(f"http://{arguments.host}:{listener.getsockname()[1]}", flush=True)
+            url = f"http://{arguments.host}:{listener.getsockname()[1]}"
+            print(url, flush=True)
+            clients = catalog.load().clients.values()
+            variables = environment_for(clients, Target(url, is_local=True), "local")
+            exports = (f"export {name}={shlex.quote(each)}" for name, each in variables.items())
+            print("to point clients at it:", *exports, sep="\n  ", file=sys.stderr)
             await is_interrupted.wait()
 
     with asyncio.Runner(loop_factory=Loop) as runner:

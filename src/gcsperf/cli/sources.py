@@ -1,4 +1,4 @@
-"""The option --from, by which `trace` and `tune` show local files in the store."""
+"""The option --from, by which a command shows local files in the store."""
 
 import argparse
 import os

@@ -54,6 +54,8 @@ class Target:
     secure_url: str | None = None
     """The same local store over TLS, with gRPC on its port, for a client that would take other
     paths at a plain address. None where the store has no TLS, or a row's baseline had none."""
+    key_file: str | None = None
+    """The key of a service account that only the local store knows."""
 
 
 @dataclass(frozen=True)

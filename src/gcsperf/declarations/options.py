@@ -58,6 +58,9 @@ class Options:
     )
     project: str | None = _option(None, str, "the Google Cloud project, if not the credentials'")
     endpoint: str | None = _option(None, parsing.endpoint, "a running local store's URL")
+    emulator: int | None = _option(
+        None, parsing.port, "a local port, such as 4443, at which tests are to reach the store"
+    )
     mount: Path = _option("/gcs", Path, "where gcsfuse has buckets mounted")
     accelerator: str = _option("cpu", parsing.choice("cpu", "gpu", "tpu"), "cpu, gpu or tpu")
     ranks: int | None = _option(
@@ -76,7 +79,7 @@ class Options:
     gate: str = _option(
         "auto", parsing.choice("auto", "portable", "strict"), "auto, portable or strict"
     )
-    tests: bool = _option("false", parsing.boolean, "gate every test that makes a request")
+    tests: bool = _option("false", parsing.boolean, "gate every ordinary test too")
     against: str | None = _option(None, parsing.ref, "a git ref to compare with, and no baseline")
     threshold: float | None = _option(
         None, parsing.threshold, "the smallest slowdown that fails: 10%, and 2% of modelled time"
@@ -182,6 +185,11 @@ def _settle_backend(
     if values.get("backend") == "fake-gcs" and values.get("bucket_type", "flat") != "flat":
         raise UsageError(
             f"fake-gcs-server has no {values['bucket_type']} buckets; use --perf-backend=embedded"
+        )
+    if "emulator" in values and ("endpoint" in values or values.get("backend") == "gcs"):
+        raise UsageError(
+            "--perf-emulator leads to a store that the run starts; drop it, or drop "
+            "--perf-endpoint and --perf-backend=gcs"
         )
     if values.get("backend") != "gcs":
         if flags.get("bucket") and "endpoint" not in values:

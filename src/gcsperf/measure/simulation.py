@@ -110,6 +110,9 @@ class Simulation:
         variables = startup.variables(self.lasting_hooks)
         if self.store and self.conditions.uses_the_store:
             variables |= self.store.environment(self.conditions.is_plain)
+        if self.store and (port := self.conditions.options.emulator):
+            variables |= library.variables()
+            variables["_GCSPERF_EMULATOR"] = f"{port} {urlsplit(self.store.url).port}"
         if self.conditions.is_portable:
             variables |= library.variables()
             variables |= {
@@ -126,6 +129,14 @@ class Simulation:
     def failure(self) -> str:
         """Why the program is to be stopped, if the clock has found that it does not end."""
         return "" if self.table is None else self.table.failure.decode(errors="replace")
+
+    def take_other_port(self) -> int:
+        """Returns a local port but the store's that the program has tried since the last call."""
+        if self.table is None:
+            return 0
+        port: int = self.table.other_port
+        self.table.other_port = 0
+        return port
 
     def go_on(self, is_traced: bool) -> None:
         """Readies a pass for its next test, which has the clock whatever became of the last."""

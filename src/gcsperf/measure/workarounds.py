@@ -1,5 +1,6 @@
 """Applies the patches that clients need, in whichever process imports such a client."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -24,7 +25,9 @@ class OnImport:
 
 
 def _apply(patch: Patch, module: ModuleType) -> None:
-    apply_once(patch)
+    # A release that lacks what is to be patched runs as it is.
+    with contextlib.suppress(ImportError, AttributeError):
+        apply_once(patch)
 
 
 def patches_for(clients: Iterable[Client], in_use: Client | None = None) -> list[Patch]:

@@ -1,6 +1,6 @@
-"""The pytest plugin. Load it with `pytest_plugins = ["gcsperf.plugin"]`, or through the fixtures.
+"""The pytest plugin, which `pytest_gcsperf` loads with the fixtures when a run asks for it.
 
-It has no entry point, so installing gcsperf changes no pytest run that does not ask for it.
+PYTEST_DONT_REWRITE, since a rank imports it before its own pytest starts.
 """
 
 import contextlib

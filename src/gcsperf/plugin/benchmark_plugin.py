@@ -253,13 +253,14 @@ def show(config: pytest.Config, options: BenchmarkOptions, conclusion: Conclusio
     """Passes the rows and their baselines to pytest-benchmark's table and histogram.
 
     That table is wide, so gcsperf's own rows join it only if the user gave a display option.
+    It shows wall times, which a row without timed trials does not have.
     """
     session = _session(config)
     present = {benchmark.fullname for benchmark in session.benchmarks}
     session.benchmarks += [
         _metadata(row)
         for row in conclusion.run.rows
-        if row.name not in present and options.given & _DISPLAY
+        if row.name not in present and options.given & _DISPLAY and row.trials
     ]
     for judgement in conclusion.judgements:
         if not (stored := judgement.reference.timed):

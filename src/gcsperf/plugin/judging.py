@@ -22,11 +22,6 @@ from gcsperf.studies.sides import git
 ROWS = pytest.StashKey[list[Row]]()
 VERSIONS = pytest.StashKey[dict[str, str]]()
 WARNINGS = pytest.StashKey[list[str]]()
-HAS_OTHER_SERVER = pytest.StashKey[bool]()
-OTHER_SERVER = (
-    "it makes no request, and talks to another server, such as an emulator of its own; "
-    "only the store at STORAGE_EMULATOR_HOST is measured"
-)
 _RESULT = pytest.StashKey["Result"]()
 
 
@@ -114,7 +109,7 @@ def judge(item: pytest.Item, fields: dict[str, Any]) -> str:
     failed = [judgement for verdict in FAILING_VERDICTS for judgement in conclusion.having(verdict)]
     failure = FAILING_VERDICTS[failed[0].verdict] if failed else ""
     imported = item.stash.get(VERSIONS, {})
-    warnings = item.stash.get(WARNINGS, []) + [OTHER_SERVER] * (HAS_OTHER_SERVER in item.stash)
+    warnings = item.stash.get(WARNINGS, [])
     item.stash[_RESULT] = Result(items.name_of(item), entries, failure, imported, warnings)
     if failed:
         described = benchmark_plugin.describe_run(config, with_machine=False)

@@ -1,5 +1,6 @@
 """Stores a run, as --benchmark-save, --benchmark-autosave and --benchmark-json ask."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,9 +10,10 @@ from msgspec.structs import replace
 
 from gcsperf.base.errors import PASSED
 from gcsperf.gate.conclusion import Conclusion, Events
+from gcsperf.gate.references import Baselines
 from gcsperf.gate.results import writing
 from gcsperf.gate.results.record import Run
-from gcsperf.gate.results.storage import Storage
+from gcsperf.gate.results.storage import SELECTION, Storage
 from gcsperf.plugin import benchmark_plugin
 from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.report import review
@@ -43,7 +45,9 @@ def _write(config: pytest.Config, conclusion: Conclusion, events: Events) -> lis
     if benchmark.save and not run.red:
         retired = tuple(row.name for row in (*events.gone, *events.unmeasured))
         run = replace(run, kind="baseline", retired=retired)
-        run = review.with_its_changes(run, storage.load())
+        earlier = storage.load()
+        run = review.with_its_changes(run, earlier)
+        run = _with_its_selection(config, run, earlier)
     lines = ["this baseline changes:", *run.changes] if run.changes else []
     if name := benchmark.save or benchmark.autosave:
         path = storage.save(name, _document(config, run, benchmark.save_data))
@@ -52,11 +56,35 @@ def _write(config: pytest.Config, conclusion: Conclusion, events: Events) -> lis
         lines.append(f"saved as {kind}{why}: {_shown(config, path)}")
     if run.is_baseline:
         lines.append(f"rewrote {_shown(config, review.rewrite(storage))}; commit both")
+    if run.selection and (file := storage.folder / SELECTION).exists():
+        file.write_text("\n".join([*run.selection, ""]))
     if benchmark.json:
         benchmark.json.parent.mkdir(parents=True, exist_ok=True)
         writing.write(benchmark.json, _document(config, run, with_data=True))
         lines.append(f"wrote {_shown(config, benchmark.json)}")
     return lines
+
+
+def _with_its_selection(config: pytest.Config, run: Run, earlier: Sequence[Run]) -> Run:
+    """Returns a baseline with the arguments that chose its tests, unless it has left some out."""
+    known = config.stash[CONFIGURATION]
+    gated = Baselines(earlier, run).expected(run.profile)
+    if not {each.row.name for each in gated} <= {*run.retired, *(row.name for row in run.rows)}:
+        return run
+    option = config.option
+    is_named = config.args_source is pytest.Config.ArgsSource.ARGS
+    here, root = config.invocation_params.dir, config.rootpath
+    words = [os.path.relpath(here / word, root) for word in config.args if is_named]
+    if any(word.startswith("..") for word in words):  # As under `gcsperf run`.
+        return run
+    words += [f"-k={option.keyword}"] * bool(option.keyword)
+    words += [f"-m={option.markexpr}"] * bool(option.markexpr)
+    words += [f"--deselect={each}" for each in option.deselect or ()]
+    words += [f"--ignore={os.path.relpath(here / each, root)}" for each in option.ignore or ()]
+    words += ["--perf-tests"] * known.options.tests
+    words += ["--benchmark-only"] * known.benchmark.only
+    words += [f"--perf-emulator={known.options.emulator}"] * bool(known.options.emulator)
+    return replace(run, selection=tuple(words or ["."]))
 
 
 def _document(config: pytest.Config, run: Run, with_data: bool) -> dict[str, Any]:

@@ -86,6 +86,7 @@ class ControlApi:
         if not self._is_from_the_parent(http):
             return web.Response(status=403, text=_NOT_THE_PARENT)
         self._buckets.by_name.clear()
+        self._buckets.deleted.clear()
         wall_clock.source = time.time
         self._buckets.type = BUCKET_TYPES[http.query["type"]]
         return await self.begin_test(http)

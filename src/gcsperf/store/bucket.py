@@ -34,6 +34,9 @@ class Conditions:
         """Raises a 412 or a 304 unless the conditions hold for `found`, which may be absent."""
         generation = int(found.resource["generation"]) if found else 0
         metageneration = int(found.resource["metageneration"]) if found else 0
+        self.check_numbers(generation, metageneration)
+
+    def check_numbers(self, generation: int, metageneration: int) -> None:
         is_wanted_generation = self.generation_match in (None, generation)
         if not (is_wanted_generation and self.metageneration_match in (None, metageneration)):
             raise ApiError(412, "At least one of the pre-conditions you specified did not hold.")
@@ -70,7 +73,7 @@ class Bucket:
         """Whether a client asked for it. If not, it was made as something was written to it."""
         now = timestamp()
         self.settings = {"timeCreated": now, "updated": now, "metageneration": "1", **settings}
-        """Of these, only the type, the location, the storage class and versioning take effect."""
+        """Those on access, lifecycle, logging and websites are kept, and take no effect."""
         self.policy: Resource = {"kind": "storage#policy", "version": 1, "etag": "CAE="}
         self.objects = SortedDict()
         """The live objects, by name."""
@@ -95,7 +98,7 @@ class Bucket:
         """Takes away the live object of that name, if any. A bucket with versioning keeps it."""
         if name not in self.objects:
             return
-        _refuse_if_held(self.objects[name])
+        refuse_if_held(self.objects[name])
         old = self.objects.pop(name)
         if (self.settings.get("versioning") or {}).get("enabled"):
             old.resource = old.resource | {"timeDeleted": timestamp()}
@@ -103,7 +106,7 @@ class Bucket:
 
     def erase(self, version: Object) -> None:
         """Removes one version for good."""
-        _refuse_if_held(version)
+        refuse_if_held(version)
         name = version.resource["name"]
         if self.objects.get(name) is version:
             del self.objects[name]
@@ -116,7 +119,7 @@ class Bucket:
             self.folders.make_room_for(stored.resource["name"])
 
 
-def _refuse_if_held(stored: Object) -> None:
+def refuse_if_held(stored: Object) -> None:
     if stored.resource.get("temporaryHold") or stored.resource.get("eventBasedHold"):
         raise ApiError(403, "The object is under a hold, and cannot be deleted or overwritten.")
 

@@ -9,7 +9,7 @@ from sortedcontainers import SortedDict
 
 from gcsperf.service import bucket_types
 from gcsperf.service.bucket_types import FLAT, BucketType
-from gcsperf.store.bucket import Bucket, Conditions, Object, Resource, timestamp
+from gcsperf.store.bucket import Bucket, Conditions, Object, Resource, refuse_if_held, timestamp
 from gcsperf.store.content import Content
 from gcsperf.store.errors import ApiError, not_implemented
 from gcsperf.store.folders import Folders
@@ -32,6 +32,19 @@ ATTRIBUTES = (
     "acl",
 )
 _REFUSED_ATTRIBUTES = ("kmsKeyName", "retention", "contexts")
+_NOT_COPIED = ("acl", "temporaryHold", "eventBasedHold", "storageClass")
+# These settings of a bucket would change what its requests do.
+_REFUSED_SETTINGS = {
+    "retentionPolicy": "retentionPeriod",
+    "objectRetention": "mode",
+    "softDeletePolicy": "retentionDurationSeconds",
+    "encryption": "defaultKmsKeyName",
+    "billing": "requesterPays",
+    "autoclass": "enabled",
+    "ipFilter": "mode",
+}
+# These say what a bucket is, and a call that replaces its settings leaves them.
+_LASTING_SETTINGS = ("name", "location", "timeCreated", "storageClass", "hierarchicalNamespace")
 
 
 class Unknown(enum.Enum):
@@ -51,21 +64,28 @@ class Buckets:
         self.type = kind
         """The type that a new bucket gets unless its settings ask for another."""
         self.unknown = Unknown.ABSENT
+        self.deleted: set[str] = set()
+        """The names of buckets that are known to be absent."""
         self._generations = itertools.count(1)
 
     def create(self, name: str, settings: Mapping[str, Any] | None = None) -> None:
         if name in self.by_name:
             raise ApiError(409, "The requested bucket name is not available.")
+        _check_settings(settings or {})
         asked = bucket_types.of_settings(settings or {})
         self.by_name[name] = Bucket(self.type if asked is FLAT else asked, settings or {})
         self.by_name[name].was_created = True
 
-    def update(self, name: str, changes: Resource, conditions: Conditions) -> None:
-        """Changes a bucket's settings. A value of None removes a setting or a label."""
+    def update(self, name: str, changes: Resource, is_whole: bool = False) -> None:
+        """Changes a bucket's settings, or with `is_whole` replaces them.
+
+        A value of None removes a setting or a label.
+        """
+        _check_settings(changes)
         settings = self._written_to(name).settings
         metageneration = int(settings["metageneration"])
-        if conditions.metageneration_match not in (None, metageneration):
-            raise ApiError(412, "At least one of the pre-conditions you specified did not hold.")
+        if is_whole:
+            settings = {key: settings[key] for key in _LASTING_SETTINGS if key in settings}
         changed = settings | changes
         if isinstance(changes.get("labels"), dict):
             changed["labels"] = _without_nones(settings.get("labels", {}) | changes["labels"])
@@ -78,6 +98,7 @@ class Buckets:
         if home.objects or home.noncurrent:
             raise ApiError(409, "The bucket you tried to delete is not empty.", "BucketNotEmpty")
         del self.by_name[name]
+        self.deleted.add(name)
 
     def deny_if_never_written(self, name: str) -> None:
         """Raises a 404 for a bucket that is only taken for granted, so that a fixture makes it."""
@@ -111,7 +132,7 @@ class Buckets:
             if found.was_created and self.unknown is Unknown.AS_A_TEST_EXPECTS:
                 self.unknown = Unknown.ABSENT
             return found
-        if self.unknown is Unknown.ABSENT:
+        if self.unknown is Unknown.ABSENT or name in self.deleted:
             raise _no_such_bucket()
         return Bucket(self.type, {})
 
@@ -159,7 +180,7 @@ class Buckets:
             "size": str(content.size),
             "generation": generation,
             "metageneration": "1",
-            "etag": generation,
+            "etag": f"{generation}.1",
             "storageClass": home.storage_class,
             "contentType": "application/octet-stream",
             "timeCreated": now,
@@ -171,6 +192,10 @@ class Buckets:
             resource["md5Hash"] = md5
         if home.type.is_zonal and not is_appendable:
             resource["timeFinalized"] = now
+        if home.settings.get("defaultEventBasedHold"):
+            resource["eventBasedHold"] = True
+        if acl := home.settings.get("defaultObjectAcl"):
+            resource["acl"] = acl
         resource |= {key: value for key, value in _attributes(given).items() if value}
         stored = Object(content, resource)
         home.retire(name)
@@ -185,6 +210,7 @@ class Buckets:
             merged = found.resource.get("metadata", {}) | changes["metadata"]
             changed["metadata"] = _without_nones(merged)
         changed["metageneration"] = str(int(changed["metageneration"]) + 1)
+        changed["etag"] = f"{changed['generation']}.{changed['metageneration']}"
         changed["updated"] = timestamp()
         found.resource = _without_nones(changed)
         return found
@@ -205,10 +231,9 @@ class Buckets:
         """Copies an object. The copy has the source's attributes only if the client gives none."""
         if self._is_zonal(bucket) or self._is_zonal(source.resource["bucket"]):
             raise ApiError(400, "Rapid storage class objects do not support rewrite.")
-        is_changed = any(_attributes(given).values())
-        return self.put(
-            bucket, name, source.content, given if is_changed else source.resource, conditions
-        )
+        own = {key: value for key, value in _attributes(given).items() if value}
+        attributes = own if own.keys() - {"acl"} else copied_attributes(source.resource) | own
+        return self.put(bucket, name, source.content, attributes, conditions)
 
     def is_far(self, source: Object, bucket: str, given: Resource) -> bool:
         """Returns whether a copy of `source` would lie in another location or storage class."""
@@ -223,6 +248,7 @@ class Buckets:
         old = source.as_persisted()
         if name == old["name"]:
             raise ApiError(400, "Source and destination object names must be different.")
+        refuse_if_held(source)
         is_appendable = "timeFinalized" not in old
         moved = self.put(old["bucket"], name, source.content, old, conditions, is_appendable)
         self.delete(old["bucket"], old["name"])
@@ -245,7 +271,10 @@ class Buckets:
         if not 1 <= len(sources) <= MOST_COMPOSE_SOURCES:
             raise ApiError(400, f"A compose takes 1 to {MOST_COMPOSE_SOURCES} source objects.")
         content = Content.joined(source.content for source in sources)
-        return self.put(bucket, name, content, given, conditions)
+        # A client that appends sends the object's old description, with its old checksums.
+        made = self.put(bucket, name, content, _attributes(given), conditions)
+        made.resource["componentCount"] = sum(s.resource.get("componentCount", 1) for s in sources)
+        return made
 
     def delete(self, bucket: str, name: str, conditions: Conditions = Conditions()) -> None:
         """Deletes the live object or, for good, the version that the conditions name."""
@@ -273,6 +302,17 @@ class Buckets:
         page = page_of(newest, home.folders.names, listing)
         versions = (each for listed in page.objects for each in home.versions(listed["name"]))
         return page._replace(objects=[each.resource for each in versions])
+
+
+def copied_attributes(source: Resource) -> Resource:
+    return {key: value for key, value in _attributes(source).items() if key not in _NOT_COPIED}
+
+
+def _check_settings(settings: Mapping[str, Any]) -> None:
+    for name, key in _REFUSED_SETTINGS.items():
+        given = settings.get(name)
+        if isinstance(given, dict) and given.get(key) not in (None, False, "0", "", "Disabled"):
+            raise not_implemented(f"the bucket setting {name}")
 
 
 def _no_such_bucket() -> ApiError:

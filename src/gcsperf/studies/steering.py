@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from gcsperf.gate.results.storage import DEFAULT_FOLDER, SELECTION
 from gcsperf.studies.scaling import exchange as scaling
 from gcsperf.studies.sides import git
 from gcsperf.studies.tuning import exchange as tuning
@@ -81,9 +82,11 @@ def program_for(arguments: Sequence[str], is_of_commits: bool = False) -> list[s
 
     With no file or folder of tests named, those are the suite's, or a repository's own.
     """
-    is_own = _names_tests(arguments) or any(word.endswith("gcsperf.fixtures") for word in arguments)
+    is_asked = (word.endswith(("gcsperf.fixtures", "--perf-tests")) for word in arguments)
+    is_own = _names_tests(arguments) or any(is_asked)
     if is_of_commits and not any(word.startswith("perf/test_") for word in arguments):
-        is_own = is_own or git.mentions("gcsperf.fixtures")
+        is_initialized = Path(git.repository() or "", DEFAULT_FOLDER, SELECTION).exists()
+        is_own = is_own or is_initialized or git.mentions("gcsperf.fixtures")
     return [sys.executable, "-P", "-m", *(["pytest"] if is_own else ["gcsperf", "run"])]
 
 

@@ -19,7 +19,4 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "@PYTHON@"
-      # Install here what your tests import, in the versions that the baseline was saved with.
-      - run: pip install @INSTALL@
-      - run: pip install @GCSPERF@
-      - run: python -m @GATE@ --benchmark-compare
+@STEPS@

@@ -39,9 +39,9 @@ def changed(first: TrialRecord, given: Any) -> TrialRecord:
             parts.setdefault(part, {})[name] = value
         elif value is not None:
             figures[name] = (value,)
-    probe = figures.pop("probe", ())
+    probes = [figures.pop(name)[0] for name in sorted(figures) if name.startswith("probe ")]
     (seed,) = figures.pop("seed")
-    return TrialRecord(figures, probe, seed=int(seed), parts=parts)
+    return TrialRecord(figures, tuple(probes), seed=int(seed), parts=parts)
 
 
 def _flat(trial: TrialRecord) -> Changes:
@@ -49,7 +49,7 @@ def _flat(trial: TrialRecord) -> Changes:
     for part, figures in trial.parts.items():
         flat |= {f"{part}/{name}": value for name, value in figures.items()}
     flat["seed"] = trial.seed
-    return flat | ({"probe": trial.probes[0]} if trial.probes else {})
+    return flat | {f"probe {number}": each for number, each in enumerate(trial.probes)}
 
 
 def for_a_baseline(row: Row) -> Row:

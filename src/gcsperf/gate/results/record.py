@@ -303,6 +303,8 @@ class Run(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """What moved against the baselines that it replaced, for whoever reviews the file."""
     moves: dict[str, str] = {}
     """What moved in each row, in a few words."""
+    selection: tuple[str, ...] = ()
+    """The arguments that chose a baseline's tests. One that moves only some tests has none."""
     retired: tuple[str, ...] = ()
     """Rows that had gone when this baseline was saved, and so are not missing any more."""
     timings: bool

@@ -12,6 +12,8 @@ from gcsperf.base.errors import UsageError
 from gcsperf.gate.results import reading, writing
 from gcsperf.gate.results.record import Run, number_of
 
+SELECTION = "selection.txt"
+"""The file of pytest's arguments that a workflow from `gcsperf init` runs."""
 DEFAULT_FOLDER = "baselines"
 STALE_LOCK = 5  # Seconds. A save takes under one, so a lock held longer is a killed run's.
 

@@ -48,11 +48,10 @@ class Pointing:
         url = self._admin.endpoint
         is_secure = bool(self._trust)
         secure_url = f"https://{self._secure_address}{PRODUCTION_PATH}" if is_secure else None
-        variables = environment_for(self._clients, Target(url, True, secure_url), self._project)
-        variables |= self._for_googles_commands
-        if not self._has_own_credentials:
-            variables |= self._credentials
-        variables |= self._trust
+        credentials = {} if self._has_own_credentials else self._credentials
+        target = Target(url, True, secure_url, credentials.get("GOOGLE_APPLICATION_CREDENTIALS"))
+        variables = environment_for(self._clients, target, self._project)
+        variables |= self._for_googles_commands | credentials | self._trust
         if is_secure and bucket_type.is_zonal:
             # On a zonal bucket tensorstore speaks gRPC too, from native code and with no endpoint
             # to set.
@@ -130,10 +129,7 @@ class Pointing:
         key_file = self._write("key.json", key)
         replaced = dict.fromkeys(_KEY_FILES, key_file) | dict.fromkeys(_KEYS, key)
         replaced |= dict.fromkeys(_TOKENS, "local")
-        # object_store refuses to be given both a key and a key's file.
-        for_object_store = {} if os.environ.keys() & {*_KEYS} else {_KEY_FILES[0]: key_file}
         return {
-            **for_object_store,
             **{name: value for name, value in replaced.items() if name in os.environ},
             "GOOGLE_APPLICATION_CREDENTIALS": key_file,
             "CLOUDSDK_CONFIG": str(Path(self._folder.name, "gcloud")),

@@ -18,8 +18,8 @@ from gcsperf.measure.stopwatch import Rank, Round
 from gcsperf.plugin import benchmark_plugin
 from gcsperf.plugin.benchmark_plugin import Schedule
 from gcsperf.plugin.existing.ledger import OWN, START, UNGATED, Ledger, Subject, is_installed
+from gcsperf.plugin.existing.own_buckets import OwnBuckets
 from gcsperf.plugin.existing.session import INNER, Address, Collecting, Opening, Reports
-from gcsperf.plugin.existing.watching import OtherServers, OwnBuckets
 from gcsperf.simulation import startup
 
 # A function that is faster than these seconds is called several times in a round.
@@ -37,8 +37,6 @@ class Result(NamedTuple):
     was_skipped: bool = False
     ended: dict[str, Subject] = {}  # noqa: RUF012
     """The rows that have come to their end."""
-    has_other_server: bool = False
-    """Whether it connected to a server other than the store."""
     imports_of_the_call: dict[str, float] = {}  # noqa: RUF012
     late_imports: tuple[str, ...] = ()
     """The libraries that it, or a fixture, was the first to import."""
@@ -51,10 +49,6 @@ class Order(NamedTuple):
     following: Address | None
     seed: int
     is_counted: bool
-
-
-class _Measured(pytest.skip.Exception):  # type: ignore[name-defined,misc]
-    """Ends a test whose rounds are done, in a trial that need not see its result."""
 
 
 def _begin(opening: Opening, collecting: Collecting, ledger: Ledger | None = None) -> None:
@@ -81,10 +75,9 @@ def whole_session(rank: Rank, opening: Opening, collecting: Collecting, store: s
     buckets = OwnBuckets(store)
     if store:
         INNER.session.config.pluginmanager.register(buckets)
-    servers = OtherServers(store)
     reports: Reports = []
     try:
-        while order := rank.next_order(_result(reports, ledger, servers.take()), newly_imported()):
+        while order := rank.next_order(_result(reports, ledger), newly_imported()):
             item = INNER.find(order.test)
             # The test that was to follow the last may have run in the user's pytest, and not here.
             INNER.tear_down(but_for=item)
@@ -103,14 +96,14 @@ def whole_session(rank: Rank, opening: Opening, collecting: Collecting, store: s
     return _result([], ledger)
 
 
-def _result(reports: Reports, ledger: Ledger | None, has_other_server: bool = False) -> Result:
+def _result(reports: Reports, ledger: Ledger | None) -> Result:
     if ledger is None:
         return Result(reports)
     recent = startup.running("imports").recent
     late = tuple(filter(_is_a_library, recent)) if reports else ()
     recent.clear()
     ended = ledger.take_ended()
-    return Result(reports, {}, False, ended, has_other_server, ledger.imports_of_the_call, late)
+    return Result(reports, {}, False, ended, ledger.imports_of_the_call, late)
 
 
 def _is_a_library(module: str) -> bool:
@@ -157,18 +150,15 @@ def test_alone(
 
 
 def benchmark_of_a_test(
-    rank: Rank, opening: Opening, collecting: Collecting, test: Address, runs_to_the_end: bool
+    rank: Rank, opening: Opening, collecting: Collecting, test: Address
 ) -> Result:
-    """Measures the function that the test gives to `benchmark`.
-
-    With `runs_to_the_end` it gets all the calls that the test asks for, and the test goes on.
-    """
+    """Measures the function that the test gives to `benchmark`."""
     _begin(opening, collecting)
-    loop = Loop(rank, runs_to_the_end)
+    loop = Loop(rank)
     item = INNER.find(test)
     item.config.pluginmanager.register(loop)
     reports = INNER.run(item)
-    if INNER.why_not_passed and not loop.has_ended_the_test:
+    if INNER.why_not_passed:
         if not (INNER.has_failed or loop.is_in_a_round):
             return Result(reports, was_skipped=True)
         raise ProofError(INNER.why_not_passed)
@@ -180,16 +170,12 @@ def benchmark_of_a_test(
 class Loop:
     """A plugin that replaces pytest-benchmark's loop. Without a rank it measures nothing."""
 
-    def __init__(
-        self, rank: Rank | None = None, runs_to_the_end: bool = True, ledger: Ledger | None = None
-    ) -> None:
+    def __init__(self, rank: Rank | None = None, ledger: Ledger | None = None) -> None:
         """With a `ledger`, the function's calls stay out of the row of the rest of the test."""
         self._ledger = ledger
         self.fixture: Any = None
         self.is_in_a_round = False
-        self.has_ended_the_test = False
         self._rank = rank
-        self._runs_to_the_end = runs_to_the_end
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self) -> Generator[None, object, object]:
@@ -213,9 +199,6 @@ class Loop:
             self.is_in_a_round = False
             times.append(round.seconds)
             calls_left -= calls
-        if not self._runs_to_the_end:
-            self.has_ended_the_test = True
-            raise _Measured("its rounds are done")
         with self._ledger.row(UNGATED) if self._ledger else contextlib.nullcontext():
             for _ in range(calls_left):
                 with schedule.set_up() as call:

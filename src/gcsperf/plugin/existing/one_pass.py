@@ -13,13 +13,13 @@ from urllib.parse import urlsplit
 import pytest
 
 from gcsperf.base.errors import WorkloadError
+from gcsperf.declarations.options import Options
 from gcsperf.gate.results.record import IMPORT
 from gcsperf.measure import Pass
 from gcsperf.measure.conductor import Conductor
 from gcsperf.measure.simulation import Simulation
 from gcsperf.measure.trial import Trial
 from gcsperf.plugin import items
-from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.plugin.existing import blocks, program, sums
 from gcsperf.plugin.existing.ledger import OWN, Subject
 from gcsperf.plugin.existing.session import Address, Collecting
@@ -45,7 +45,9 @@ class Seen:
 class OnePass:
     """Starts the process when it is first needed, and again after a test has crashed it."""
 
-    def __init__(self, config: pytest.Config, is_measured: bool) -> None:
+    def __init__(self, config: pytest.Config, options: Options, is_measured: bool) -> None:
+        self.other_port = 0
+        """A local port but the store's that the last test tried to connect to."""
         self.shared: dict[str, Seen] = {}
         """The rows of imports and wider fixtures. Of one that comes again, the first stands."""
         self.imports_that_wait: list[Seen] = []
@@ -53,6 +55,7 @@ class OnePass:
         """The libraries that tests and fixtures have imported."""
         self.imported: dict[str, str] = {}
         self._config = config
+        self._options = replace(options, faults=None)
         self._is_measured = is_measured
         self._stack = contextlib.ExitStack()
         self._running: tuple[Conductor, Simulation] | None = None
@@ -65,8 +68,9 @@ class OnePass:
         if self._running:
             return self._running
         config = self._config
-        options = replace(config.stash[CONFIGURATION].options, faults=None)
-        station = config.stash[RESOURCES].station("pass" if self._is_measured else "plain")
+        options = self._options
+        name = "pass" if self._is_measured else f"plain, {options.bucket_kind.name}"
+        station = config.stash[RESOURCES].station(name)
         address = urlsplit(station.store.url).netloc if options.backend != "gcs" else ""
         job = program.job_for(
             config,
@@ -105,7 +109,10 @@ class OnePass:
             conductor, simulation = self.start()
             simulation.go_on(is_traced)
             self._is_in_a_test = True
-            trial = conductor.run_on(order)
+            try:
+                trial = conductor.run_on(order)
+            finally:
+                self.other_port = simulation.take_other_port()
         except WorkloadError as error:
             self._running = None
             self._is_in_a_test = False

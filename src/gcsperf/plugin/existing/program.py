@@ -30,7 +30,7 @@ from gcsperf.plugin.resources import RESOURCES, Station
 from gcsperf.studies.trials import Job
 
 ROUNDS = 3
-
+_OF_A_WORKER = ("workerid", "workercount", "testrunuid")
 _refused: set[tuple[Step, ...]] = set()
 """The series of steps after which a forkserver could not fork a rank."""
 
@@ -51,9 +51,7 @@ class TestOnRank(OnRanks):
     """What each trial so far has told of the test."""
 
     def run_in(self, simulation: Simulation) -> Trial:
-        more = {"runs_to_the_end": not self.results} if self.row is None else {}
-        task = replace(self.task, arguments={**self.task.arguments, **more})
-        trial = replace(self, task=task)._run(simulation, None)
+        trial = self._run(simulation, None)
         if trial.returned.was_skipped:
             raise Skipped(trial.returned.reports)
         rows = {} if self.row is None else sums.by_row(trial)
@@ -121,7 +119,12 @@ def job_for(
     left_out = () if is_benchmark else figures.leaks.FIGURES
     is_fenced = options.is_local and options.credentials != "own"
     invocation = config.invocation_params
-    opening = Opening(invocation.dir, tuple(map(str, invocation.args)), is_fenced)
+    words = ("-p", "gcsperf.plugin", *map(str, invocation.args))
+    if config.option.capture == "no":  # What a test prints comes back in its reports all the same.
+        words = (*(word for word in words if word != "--"), "--capture=fd")
+    worker = getattr(config, "workerinput", {})
+    known_as = tuple((key, worker[key]) for key in _OF_A_WORKER if key in worker)
+    opening = Opening(invocation.dir, words, is_fenced, known_as)
     task = Task(
         workload,
         {"opening": opening, "collecting": collecting, **arguments},

@@ -1,8 +1,12 @@
 """Runs existing tests in other processes, and reports them to pytest as if they had run here."""
 
+import builtins
 import contextlib
 import functools
 import io
+import sys
+import warnings
+from collections import defaultdict
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -26,6 +30,9 @@ from gcsperf.plugin.existing.ledger import OWN, Subject
 from gcsperf.plugin.existing.one_pass import OnePass, Seen
 from gcsperf.plugin.existing.session import Reports, keeps_from_passing
 from gcsperf.plugin.resources import RESOURCES, Station
+from gcsperf.plugin.variants import options_of
+from gcsperf.report import terminal
+from gcsperf.service.bucket_types import BucketType
 from gcsperf.studies import trials
 
 
@@ -45,8 +52,10 @@ class ExistingTests:
         self._resources = config.stash[RESOURCES]
         self._is_measuring = not (known.benchmark.disabled or known.options.against)
         self._has_a_pass = known.gates_ordinary_tests and self._is_measuring
-        self._pass = OnePass(config, is_measured=True)
-        self._plain = OnePass(config, is_measured=False)
+        self._pass = OnePass(config, known.options, is_measured=True)
+        self._plain: dict[BucketType, OnePass] = {}
+        self._at_other_ports: dict[int, list[str]] = defaultdict(list)
+        """The tests that tried a port, and then did not pass or made no request."""
         self._not_yet_run_plainly: list[pytest.Item] = []
         self._set_ups: list[tuple[str, Seen]] = []
         """What each benchmark did in the pass besides its function, by the name of that row."""
@@ -73,6 +82,8 @@ class ExistingTests:
                 store = lanes.station(self._resources).store
                 for name, value in store.environment(as_an_emulator=True).items():
                     patch.setenv(name, value)
+                if port := self._known.options.emulator:
+                    fence.lead_to_the_store(patch, port, store.url)
             return (yield)
 
     @pytest.hookimpl(tryfirst=True)
@@ -111,12 +122,17 @@ class ExistingTests:
             return result
         finally:
             with _without_the_ranks_output():
-                self._pass.close()
-                self._plain.close()
+                for each in (self._pass, *self._plain.values()):
+                    each.close()
 
     def _finish(self, session: pytest.Session) -> None:
         """Gives its result to each test that was put off, and measures the shared rows."""
         self._resources.modules += self._pass.imported
+        self._resources.notes += [
+            f"{terminal.some_of(tests)} tried port {port}, and not the store; if an emulator of "
+            f"Cloud Storage is expected there, add --perf-emulator={port}"
+            for port, tests in self._at_other_ports.items()
+        ]
         shared = {seen.name: seen for seen in self._pass.shared.values()} | dict(self._set_ups)
         if gating.IS_TUNED in self._config.stash or not session.items:
             shared = {}
@@ -171,6 +187,9 @@ class ExistingTests:
             return self._run_plainly(item, following)
         if not self._has_a_pass:
             return self._measure(item, None, [])
+        if options_of(item).bucket_kind is not self._known.options.bucket_kind:
+            reports = self._run_plainly(item, None)
+            return self._measure(item, None, reports) if _have_passed(reports) else reports
         stored = [each.row for each in self._known.baselines.of_name(items.name_of(item))]
         is_without_requests = bool(stored) and not stored[0].has_requests
         is_counted = bool(self._known.benchmark.save) or not is_without_requests
@@ -182,7 +201,9 @@ class ExistingTests:
             return _crashed(item, error)
         except WorkloadError:
             self._note_if_a_store_is_lost()
-            reports = items.reports_of(item, "failed")
+            reports, seen = items.reports_of(item, "failed"), None
+        if (port := self._pass.other_port) and (not seen or seen.is_zeros):
+            self._at_other_ports[port].append(items.name_of(item))
         if any(report.failed for report in reports):
             self._failed_in_the_pass.append(item)
             self._not_yet_run_plainly.append(item)
@@ -191,8 +212,6 @@ class ExistingTests:
         if not _have_passed(reports):
             return reports
         assert seen is not None
-        if result.has_other_server and seen.is_zeros:
-            item.stash[judging.HAS_OTHER_SERVER] = True
         return self._measure(item, seen, reports)
 
     def _measure(
@@ -292,12 +311,17 @@ class ExistingTests:
             except WorkloadError as error:
                 errors += [str(error)] if str(error) not in errors else []
 
+    def _plain_for(self, item: pytest.Item) -> OnePass:
+        options = options_of(item)
+        plain = OnePass(self._config, options, is_measured=False)
+        return self._plain.setdefault(options.bucket_kind, plain)
+
     def _run_plainly(
         self, item: pytest.Item, following: pytest.Item | None
     ) -> list[pytest.TestReport]:
         """Runs a test without the simulation, for its own result."""
         try:
-            reports = self._decode(item, self._plain.run(item, following)[0].reports)
+            reports = self._decode(item, self._plain_for(item).run(item, following)[0].reports)
         except WorkloadError as error:
             return _crashed(item, error)
         if any(report.failed and fence.REFUSAL in items.cause_of(report) for report in reports):
@@ -314,7 +338,7 @@ class ExistingTests:
         for each, following in zip(queue, [*queue[1:], item], strict=True):
             if each is not item:
                 with contextlib.suppress(WorkloadError):
-                    self._plain.run(each, following)
+                    self._plain_for(each).run(each, following)
         return self._run_plainly(item, next(iter(self._not_yet_run_plainly), None))
 
     def _run_after_its_neighbours(self, item: pytest.Item) -> list[pytest.TestReport]:
@@ -322,7 +346,7 @@ class ExistingTests:
         in_file = [each for each in item.session.items if each.path == item.path]
         earlier = in_file[: in_file.index(item)]
         self._not_yet_run_plainly = [*filter(self._may_run_again, earlier), item]
-        self._plain.close()
+        self._plain_for(item).close()
         return self._run_after_the_others(item)
 
     def _may_run_again(self, item: pytest.Item) -> bool:
@@ -344,7 +368,21 @@ def _without_the_ranks_output() -> contextlib.AbstractContextManager[object]:
 
 def _report(done: Done) -> None:
     item = done.item
+    if item.config.option.capture == "no" and done.reports:
+        print(done.reports[-1].capstdout, end="")
+        print(done.reports[-1].capstderr, end="", file=sys.stderr)
     for report in done.reports:
+        if item.config.option.capture == "no":
+            report.sections = [each for each in report.sections if "Captured std" not in each[0]]
+        for category, text, file, line in vars(report).pop("gcsperf_warnings", ()):
+            # xdist imports a warning's class by its name, so another class is only named.
+            kind = getattr(builtins, category, UserWarning)
+            named = text if hasattr(builtins, category) else f"{category}: {text}"
+            message = warnings.WarningMessage(named, kind, file, line)
+            about = {"when": "runtest", "nodeid": item.nodeid, "location": None}
+            item.ihook.pytest_warning_recorded.call_historic(
+                kwargs={"warning_message": message, **about}
+            )
         judging.attach_result(item, report)
         item.ihook.pytest_runtest_logreport(report=report)
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)

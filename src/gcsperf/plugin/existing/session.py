@@ -9,6 +9,7 @@ import os
 import sys
 import threading
 import types
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +28,7 @@ Reports = list[dict[str, Any]]
 # These would debug, start workers, or write where the user's pytest does.
 _OVERRIDDEN = {
     **{"usepdb": False, "trace": False, "dist": "no", "tx": [], "lf": False},
-    **{"log_file": os.devnull, "basetemp": None, "setuponly": False},
+    **{"log_file": os.devnull, "basetemp": None, "setuponly": False, "report_log": None},
 }
 
 
@@ -58,6 +59,7 @@ class InnerSession:
     def __init__(self) -> None:
         self._items: dict[object, pytest.Item] = {}
         self._reports: list[pytest.TestReport] = []
+        self._warnings: list[tuple[str, str, str, int]] = []
         self._collection_error = ""
         self.stand_in: pytest.Item | None = None
         """The test of a file that was left empty."""
@@ -102,10 +104,13 @@ class InnerSession:
     def run(self, item: pytest.Item, following: pytest.Item | None = None) -> Reports:
         """Runs a test. The fixtures that the `following` test shares with it stay set up."""
         self._reports = []
+        self._warnings = []
         item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
         config = item.config
         for report in self._reports:
             report.user_properties = [(name, str(value)) for name, value in report.user_properties]
+        if self._reports:
+            self._reports[-1].gcsperf_warnings = self._warnings  # type: ignore[attr-defined]
         serialize = config.hook.pytest_report_to_serializable
         return [serialize(config=config, report=report) for report in self._reports]
 
@@ -126,6 +131,12 @@ class InnerSession:
     def pytest_timeout_set_timer(self) -> bool | None:
         """Keeps pytest-timeout's limit off the virtual clock, on which a test takes far longer."""
         return startup.running("wanted").hooks.is_portable or None
+
+    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
+        each = warning_message
+        self._warnings.append(
+            (each.category.__name__, str(each.message), each.filename, each.lineno)
+        )
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._items |= dict.fromkeys(Address.of(item), item)
@@ -154,10 +165,14 @@ class Opening:
     folder: Path
     arguments: tuple[str, ...]
     is_fenced: bool
+    worker: tuple[tuple[str, object], ...] = ()
+    """What xdist's fixtures tell a test of its worker."""
 
     def __call__(self, *plugins: object) -> None:
         os.chdir(self.folder)
         INNER.open(list(self.arguments), self.is_fenced, plugins)
+        if self.worker:  # Only now, or other plugins would start their workers' halves.
+            INNER.session.config.workerinput = dict(self.worker)  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ typedef struct {
 typedef struct {
   int64_t is_running, now, offset, lead, wall_lead, last_span, threads_used, processes_used;
   int64_t random_seed, random_draws, question, answered, origins[CLOCKS];
-  int64_t is_traced, is_counting, has_accelerator, has_outside_server, store_port;
+  int64_t is_traced, is_counting, has_accelerator, has_outside_server, store_port, other_port;
   int64_t processor_khz, moments_used, first_moment;
   Thread threads[ROWS];
   Process processes[ROWS];

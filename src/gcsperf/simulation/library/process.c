@@ -194,39 +194,3 @@ EXPORT int kill(pid_t id, int signal) {
     process->signalled = real_time(CLOCK_MONOTONIC);
   return NEXT(kill)(id, signal);
 }
-
-static void note_port(int socket, int32_t *owners) {
-  union {
-    struct sockaddr any;
-    struct sockaddr_in6 internet; /* The port of an IPv4 address lies in the same place. */
-  } address = {0};
-  socklen_t size = sizeof address;
-  int saved_errno = errno;
-  if (!getsockname(socket, &address.any, &size) &&
-      (address.any.sa_family == AF_INET || address.any.sa_family == AF_INET6))
-    owners[ntohs(address.internet.sin6_port)] = (int32_t)(this_process - table->processes) + 1;
-  errno = saved_errno;
-}
-
-/* Returns whether an address is that of a server which is neither the store nor the program's. */
-static bool is_outside(const struct sockaddr *address) {
-  if (address->sa_family != AF_INET && address->sa_family != AF_INET6) return false;
-  uint16_t port = ntohs(((const struct sockaddr_in *)address)->sin_port);
-  return port && port != table->store_port && !table->listened_to_by[port];
-}
-
-/* The store knows a connection by its port, and so learns which process sent a request. */
-EXPORT int connect(int socket, __CONST_SOCKADDR_ARG address, socklen_t size) {
-  int result = NEXT(connect)(socket, address, size);
-  if (table) note_port(socket, table->connected_by);
-  if (table && (!result || errno == EINPROGRESS) && is_outside(address.__sockaddr__))
-    table->has_outside_server = 1;
-  return result;
-}
-
-/* A server within the program is on the virtual clock too, unlike any other. */
-EXPORT int listen(int socket, int backlog) {
-  int result = NEXT(listen)(socket, backlog);
-  if (table && !result) note_port(socket, table->listened_to_by);
-  return result;
-}

@@ -61,6 +61,9 @@ class Call:
         if data is None:
             return None
         message = (kind.pb() if hasattr(kind, "pb") else kind).FromString(data)
+        common = getattr(message, "common_object_request_params", None)
+        if common and common.encryption_key_bytes:
+            raise errors.not_implemented("customer-supplied encryption keys")
         for field in UnknownFieldSet(message):
             if field.field_number == CALLER_FIELD:
                 self.caller = field.data.decode(errors="replace")

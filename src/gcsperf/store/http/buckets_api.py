@@ -1,15 +1,19 @@
 """Serves the JSON API's calls on buckets themselves."""
 
+import re
 from typing import Any
 
 from aiohttp import web
 
 from gcsperf.store.bucket import Bucket
 from gcsperf.store.buckets import Buckets
-from gcsperf.store.errors import parsing
+from gcsperf.store.errors import ApiError, parsing
 from gcsperf.store.http import query
 from gcsperf.store.http.front import Call, Route
 from gcsperf.store.http.json_api import BUCKET
+
+MOST_LISTED = 1000
+_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]")
 
 
 class BucketsApi:
@@ -41,28 +45,36 @@ class BucketsApi:
         settings = await call.receive_json()
         with parsing("name of the bucket"):
             name = str(settings["name"])
+        if not _NAME.fullmatch(name):
+            raise ApiError(400, f"Invalid bucket name: '{name}'")
         self._buckets.create(name, settings)
         return web.json_response(self._describe(name))
 
     async def list_buckets(self, call: Call) -> web.Response:
         prefix = call.query.get("prefix", "")
         names = sorted(name for name in self._buckets.by_name if name.startswith(prefix))
-        items = list(map(self._describe, names))
-        return web.json_response({"kind": "storage#buckets", "items": items})
+        names = [name for name in names if name >= call.query.get("pageToken", "")]
+        most = query.number(call.query, "maxResults") or MOST_LISTED
+        page = {"kind": "storage#buckets", "items": list(map(self._describe, names[:most]))}
+        return web.json_response(page | ({"nextPageToken": names[most]} if names[most:] else {}))
 
     async def get(self, call: Call) -> web.Response:
         name = call.path_parts["bucket"]
         # A client names a projection when it wants the bucket, and none to ask if it exists.
         if "projection" not in call.query:
             self._buckets.deny_if_never_written(name)
+        self._check_conditions(call)
         return web.json_response(self._describe(name))
 
     async def update(self, call: Call) -> web.Response:
         name = call.path_parts["bucket"]
-        self._buckets.update(name, await call.receive_json(), query.conditions(call.query))
+        changes = await call.receive_json()
+        self._check_conditions(call)
+        self._buckets.update(name, changes, is_whole=call.http.method == "PUT")
         return web.json_response(self._describe(name))
 
     async def delete(self, call: Call) -> web.Response:
+        self._check_conditions(call)
         self._buckets.remove(call.path_parts["bucket"])
         return web.Response(status=204)
 
@@ -90,11 +102,22 @@ class BucketsApi:
     def _bucket(self, call: Call) -> Bucket:
         return self._buckets.bucket(call.path_parts["bucket"])
 
+    def _check_conditions(self, call: Call) -> None:
+        metageneration = self._bucket(call).settings["metageneration"]
+        query.conditions(call.query).check_numbers(0, int(metageneration))
+        query.check_etags(call.headers, metageneration)
+
     def _describe(self, name: str) -> dict[str, Any]:
         bucket = self._buckets.bucket(name)
-        usual = {"kind": "storage#bucket", "id": name, "name": name, "location": "US"}
+        usual: dict[str, Any] = {
+            "kind": "storage#bucket",
+            "id": name,
+            "name": name,
+            "location": "US",
+        }
         usual["storageClass"] = bucket.storage_class
-        return usual | (_layout(bucket) if bucket.type.has_folders else {}) | bucket.settings
+        usual |= _layout(bucket) if bucket.type.has_folders else {}
+        return usual | bucket.settings | {"etag": bucket.settings["metageneration"]}
 
 
 def _layout(bucket: Bucket) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from aiohttp import web
 from gcsperf.store.bucket import Conditions, Object, Resource
 from gcsperf.store.content import Content
 from gcsperf.store.errors import ApiError
-from gcsperf.store.http import query
+from gcsperf.store.http import paths, query
 from gcsperf.store.http.front import Call
 
 HEADER_OF_ATTRIBUTE = {
@@ -51,13 +51,11 @@ def version_headers(resource: Resource) -> dict[str, str]:
 
 def check_http_conditions(http: web.Request, resource: Resource) -> None:
     """Raises a 412 or a 304 if a standard header, such as `If-Match`, calls for one."""
-    matching = ("*", etag(resource))
+    query.check_etags(http.headers, etag(resource), resource.get("etag", ""))
     updated = datetime.fromisoformat(resource["updated"]).replace(microsecond=0)
-    is_too_new = updated > (http.if_unmodified_since or updated)
-    if is_too_new or http.headers.get("If-Match", "*") not in matching:
+    if updated > (http.if_unmodified_since or updated):
         raise ApiError(412, "At least one of the pre-conditions you specified did not hold.")
-    is_known = http.if_modified_since and updated <= http.if_modified_since
-    if is_known or http.headers.get("If-None-Match") in matching:
+    if http.if_modified_since and updated <= http.if_modified_since:
         raise ApiError(304, "Not Modified")
 
 
@@ -85,6 +83,8 @@ async def send(call: Call, stored: Object) -> web.StreamResponse:
 def _headers(call: Call, stored: Object) -> dict[str, str]:
     resource = stored.resource
     headers = version_headers(resource)
+    if paths.is_json_api(call.http.path):
+        headers["ETag"] = resource["etag"]
     for attribute, header in HEADER_OF_ATTRIBUTE.items():
         # A signed URL may override some of these headers.
         if value := call.query.get(f"response-{header.lower()}") or resource.get(attribute):

@@ -26,6 +26,7 @@ _PLAIN_GCSFS = (
     "gcsfs was given the store's plain address, where it sends no batch and asks for no layout; "
     "give it no endpoint_url, and it runs as in production"
 )
+_OF_A_CUSTOMERS_KEY = ("x-goog-encryption-key", "x-goog-copy-source-encryption-key")
 _XML_CODES = {
     404: "NoSuchKey",
     412: "PreconditionFailed",
@@ -196,6 +197,8 @@ async def _answer(call: Call, handler: Handler) -> web.StreamResponse:
         if fault.status or (fault.is_reset and call.request.kind != "download"):
             await _fail(call, handler)
         query.check(call.query)
+        if any(header in call.headers for header in _OF_A_CUSTOMERS_KEY):
+            raise errors.not_implemented("customer-supplied encryption keys")
         if call.headers.get("Content-Encoding") == "gzip" and paths.is_json_api(call.http.path):
             raise errors.not_implemented("compressed request bodies")
         return await handler(call)

@@ -45,7 +45,9 @@ class JsonApi:
         return web.json_response({"kind": "storage#objects", **present})
 
     def _object(self, call: Call, conditions: Conditions) -> Object:
-        return self._buckets.get(call.path_parts["bucket"], call.path_parts["name"], conditions)
+        found = self._buckets.get(call.path_parts["bucket"], call.path_parts["name"], conditions)
+        downloads.check_http_conditions(call.http, found.resource)
+        return found
 
     async def get_object(self, call: Call) -> web.StreamResponse:
         """Answers with an object's description or, given `alt=media`, with its bytes."""
@@ -59,14 +61,16 @@ class JsonApi:
     async def patch(self, call: Call) -> web.Response:
         bucket = call.path_parts["bucket"]
         name = call.path_parts["name"]
-        changes = await call.receive_json()
+        changes = query.with_its_acl(await call.receive_json(), call.query)
+        self._object(call, query.conditions(call.query))
         patched = self._buckets.patch(bucket, name, changes, query.conditions(call.query))
         return web.json_response(patched.resource)
 
     async def replace(self, call: Call) -> web.Response:
         bucket = call.path_parts["bucket"]
         name = call.path_parts["name"]
-        given = await call.receive_json()
+        given = query.with_its_acl(await call.receive_json(), call.query)
+        self._object(call, query.conditions(call.query))
         replaced = self._buckets.replace(bucket, name, given, query.conditions(call.query))
         return web.json_response(replaced.resource)
 
@@ -78,6 +82,7 @@ class JsonApi:
     async def delete(self, call: Call) -> web.Response:
         bucket = call.path_parts["bucket"]
         name = call.path_parts["name"]
+        self._object(call, query.conditions(call.query))
         self._buckets.delete(bucket, name, query.conditions(call.query))
         return web.Response(status=204)
 
@@ -89,7 +94,7 @@ class JsonApi:
             wanted = [(each["name"], _of_source(each)) for each in body["sourceObjects"]]
         sources = [self._buckets.get(bucket, *each) for each in wanted]
         await call.commit(bucket, name, copied=sum(source.content.size for source in sources))
-        given = body.get("destination") or {}
+        given = query.with_its_acl(body.get("destination") or {}, call.query)
         made = self._buckets.compose(sources, bucket, name, given, query.conditions(call.query))
         if body.get("deleteSourceObjects"):
             for source in {source_name for source_name, _ in wanted} - {name}:
@@ -99,7 +104,7 @@ class JsonApi:
     async def _copy(self, call: Call) -> Object:
         bucket = call.path_parts["to_bucket"]
         name = call.path_parts["to_name"]
-        given = await call.receive_json()
+        given = query.with_its_acl(await call.receive_json(), call.query)
         source = self._object(call, query.conditions(call.query, of_source=True))
         is_far = self._buckets.is_far(source, bucket, given)
         await call.commit(bucket, name, source.content.size, is_far)

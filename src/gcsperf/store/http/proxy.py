@@ -11,7 +11,7 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from gcsperf.store.bucket import Conditions, Resource
+from gcsperf.store.bucket import Conditions, Object, Resource
 from gcsperf.store.content import Content
 from gcsperf.store.errors import ApiError
 from gcsperf.store.http import downloads, paths, xml
@@ -79,8 +79,10 @@ class Proxy:
         answer = await self._call("POST", path, query, data=body, headers=body.headers)
         return dict(json.loads(answer))
 
-    async def read(self, bucket: str, name: str) -> Content:
-        return Content([await self._call("GET", _path(bucket, name), {"alt": "media"})])
+    async def read(self, bucket: str, name: str, conditions: Conditions) -> Object:
+        path, parameters = _path(bucket, name), _parameters(conditions)
+        content = Content([await self._call("GET", path, parameters | {"alt": "media"})])
+        return Object(content, json.loads(await self._call("GET", path, parameters)))
 
     async def delete(self, bucket: str, name: str, conditions: Conditions) -> None:
         await self._call("DELETE", _path(bucket, name), _parameters(conditions))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
 from gcsperf.store import wall_clock
-from gcsperf.store.bucket import Conditions
+from gcsperf.store.bucket import Conditions, Resource
 from gcsperf.store.errors import ApiError, not_implemented, parsing
 from gcsperf.store.listing import Listing
 
@@ -15,15 +15,15 @@ _HONOURED = (
     "ifSourceMetagenerationMatch ifSourceMetagenerationNotMatch "
     "prefix delimiter startOffset endOffset pageToken maxResults matchGlob "
     "includeTrailingDelimiter includeFoldersAsPrefixes versions uploads uploadId partNumber "
+    "predefinedAcl destinationPredefinedAcl "
     "list-type max-keys marker start-after continuation-token encoding-type "
     "response-content-type response-content-disposition X-Goog-Date X-Goog-Expires Expires"
 )
-# These parameters are ignored. They trim an answer, name a payer or a tool, defeat caches, or
-# concern ACLs.
+# These parameters are ignored. They trim an answer, name a payer or a tool, or defeat caches.
 _WITHOUT_EFFECT = (
     "fields projection prettyPrint project userProject quotaUser "
-    "predefinedAcl predefinedDefaultObjectAcl destinationPredefinedAcl maxBytesRewrittenPerCall "
-    "optionsRequestedPolicyVersion enableObjectRetention fetch-owner tensorstore key"
+    "predefinedDefaultObjectAcl maxBytesRewrittenPerCall "
+    "optionsRequestedPolicyVersion fetch-owner tensorstore key"
 )
 # These parameters of signed URLs are ignored too, because the store checks neither tokens nor
 # signatures.
@@ -36,8 +36,8 @@ _KNOWN = frozenset(f"{_HONOURED} {_WITHOUT_EFFECT} {_OF_SIGNED_URLS}".lower().sp
 
 def check(query: Mapping[str, str]) -> None:
     """Refuses a request that has an unknown parameter, or whose signed URL has expired."""
-    for name in query:
-        if name.lower() not in _KNOWN:
+    for name, value in query.items():
+        if name.lower() not in _KNOWN and value.lower() != "false":
             raise not_implemented(f"the parameter {name}")
     expiry = _expiry({name.lower(): value for name, value in query.items()})
     if expiry and expiry < wall_clock.now():
@@ -71,6 +71,28 @@ def conditions(query: Mapping[str, str], of_source: bool = False) -> Conditions:
         metageneration_match=number(query, f"{prefix}MetagenerationMatch"),
         metageneration_not_match=number(query, f"{prefix}MetagenerationNotMatch"),
     )
+
+
+def check_etags(headers: Mapping[str, str], *etags: str) -> None:
+    """Raises a 412 or a 304 if `If-Match` or `If-None-Match` calls for one."""
+
+    def matches(header: str) -> bool:
+        listed = {each.strip(' "') for each in headers[header].split(",")}
+        return not listed.isdisjoint(["*", *(etag.strip('"') for etag in etags)])
+
+    if "If-Match" in headers and not matches("If-Match"):
+        raise ApiError(412, "At least one of the pre-conditions you specified did not hold.")
+    if "If-None-Match" in headers and matches("If-None-Match"):
+        raise ApiError(304, "Not Modified")
+
+
+def with_its_acl(given: Resource, query: Mapping[str, str]) -> Resource:
+    """Returns an object's attributes, with the public's part in any predefined ACL."""
+    name = query.get("predefinedAcl") or query.get("destinationPredefinedAcl")
+    if not name:
+        return given
+    readers = {"publicRead": ["allUsers"], "authenticatedRead": ["allAuthenticatedUsers"]}
+    return given | {"acl": [{"entity": each, "role": "READER"} for each in readers.get(name, ())]}
 
 
 def listing(query: Mapping[str, str]) -> Listing:

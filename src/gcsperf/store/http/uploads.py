@@ -133,8 +133,9 @@ def claimed_hashes(call: Call) -> dict[str, str]:
 def _name(call: Call, given: Resource) -> str:
     """Returns the name of the object that is uploaded.
 
-    It also copies `contentEncoding`, the only attribute that the query may hold, into `given`.
+    It also copies the attributes that the query may hold into `given`.
     """
+    given |= query.with_its_acl(given, call.query)
     if "contentEncoding" in call.query:
         given["contentEncoding"] = call.query["contentEncoding"]
     return str(call.query.get("name") or given.get("name") or "")

@@ -7,10 +7,10 @@ from xml.sax.saxutils import escape
 
 from aiohttp import web
 
-from gcsperf.store.bucket import Conditions, Resource
-from gcsperf.store.buckets import Buckets
+from gcsperf.store.bucket import Conditions, Object, Resource
+from gcsperf.store.buckets import Buckets, copied_attributes
 from gcsperf.store.content import Content
-from gcsperf.store.errors import ApiError
+from gcsperf.store.errors import ApiError, not_implemented
 from gcsperf.store.http import downloads, query
 from gcsperf.store.http.front import Call
 from gcsperf.store.http.uploads import claimed_hashes
@@ -20,6 +20,7 @@ NAMESPACE = "http://doc.s3.amazonaws.com/2006-03-01"
 BUCKET = "/{bucket:(?!(?:storage|upload|download|batch)(?:/|$))[^/]+}"
 OBJECT = BUCKET + "/{name:.+}"
 _METADATA = "x-goog-meta-"
+_SOURCE = "x-goog-copy-source-"
 
 
 class Objects(Protocol):
@@ -29,7 +30,7 @@ class Objects(Protocol):
         self, bucket: str, name: str, content: Content, given: Resource, conditions: Conditions
     ) -> Resource: ...
 
-    async def read(self, bucket: str, name: str) -> Content: ...
+    async def read(self, bucket: str, name: str, conditions: Conditions) -> Object: ...
 
     async def delete(self, bucket: str, name: str, conditions: Conditions) -> None: ...
 
@@ -47,8 +48,8 @@ class OwnObjects:
     ) -> Resource:
         return self._buckets.put(bucket, name, content, given, conditions).resource
 
-    async def read(self, bucket: str, name: str) -> Content:
-        return self._buckets.get(bucket, name).content
+    async def read(self, bucket: str, name: str, conditions: Conditions) -> Object:
+        return self._buckets.get(bucket, name, conditions)
 
     async def delete(self, bucket: str, name: str, conditions: Conditions) -> None:
         self._buckets.delete(bucket, name, conditions)
@@ -105,10 +106,12 @@ class XmlApi:
         name = call.path_parts["name"]
         content = await checked_body(call)
         source = call.headers.get("x-goog-copy-source")
-        if source:
-            source_bucket, _, source_name = unquote(source).lstrip("/").partition("/")
-            content = await self._objects.read(source_bucket, source_name)
         given = attributes(call)
+        if source:
+            original = await self._source(call, source)
+            content = original.content
+            if call.headers.get("x-goog-metadata-directive", "COPY") == "COPY":
+                given = copied_attributes(original.resource)
         await call.commit(bucket, name, copied=content.size if source else 0)
         stored = await self._objects.put(bucket, name, content, given, downloads.conditions(call))
         headers = downloads.version_headers(stored) | {"X-Goog-Hash": content.hash_header()}
@@ -116,6 +119,24 @@ class XmlApi:
             copied = elements(LastModified=stored["updated"], ETag=downloads.etag(stored))
             return document("CopyObjectResult", copied, headers)
         return web.Response(headers=headers)
+
+    async def _source(self, call: Call, path: str) -> Object:
+        """Returns the object that is to be copied, if the request's conditions on it hold."""
+        of_the_source = {
+            name.lower().removeprefix(_SOURCE): value
+            for name, value in call.headers.items()
+            if name.lower().startswith(_SOURCE)
+        }
+        conditions = Conditions(
+            generation=query.number(of_the_source, "generation"),
+            generation_match=query.number(of_the_source, "if-generation-match"),
+            metageneration_match=query.number(of_the_source, "if-metageneration-match"),
+        )
+        for name in of_the_source:
+            if "generation" not in name:
+                raise not_implemented(f"the header {_SOURCE}{name}")
+        bucket, _, name = unquote(path).lstrip("/").partition("/")
+        return await self._objects.read(bucket, name, conditions)
 
     async def delete(self, call: Call) -> web.Response:
         bucket = call.path_parts["bucket"]
@@ -127,6 +148,8 @@ class XmlApi:
         bucket = call.path_parts["bucket"]
         if call.query.get("encoding-type", "url") != "url":
             raise ApiError(400, "InvalidArgument: encoding-type must be url")
+        if call.query.get("versions", "false") != "false":
+            raise not_implemented("a listing of versions over the XML API")
         spell = quote if "encoding-type" in call.query else str
         listing = _listing(call.query)
         page = await self._objects.page(bucket, listing)

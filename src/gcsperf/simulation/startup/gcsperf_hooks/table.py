@@ -87,7 +87,8 @@ class Table(ctypes.Structure):
         *_numbers("is_counting"),
         # Whether a process has opened a GPU or a TPU, or has connected to some other server.
         *_numbers("has_accelerator", "has_outside_server"),
-        *_numbers("store_port", "processor_khz"),
+        # The second is the last other local port that the program tried to connect to.
+        *_numbers("store_port", "other_port", "processor_khz"),
         *_numbers("moments_used", "first_moment"),
         ("threads", Thread * ROWS),
         ("processes", Process * ROWS),

@@ -1,6 +1,5 @@
-"""Two things that a session of existing tests watches, with or without the simulation."""
+"""Tells the store which buckets an existing test expects."""
 
-import sys
 from collections.abc import Generator
 from typing import Any
 
@@ -35,21 +34,3 @@ class OwnBuckets:
 
     def _created(self) -> int:
         return int(bare_http.post(self._store, f"{CONTROL}/created"))
-
-
-class OtherServers:
-    """Notices a connection to any server but the store."""
-
-    def __init__(self, store: str) -> None:
-        self._is_seen = False
-        self._store_port = store.rpartition(":")[2]
-        sys.addaudithook(self._note)
-
-    def _note(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "socket.connect" and isinstance(arguments[1], tuple):
-            self._is_seen |= str(arguments[1][1]) != self._store_port
-
-    def take(self) -> bool:
-        """Returns whether there was one since the last call."""
-        is_seen, self._is_seen = self._is_seen, False
-        return is_seen
