@@ -159,11 +159,13 @@ def is_its_fixture(value: object) -> bool:
 
 
 def replace_loop(benchmark: Any, loop: Callable[[Schedule], tuple[object, list[float]]]) -> None:
-    """Has the fixture call `loop`, which returns the function's result and its rounds' times."""
+    """Has the fixture call `loop`, which returns the function's result and its calls' times."""
 
-    def run(schedule: Schedule) -> object:
+    def run(schedule: Schedule, rounds: int = 0) -> object:
         result, times = loop(schedule)
-        benchmark._make_stats(1).stats.data = times  # A test may read `benchmark.stats`.
+        # A test may read `benchmark.stats`.
+        each = schedule.iterations
+        benchmark._make_stats(each).stats.data = times[::each][-rounds:]
         return result
 
     def pedantic(
@@ -179,7 +181,7 @@ def replace_loop(benchmark: Any, loop: Callable[[Schedule], tuple[object, list[f
         if min(rounds, iterations, warmup_rounds + 1) < 1 or (setup and iterations > 1):
             return its_own(target, args, kwargs, setup, teardown, rounds, warmup_rounds, iterations)
         calls = (warmup_rounds + rounds) * iterations
-        return run(Schedule(target, args, kwargs or {}, setup, teardown, calls, iterations))
+        return run(Schedule(target, args, kwargs or {}, setup, teardown, calls, iterations), rounds)
 
     its_own = benchmark._raw_pedantic  # It raises the usual error for such arguments.
     benchmark._raw = lambda function, /, *args, **kwargs: run(Schedule(function, args, kwargs))

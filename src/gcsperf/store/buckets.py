@@ -273,6 +273,8 @@ class Buckets:
         content = Content.joined(source.content for source in sources)
         # A client that appends sends the object's old description, with its old checksums.
         made = self.put(bucket, name, content, _attributes(given), conditions)
+        if not given.get("contentType"):
+            del made.resource["contentType"]
         made.resource["componentCount"] = sum(s.resource.get("componentCount", 1) for s in sources)
         return made
 

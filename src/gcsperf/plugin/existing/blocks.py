@@ -186,7 +186,7 @@ class Loop:
         return value
 
     def _run(self, schedule: Schedule) -> tuple[object, list[float]]:
-        """Returns the function's last result, and the seconds of each of its rounds."""
+        """Returns the function's last result, and the seconds of each of its calls."""
         result = None
         times = []
         calls_left = schedule.calls or 1
@@ -197,7 +197,7 @@ class Loop:
                 for _ in range(calls):
                     result = call()
             self.is_in_a_round = False
-            times.append(round.seconds)
+            times += [round.seconds / calls] * calls
             calls_left -= calls
         with self._ledger.row(UNGATED) if self._ledger else contextlib.nullcontext():
             for _ in range(calls_left):
