@@ -7,10 +7,9 @@ from gcsperf.gate.conclusion import conclude
 from gcsperf.gate.references import Baselines
 from gcsperf.gate.results.record import BLOCK, TEST
 from gcsperf.plugin.existing import fence
-from gcsperf.report import blame
 from gcsperf.report.ending import Ending
 from gcsperf.studies.sides import unreached
-from gcsperf.tracing import causes, shape
+from gcsperf.tracing import call_sites
 from gcsperf.tracing.spans import Caller, Span, Trace
 from tests.builders import clocked, run
 
@@ -20,26 +19,12 @@ HTTP = ("core.py:507 _request", "core.py:540 _call")
 def trace_of(*requests):
     callers = [Caller("core.py:507", stack=(*HTTP, frame, "t.py:3 test")) for _, frame in requests]
     spans = [Span(kind, "b/a", n, n, n + 1, n - 1) for n, (kind, _) in enumerate(requests)]
-    return causes.with_telling_sites(Trace(spans, callers, seconds=len(spans), network="gcs"))
+    return call_sites.with_telling_sites(Trace(spans, callers, seconds=len(spans), network="gcs"))
 
 
 def test_a_librarys_one_http_call_gives_way_to_the_frames_that_differ():
     trace = trace_of(("stat", "core.py:10 _info"), ("download", "core.py:20 _cat"))
     assert [each.place for each in trace.callers] == ["core.py:10 _call", "core.py:20 _call"]
-
-
-@pytest.mark.parametrize(
-    ("touched", "said"),
-    [
-        ((), "_cat makes requests from one more line: core.py:21 or core.py:20"),
-        (["core.py:20"], "the added requests come from core.py:20 _cat, which the change touched"),
-    ],
-)
-def test_a_second_download_is_blamed_on_its_own_line(touched, said):
-    first, second = ("download", "core.py:20 _cat"), ("download", "core.py:21 _cat")
-    others = [("stat", f"core.py:{line} _info{line}") for line in range(100, 150)] * 2
-    old, new = (shape.brief(trace_of(*others, *own)) for own in ([first], [first, second]))
-    assert blame.explain(old, new, touched)[0] == said
 
 
 @pytest.mark.parametrize(

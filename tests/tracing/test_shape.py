@@ -21,10 +21,10 @@ def test_a_failure_names_the_line_and_the_change_in_shape():
     stored = reading.decode_row(writing.jsonable(writing.encode_row(new)))
     assert stored.trace == new.trace
     assert terminal.reasons(judged(old, stored))[1:4] == [
-        "more requests at train.py:3 torch.load: 12 -> 600 downloads, such as of any/model; "
-        "on the critical path 12 downloads in 600 ms -> 600 downloads in 30.0 s",
-        "shape: reads 12 (12 of them 4 MiB to 16 MiB) -> 600 (600 of them 64 KiB to 256 KiB)",
-        "small reads in series at train.py:3 torch.load: 29.5 s of 30.0 s modelled",
+        "effect  more requests at train.py:3 torch.load: 12 -> 600 downloads, such as of "
+        "any/model; on the critical path 12 downloads in 600 ms -> 600 downloads in 30.0 s",
+        "effect  shape: reads 12 (12 of them 4 MiB to 16 MiB) -> 600 (600 of them 64 KiB to "
+        "256 KiB)",
     ]
 
 
@@ -95,6 +95,5 @@ def test_a_lost_filter_is_not_answered_with_the_fix_of_a_finding():
         return replace(clocked(modelled_time=count / 20), trace=shape.brief(trace))
 
     reasons = terminal.reasons(judged(reading_objects(2), reading_objects(40)))
-    assert "it reads 40 objects, where it read 2" in reasons
-    (fix,) = (line for line in reasons if line.startswith("fix:"))
-    assert "filter" in fix
+    assert "effect  it reads 40 objects, where it read 2" in reasons
+    assert "fix:" not in " ".join(reasons)

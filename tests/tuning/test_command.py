@@ -11,6 +11,7 @@ import pytest
 
 from gcsperf import cli
 from gcsperf.declarations.options import Options
+from gcsperf.measure.command import Command
 from gcsperf.studies.tuning.programs import CommandLine
 from tests.browser import browsing
 
@@ -130,5 +131,5 @@ def test_the_memory_of_a_command_is_that_of_all_its_processes(folder):
         "import os, time\nos.fork(), os.fork()\nheld = b'x' * 150_000_000\ntime.sleep(1)\n"
         "try:\n    os.wait(), os.wait()\nexcept ChildProcessError:\n    pass"
     )
-    tried = CommandLine([sys.executable, "hold.py"]).run({}, Options(), 60).result
+    tried = CommandLine(Command([sys.executable, "hold.py"])).run({}, Options(), 60).result
     assert tried.memory > 590_000_000

@@ -7,6 +7,7 @@ import os
 import pytest
 
 from gcsperf import cli
+from gcsperf.measure.command import Command
 from gcsperf.studies.tuning import choosing, search
 from gcsperf.studies.tuning.journal import Journal
 from gcsperf.studies.tuning.programs import CommandLine
@@ -99,7 +100,7 @@ def test_a_setting_has_an_effect_if_it_differs_from_today_alone():
 
 
 def test_a_shells_variable_is_no_place():
-    command = CommandLine(["load ${A} {B}"])
+    command = CommandLine(Command(["load ${A} {B}"]))
     assert (command.has_place_for("A"), command.has_place_for("B")) == (False, True)
     assert command.filled_in({"A": "1", "B": "2"}) == ["load ${A} 2"]
 

@@ -186,3 +186,12 @@ def port(text: str) -> int:
     if not (text.isdecimal() and 0 < int(text) < 2**16):
         raise ValueError("it must be a port's number, such as 4443")
     return int(text)
+
+
+def duration(text: str) -> float:
+    """Returns the seconds of a time such as 90, 30m, 8h or 2d."""
+    units = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+    digits = text.rstrip("smindh")
+    if (unit := text[len(digits) :] or "s") not in units or not digits:
+        raise ValueError("write a time such as 30m, 8h or 2d")
+    return positive(digits) * units[unit]

@@ -28,6 +28,7 @@ from gcsperf.cli import (
     trace,
     tune,
 )
+from gcsperf.studies import script
 
 
 class _Parser(argparse.ArgumentParser):
@@ -61,13 +62,14 @@ def _run(words: list[str]) -> int:
     try:
         if words and words[0] in passing_on:
             passing_on[words[0]].main(words[1:])
-        # What follows two dashes may be a command for `tune`, with options that look like ours.
-        dashes = words.index("--") if words[:1] == ["tune"] and "--" in words else len(words)
+        # What follows two dashes may be a command, with options that look like ours.
+        dashes = words.index("--") if words[:1] != ["trace"] and "--" in words else len(words)
         parsed, rest = parser.parse_known_args(words[:dashes])
         parsed.after_dashes = words[dashes + 1 :]
-        if rest and "for_pytest" not in parsed:
+        if (rest or parsed.after_dashes) and "for_pytest" not in parsed:
             parser.parse_args(words)
-        parsed.for_pytest = [word for word in rest if word != "--"]
+        is_tuned = words[:1] == ["tune"]  # It runs a command itself.
+        parsed.for_pytest = rest if is_tuned else script.for_pytest([*rest, *words[dashes:]])
         with logs.shown() if parsed.verbose else contextlib.nullcontext():
             return int(parsed.main(parsed))
     except (UsageError, OSError) as error:

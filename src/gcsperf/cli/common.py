@@ -32,6 +32,14 @@ def storage_of(arguments: argparse.Namespace) -> Storage:
     return Storage(arguments.storage or project_root() / DEFAULT_FOLDER)
 
 
+def prepare_files(*files: Path | None) -> None:
+    """Makes the folders of a command's outputs, so that a bad one fails before any run."""
+    for file in filter(None, files):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        if file.is_dir():
+            raise UsageError(f"{file} is a folder; name a file")
+
+
 def one_run(storage: Storage, wanted: str) -> Run:
     runs = storage.pick(wanted)
     if len(runs) > 1:

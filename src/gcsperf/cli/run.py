@@ -1,4 +1,4 @@
-"""Run the suite from any directory. Takes pytest's arguments."""
+"""Run the suite from any directory, or gate `-- COMMAND`. Takes pytest's arguments."""
 
 import importlib.util
 import os
@@ -7,12 +7,15 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
+from gcsperf.studies import script
+
 
 def is_suite_file(word: str) -> bool:
     return bool(re.fullmatch(r"perf/test_\w+\.py(::.*)?", word))
 
 
 def main(arguments: list[str]) -> NoReturn:
+    arguments = script.for_pytest(arguments)
     spec = importlib.util.find_spec("gcsperf.perf")
     assert spec is not None
     suite = Path(str(spec.origin)).parent
@@ -24,5 +27,8 @@ def main(arguments: list[str]) -> NoReturn:
     named = {word: word.removeprefix("perf/") for word in arguments if is_suite_file(word)}
     words = [str(suite / named[word]) if word in named else word for word in arguments]
     tests = [] if named else [str(suite)]
+    if script.is_in(arguments):
+        tests = [str(Path(__file__).parents[1] / "plugin/command_test.py")]
+        plugins = ["-p", "gcsperf.fixtures", "-p", "no:cacheprovider", "--import-mode=importlib"]
     command = [sys.executable, "-P", "-m", "pytest", *tests, *isolated, *plugins, *words]
     os.execv(sys.executable, command)

@@ -12,12 +12,13 @@ import msgspec
 from gcsperf.base import parsing
 from gcsperf.base.errors import COULD_NOT_JUDGE, FAILED, INTERRUPTED, PASSED, UsageError, redact
 from gcsperf.base.parsing import parse_value
+from gcsperf.cli.common import prepare_files
 from gcsperf.report import predictions
 from gcsperf.report.predictions import Predicted
 from gcsperf.service import faults
 from gcsperf.service.bucket_types import BUCKET_TYPES
 from gcsperf.service.costs import CostModel
-from gcsperf.studies import steering
+from gcsperf.studies import script, steering
 from gcsperf.studies.scaling.exchange import Answer, Order
 from gcsperf.studies.scaling.growth import Growth
 from gcsperf.studies.scaling.plan import RANKS, Axis, Plan
@@ -28,7 +29,7 @@ SUITE = "perf/test_scale.py"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "gcsperf scale [TESTS] --ranks=2,4,8 --to=4096 [options]"
+    parser.usage = "gcsperf scale --ranks=2,4,8 --to=4096 [options] [TESTS | -- COMMAND]"
     add = parser.add_argument
     add("--ranks", metavar="SIZES", help="the numbers of ranks to run on (default: 2,4,8)")
     add("--to", metavar="RANKS", help="the number to predict for (default: 1024)")
@@ -66,11 +67,7 @@ def main(arguments: argparse.Namespace) -> int:
         for text in arguments.bucket_types
         for name in text.split(",")
     ]
-    for file in filter(None, [arguments.json, arguments.output]):
-        # A bad folder must fail now, not after the runs.
-        file.parent.mkdir(parents=True, exist_ok=True)
-        if file.is_dir():
-            raise UsageError(f"{file} is a folder; name a file")
+    prepare_files(arguments.json, arguments.output)
 
     options = [[f"--perf-bucket-type={name}"] for name in bucket_types] or [[]]
     answers = [each for own in options for each in measure(plan, [*arguments.for_pytest, *own])]
@@ -126,8 +123,8 @@ def _quotas(arguments: argparse.Namespace) -> dict[str, float]:
 
 def measure(plan: Plan, arguments: Sequence[str]) -> list[Answer]:
     program = steering.program_for(arguments, is_of_commits=True)
-    names_the_suite = any(word.startswith("perf/test_") for word in arguments)
-    tests = [SUITE] if program[-1] == "run" and not names_the_suite else []
+    is_named = script.is_in(arguments) or any(word.startswith("perf/test_") for word in arguments)
+    tests = [SUITE] if program[-1] == "run" and not is_named else []
     with tempfile.TemporaryDirectory(prefix="gcsperf-") as scratch:
         answers = Path(scratch, "answers")
         answers.touch()
@@ -144,7 +141,10 @@ def measure(plan: Plan, arguments: Sequence[str]) -> list[Answer]:
     print(redact(said[-3000:]), file=sys.stderr)
     if code == INTERRUPTED and found:
         raise KeyboardInterrupt
-    raise UsageError("no test that uses `measure` was run, so nothing is predicted")
+    raise UsageError(
+        "nothing is predicted: only a test that uses `measure`, or `-- COMMAND` with {RANKS} in "
+        "it, can be run on more ranks"
+    )
 
 
 def _write(

@@ -10,7 +10,6 @@ import sys
 from gcsperf.base import parsing
 from gcsperf.base.errors import UsageError
 from gcsperf.base.parsing import parse_value
-from gcsperf.cli import sources
 from gcsperf.declarations import catalog
 from gcsperf.declarations.client import Target, environment_for
 from gcsperf.report import traces
@@ -18,6 +17,7 @@ from gcsperf.service.bucket_types import BUCKET_TYPES
 from gcsperf.service.costs import CostModel
 from gcsperf.service.network import network_name
 from gcsperf.store import faults
+from gcsperf.studies import sources
 from gcsperf.tracing import order, shape
 
 

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import functools
+import json
 import math
 import os
 import signal
@@ -16,26 +17,34 @@ from msgspec.structs import replace
 from gcsperf.base import parsing
 from gcsperf.base.errors import FAILED, UsageError
 from gcsperf.base.parsing import parse_value
-from gcsperf.cli import sources
-from gcsperf.cli.common import project_root
+from gcsperf.cli.common import prepare_files, project_root
 from gcsperf.declarations import catalog
 from gcsperf.declarations.options import Options, load_options
+from gcsperf.report import idle as idle_report
 from gcsperf.report import traces
 from gcsperf.service import faults
 from gcsperf.service.bucket_types import BUCKET_TYPES
 from gcsperf.service.network import network_name
-from gcsperf.tracing import chrome, shape, steps
+from gcsperf.studies import script
+from gcsperf.studies.script import Script
+from gcsperf.tracing import chrome, idle, shape
 from gcsperf.tracing.shape import Shape
 from gcsperf.tracing.spans import Trace
 
 if TYPE_CHECKING:
     from gcsperf.measure.trial import Trial
+_NUMBERS = {
+    "steps": parsing.count,
+    "cores": parsing.count,
+    "accelerator_price": lambda text: parsing.positive(text.lstrip("$")),
+    "failure_every": parsing.duration,
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "gcsperf trace [options] -- COMMAND"
     add = parser.add_argument
-    sources.add_argument(parser)
+    script.add_arguments(parser)
     add("--perf-network", dest="networks", action="append", help="default: gcs; one run for each")
     add(
         "--perf-bucket-type",
@@ -50,17 +59,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="errors, tails, stalls or throttled; with several, the good day and one run for each",
     )
-    add(
-        "--mount",
-        dest="mount_at",
-        nargs="?",
-        const=Path("/gcs"),
-        type=Path,
-        metavar="DIR",
-        help="show every bucket as a folder under DIR (default: /gcs)",
-    )
-    add("--step-time", metavar="SECONDS", help="a training step's: says how long it waits for data")
-    add("--steps", metavar="N", help="how many there are, for a loader that is no DataLoader")
+    add("--steps", metavar="N", help="how many there are, where none is found")
+    add("--accelerator-price", metavar="DOLLARS", help="of the whole job's, for an hour")
+    add("--failure-every", metavar="TIME", help="such as 8h: gives the best interval of saves")
+    add("--cores", metavar="N", help="for estimated time (default: this machine's)")
+    add("--json", type=Path, metavar="FILE", help="write the steps and the idle times there")
     add("--perf-credentials", dest="credentials", help="own lets yours through to the program")
     add("--perf-backend", dest="backend", help="gcs only watches the program use its real bucket")
     add("--perf-endpoint", dest="endpoint", help="with gcs: a local store to point it at")
@@ -78,21 +81,25 @@ def main(arguments: argparse.Namespace) -> int:
     if not command:
         raise UsageError("name the program to trace, as in `gcsperf trace -- python train.py`")
     variants = _variants(arguments, options)
-    if arguments.step_time is not None:
-        arguments.step_time = parse_value(parsing.positive, arguments.step_time, "--step-time")
-    if arguments.steps is not None:
-        arguments.steps = parse_value(parsing.count, arguments.steps, "--steps")
-    if arguments.steps and not arguments.step_time:
+    traced = Script.of(command, arguments)
+    for name, parse in _NUMBERS.items():
+        if (text := getattr(arguments, name)) is not None:
+            setattr(arguments, name, parse_value(parse, text, f"--{name.replace('_', '-')}"))
+    if arguments.steps and not traced.step_time:
         raise UsageError("--steps needs the time of one; add --step-time=SECONDS")
-    for folder in filter(None, [options.trace, arguments.output and arguments.output.parent]):
-        folder.mkdir(parents=True, exist_ok=True)  # A bad folder must fail now, not after the run.
-    if arguments.output and arguments.output.is_dir():
-        raise UsageError(f"{arguments.output} is a folder; name a file for the page")
+    prepare_files(arguments.output, arguments.json, options.trace and options.trace / "trace.json")
 
-    runs, whole = _run(command, arguments, variants)
+    runs, whole = _run(traced, arguments, variants)
     first = runs[0]
-    lines = _ending(first) + traces.summary(first.trace, whole)
-    lines += _waiting_for_data(first.trace, arguments)
+    is_whole = not (first.exit_code or first.failure or first.unclocked)
+    idleness = idle.of(first.trace) if is_whole else None
+    if first.failure:  # No advice fits a program that has hung.
+        whole = replace(whole, findings=())
+    lines = _ending(first)
+    if idleness:
+        lines += idle_report.lines(idleness, arguments.accelerator_price, arguments.failure_every)
+    lines += traces.summary(first.trace, whole)
+    lines += [] if idleness else _without_steps(first, is_whole, traced, arguments)
     if whole.findings:
         lines.append(
             "to try the program's own settings: gcsperf tune --vary NAME=VALUES -- COMMAND"
@@ -107,9 +114,12 @@ def main(arguments: argparse.Namespace) -> int:
         labelled = zip(_labels(variants), runs, strict=True)
         lines += traces.what_if([(label, run.exit_code, run.trace) for label, run in labelled])
     if arguments.output:
-        html = trace_page.render(first.trace, whole, lines)
+        html = trace_page.render(first.trace, whole, lines, idleness)
         arguments.output.write_text(html, "utf-8", "replace")
         lines.append(f"wrote {arguments.output}")
+    if arguments.json:
+        arguments.json.write_text(_as_json(first.trace, idleness, arguments.failure_every))
+        lines.append(f"wrote {arguments.json}")
     if options.trace:
         chrome.write(first.trace, options.trace / "trace.json")
         lines.append(f"wrote {options.trace / 'trace.json'}")
@@ -161,20 +171,20 @@ def _labels(variants: Sequence[Options]) -> list[dict[str, str]]:
 
 
 def _run(
-    command: Sequence[str], arguments: argparse.Namespace, variants: Sequence[Options]
+    traced: Script, arguments: argparse.Namespace, variants: Sequence[Options]
 ) -> "tuple[list[Trial], Shape]":
     """Returns a run for each variant, and the first one's shape with its settings tried."""
     # Imported here, so that the offline commands do not wait for an HTTP library to load.
     from gcsperf.measure import Pass
     from gcsperf.measure.command import Command
     from gcsperf.measure.conditions import Conditions
-    from gcsperf.measure.run import run
 
-    objects = list(map(sources.parse, arguments.sources))
-    program = Command(command, objects, arguments.mount_at)
+    program = dataclasses.replace(traced.command(), cores=arguments.cores or 0)
     clients = list(catalog.load().clients.values())
     is_watched = variants[0].backend == "gcs"
-    if is_watched and (objects or arguments.networks or arguments.mount_at or len(variants) > 1):
+    if is_watched and (
+        traced.sources or arguments.networks or arguments.mount_at or len(variants) > 1
+    ):
         raise UsageError(
             "a real bucket is only watched; drop --from, --mount, --perf-network and "
             "--perf-bucket-type"
@@ -182,25 +192,19 @@ def _run(
     if not is_watched and (arguments.endpoint or arguments.backend not in (None, "embedded")):
         raise UsageError("trace starts its own store; to watch another, add --perf-backend=gcs")
 
-    def run_once(program: Command, variant: Options) -> "Trial":
+    def run_once(program: Command, variant: Options) -> "tuple[Trial, Command]":
         seed = variant.faults.seed if variant.faults else 0
         conditions = Conditions(variant, Pass.PORTABLE, clients=clients, seed=seed, is_traced=True)
-        trial = run(program, conditions)
-        if arguments.step_time:
-            steps.mark_steps(trial.trace, arguments.step_time)
-        return trial
+        return script.run_with_steps(program, conditions, traced.step_time)
 
-    runs = [run_once(program, variants[0])]
-    if runs[0].exit_code or is_watched:
-        return runs, shape.whole(runs[0].trace)
-    again = dataclasses.replace(program, is_quiet=True)
-    if arguments.step_time and not (arguments.steps or steps.has_steps(runs[0].trace)):
-        print("gcsperf: running it again, with a step after each batch", file=sys.stderr)
-        again = dataclasses.replace(again, step_time=arguments.step_time)
-        runs = [run_once(again, variants[0])]
+    first, again = run_once(program, variants[0])
+    runs = [first]
+    if first.exit_code or is_watched:
+        return runs, shape.whole(first.trace)
+    again = dataclasses.replace(again, is_quiet=True)
     for variant, labels in zip(variants[1:], _labels(variants)[1:], strict=True):
         print(f"gcsperf: running it again, on {', '.join(labels.values())}", file=sys.stderr)
-        runs.append(run_once(again, variant))
+        runs.append(run_once(again, variant)[0])
 
     @functools.cache
     def seconds_with(setting: str) -> float:
@@ -209,7 +213,7 @@ def _run(
         if os.environ.get(name) == value:
             return math.inf
         print(f"gcsperf: running it again, with {setting}", file=sys.stderr)
-        trial = run_once(dataclasses.replace(again, variables={name: value}), variants[0])
+        trial, _ = run_once(dataclasses.replace(again, variables={name: value}), variants[0])
         return math.inf if trial.exit_code or trial.failure else trial.trace.seconds
 
     whole = shape.whole(runs[0].trace)
@@ -220,17 +224,33 @@ def _run(
     return runs, replace(whole, findings=tuple(tried))
 
 
-def _waiting_for_data(trace: Trace, arguments: argparse.Namespace) -> list[str]:
-    if steps.has_steps(trace):
-        return [steps.waiting_in_words(trace)]
+def _without_steps(
+    run: "Trial", is_whole: bool, traced: Script, arguments: argparse.Namespace
+) -> list[str]:
+    """Returns why there is no idle share, if one was asked for."""
+    if not (traced.step_time or arguments.accelerator_price or arguments.failure_every):
+        return []
+    if not is_whole:
+        return ["there is no idle share, as the program did not run to its end on the clock"]
+    if not traced.step_time:
+        return ["there is no idle share without the time of a step; add --step-time=SECONDS"]
     if arguments.steps:
-        return [steps.bounds_in_words(trace, arguments.step_time, arguments.steps)]
-    if arguments.step_time:
-        return [
-            "no step was found, as the program uses no DataLoader; add --steps=N, or call "
-            "gcsperf.clock.compute(SECONDS) for each"
-        ]
-    return []
+        return [idle_report.bounds(run.trace, traced.step_time, arguments.steps)]
+    return [idle_report.NO_STEP]
+
+
+def _as_json(trace: Trace, idleness: idle.Idle | None, between_failures: float | None) -> str:
+    interval = None
+    if idleness and idleness.saves and between_failures:
+        interval = idleness.best_interval(between_failures)
+    document = {
+        "modelled_seconds": trace.seconds if trace.network else None,
+        "counts": trace.counts,
+        "steps": idleness.steps if idleness else 0,
+        "idle": idleness and idleness.seconds,
+        "save_every_seconds": interval,
+    }
+    return json.dumps(document, indent=1) + "\n"
 
 
 def _ending(run: "Trial") -> list[str]:

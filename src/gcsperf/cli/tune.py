@@ -6,7 +6,6 @@ import dataclasses
 import math
 import os
 import shlex
-import shutil
 import sys
 import time
 from collections.abc import Sequence
@@ -16,10 +15,11 @@ from typing import TYPE_CHECKING
 from gcsperf.base import parsing, processes, signals, units
 from gcsperf.base.errors import FAILED, INTERRUPTED, PASSED, UsageError
 from gcsperf.base.parsing import parse_value
-from gcsperf.cli import sources
-from gcsperf.cli.common import project_root
+from gcsperf.cli.common import prepare_files, project_root
 from gcsperf.declarations import catalog
 from gcsperf.declarations.options import Options, load_options
+from gcsperf.studies import script
+from gcsperf.studies.script import Script
 from gcsperf.studies.tuning import space
 from gcsperf.studies.tuning.space import BUCKET_TYPE, Varied
 from gcsperf.studies.tuning.tries import Limits
@@ -44,7 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="A,B,C or LOW..HIGH, for a variable, a {NAME}, a setting or a parameter",
     )
     add("--perf-bucket-type", dest="bucket_types", help="flat, hns or rapid; several are varied")
-    sources.add_argument(parser)
+    script.add_arguments(parser)
+    add("--cores", metavar="N", help="for a command's estimated time (default: this machine's)")
     add("--max-memory", metavar="SIZE", help="such as 2GiB")
     add("--max-dollars", metavar="N", help="for the requests of one run")
     add("--runs-a-month", metavar="N", help="show dollars for a month")
@@ -80,11 +81,9 @@ def main(arguments: argparse.Namespace) -> int:
     runs_a_month = arguments.runs_a_month and parse_value(
         parsing.positive, arguments.runs_a_month, "--runs-a-month"
     )
-    for file in filter(None, [arguments.json, arguments.output]):
-        file.parent.mkdir(parents=True, exist_ok=True)  # A bad folder must fail before the tries.
-        if file.is_dir():
-            raise UsageError(f"{file} is a folder; name a file")
+    prepare_files(arguments.json, arguments.output)
     workers = max(min(len(usable_cores()), processes.available_memory() // WORKER_MEMORY), 1)
+    workers = 1 if arguments.mount_at else workers  # Each try mounts that folder.
     with signals.ending_like_ctrl_c(), contextlib.closing(Tuner(options, workers)) as tuner:
         try:
             program, todays_values, tuned = _search(arguments, options, tuner)
@@ -148,7 +147,9 @@ def _search(
             raise UsageError(f"{why}; name the program's own with --vary NAME=VALUES")
         search.require_a_way(varied, budget)
         words = [*arguments.for_pytest, *arguments.after_dashes]
-        journal = Journal((words, arguments.sources, options), words, began)
+        journal = Journal(
+            (words, arguments.sources, arguments.step_time, arguments.cores, options), words, began
+        )
         if arguments.fresh or journal.is_outdated_by(today.result):
             journal.clear()
         elif journal.tries:
@@ -213,24 +214,21 @@ def _program(arguments: argparse.Namespace, varied: Sequence[Varied]) -> "Progra
     from gcsperf.studies.tuning.programs import CommandLine, Tests
 
     words = arguments.after_dashes
-    if not _is_of_tests(words):
+    if script.is_a_command(words):
         if arguments.for_pytest:
             raise UsageError(
                 f"{shlex.join(arguments.for_pytest)} is no option; see `gcsperf tune --help`"
             )
-        return CommandLine(words, list(map(sources.parse, arguments.sources)))
+        cores = parse_value(parsing.count, arguments.cores, "--cores") if arguments.cores else 0
+        return CommandLine(dataclasses.replace(Script.of(words, arguments).command(), cores=cores))
     tests = [*arguments.for_pytest, *(words[1:] if words[:1] == ["pytest"] else words)]
     if not tests:
         raise UsageError("name a test, or a command as in `gcsperf tune -- python loader.py`")
-    if arguments.sources:
-        raise UsageError("--from is for a command, which follows `--`; a test fills its own bucket")
+    if arguments.sources or arguments.mount_at or arguments.step_time or arguments.cores:
+        raise UsageError(
+            "--from, --mount, --step-time and --cores are for a command, which follows `--`"
+        )
     return Tests(tests, [each.name for each in varied if each.name != BUCKET_TYPE])
-
-
-def _is_of_tests(after_dashes: Sequence[str]) -> bool:
-    word = after_dashes[0] if after_dashes else "pytest"
-    is_path = word.partition("::")[0].endswith(".py") or os.path.isdir(word)
-    return word == "pytest" or word.startswith("-") or (is_path and not shutil.which(word))
 
 
 def _of_the_clients(agents: Sequence[str]) -> list[Varied]:
@@ -254,7 +252,7 @@ def _options_of_the_real_bucket(arguments: argparse.Namespace) -> Options | None
         raise UsageError(f"a real bucket has its own type; drop {BUCKET_TYPE}")
     flags = vars(arguments) | {"faults": None, "network": None}
     options = load_options(flags, os.environ, project_root())
-    is_of_tests = _is_of_tests(arguments.after_dashes)
+    is_of_tests = not script.is_a_command(arguments.after_dashes)
     if arguments.bucket and not is_of_tests:
         raise UsageError("a command uses the buckets that it names itself; drop --perf-bucket")
     return options
@@ -263,7 +261,7 @@ def _options_of_the_real_bucket(arguments: argparse.Namespace) -> Options | None
 def _is_agreed(tuned: "Tuned", arguments: argparse.Namespace) -> bool:
     """Says what the runs on the real bucket will cost, and returns whether the user agrees."""
     runs = tuned.worth_measuring
-    is_of_tests = _is_of_tests(arguments.after_dashes)
+    is_of_tests = not script.is_a_command(arguments.after_dashes)
     rounds = REAL_ROUNDS if is_of_tests else 1
     besides = "a test's set-up is not counted"
     if not is_of_tests:

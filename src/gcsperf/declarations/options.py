@@ -89,6 +89,7 @@ class Options:
         None, parsing.positive, "a trial's deadline in seconds: by default it follows the size"
     )
     instructions: bool = _option("false", parsing.boolean, "count instructions, under valgrind")
+    cause: bool = _option("yes", parsing.boolean, "no skips the trials that prove a red's cause")
     keep: bool = _option("false", parsing.boolean, "leave the run's objects for a look")
     summary: Path | None = _option(None, Path, "a file for the verdicts in Markdown")
     trace: Path | None = _option(None, Path, "a folder for each test's trace, for Perfetto")

@@ -42,8 +42,6 @@ class Reference:
     same_python: Stored | None = None
     """The baseline for the figures that differ by Python version, if one is of this version."""
 
-    touched: frozenset[str] = frozenset()
-    """The lines that have changed since the baseline's commit, as `file:line`."""
     is_saved: bool = False
     """Whether any baseline has the row, even if none of its figures can be compared."""
 

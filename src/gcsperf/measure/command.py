@@ -1,6 +1,7 @@
 """A command line as a program. Its one block is its whole run."""
 
 import contextlib
+import json
 import math
 import os
 import signal
@@ -19,6 +20,7 @@ from gcsperf.base.errors import UsageError
 from gcsperf.base.parsing import Location
 from gcsperf.measure.backends import Store, filling, mounting
 from gcsperf.measure.children import ChildMemory
+from gcsperf.measure.load import usable_cores
 from gcsperf.measure.simulation import Simulation
 from gcsperf.measure.trial import HostRound, Trial
 from gcsperf.tracing.spans import ProgramUsage
@@ -37,7 +39,7 @@ class Command:
     """The folder under which every bucket is to be mounted."""
     is_quiet: bool = False
     step_time: float = 0
-    """The seconds of computing to add after each batch of a DataLoader."""
+    """The seconds of computing to add for each training step."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """The variables that it gets besides this process's own."""
     deadline: float = math.inf
@@ -45,12 +47,22 @@ class Command:
     errors: Path | None = None
     """The file that takes its standard error."""
 
+    cores: int = 0
+    """How many cores its estimated time is to have, if not this machine's."""
+    is_gated: bool = False
+    """Whether its modules are noted, and the time of importing them is set apart."""
+
     def run_in(self, simulation: Simulation) -> Trial:
         store = simulation.store
         assert store is not None
         for folder, files in self.objects:
             filling.link(store.admin, folder, files)
-        variables = simulation.variables(simulation.hooks._replace(step_time=self.step_time))
+        modules = simulation.folder / "modules"
+        hooks = simulation.hooks._replace(step_time=self.step_time)
+        if self.is_gated:
+            modules.touch()
+            hooks = hooks._replace(modules_log=str(modules), sets_imports_apart=True)
+        variables = simulation.variables(hooks)
         bystanders = processes.family(os.getpid()).keys()
         with contextlib.ExitStack() as stack:
             if self.mount:
@@ -69,9 +81,15 @@ class Command:
         imports = [row.import_cpu / 1e9 for row in rows]
         cpu = used.ru_utime + used.ru_stime
         usage = ProgramUsage(cpu, sum(imports), memory, max(imports, default=0))
+        trace = replace(store.trace(), usage=usage)
+        if trace.estimated:  # The clock gives each process a core of its own.
+            shared = (cpu - usage.import_seconds) / (self.cores or len(usable_cores()))
+            trace.estimated = max(trace.estimated, usage.longest_imports + shared)
+        logged = modules.read_text().splitlines() if self.is_gated else ()
         return Trial(
             rounds=[[HostRound(tally=tally)]],
-            traces=[replace(store.trace(), usage=usage)],
+            traces=[trace],
+            imported={name: file for line in logged for name, file in json.loads(line).items()},
             unclocked=simulation.unclocked,
             exit_code=process.returncode,
             failure=f"it had not ended after {self.deadline:.0f} s"

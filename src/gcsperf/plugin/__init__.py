@@ -3,6 +3,7 @@
 PYTEST_DONT_REWRITE, since a rank imports it before its own pytest starts.
 """
 
+import argparse
 import contextlib
 import dataclasses
 import os
@@ -41,7 +42,7 @@ from gcsperf.plugin.scale_command import ScaleCommand
 from gcsperf.plugin.tune_command import TuneCommand
 from gcsperf.plugin.turns import Turns
 from gcsperf.report.ending import Ending
-from gcsperf.studies import steering
+from gcsperf.studies import script, steering
 from gcsperf.studies.sides import messages
 
 
@@ -59,6 +60,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         else:
             group.addoption(flag_of(name), metavar=name.upper(), help=help)
     parameters.add_option(parser)
+    group.addoption(script.OPTION, help=argparse.SUPPRESS)
     group.addoption("--perf-doctor", action="store_true", help="as `gcsperf doctor`")
     group.addoption(
         "--perf-set",
@@ -88,11 +90,17 @@ def pytest_configure(config: pytest.Config) -> None:
     try:
         options = load_options(flags, os.environ, config.rootpath)
         if orders:
-            options = dataclasses.replace(options, store_variables=orders.store_variables)
+            options = dataclasses.replace(
+                options, store_variables=orders.store_variables, cause=False
+            )
+        if config.option.perf_command:
+            options = configuration.for_a_command(options)
         if orders or configuration.is_dry(config):
             options = dataclasses.replace(options, against=None)
         summary = options.summary
         benchmark = benchmark_plugin.take_over(config)
+        if orders and orders.rerun:
+            options, benchmark = configuration.for_a_rerun(options, benchmark, orders.rerun)
         hosts = launched.join(config, options)
         with hosts.checking():
             config.stash[CONFIGURATION] = configuration.load(

@@ -92,7 +92,9 @@ def command_for(
     config: pytest.Config, tests: Sequence[str], node_ids: Mapping[str, str]
 ) -> list[str]:
     """Returns the command that runs those tests alone, with this run's options."""
-    if all(node_ids.get(test, test) == test for test in tests):
+    if config.option.perf_command:
+        command = ["gcsperf", "run"]
+    elif all(node_ids.get(test, test) == test for test in tests):
         command = ["pytest", *(_from_here(config, test) for test in tests)]
     else:  # They are of the installed suite, which `gcsperf run` finds by these names.
         command = ["gcsperf", "run", *tests]

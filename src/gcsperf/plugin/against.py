@@ -1,5 +1,6 @@
 """Implements --perf-against: two other pytests take turns, and this one reports their verdicts."""
 
+import dataclasses
 import time
 from collections.abc import Generator
 from typing import Any
@@ -8,7 +9,7 @@ import pytest
 
 from gcsperf.base.errors import UsageError, WorkloadError
 from gcsperf.gate.verdicts import Judgement
-from gcsperf.plugin import status, turns
+from gcsperf.plugin import causes, status, turns
 from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.plugin.items import name_of, reports_of, uses
 from gcsperf.plugin.planning import PLAN, Plan
@@ -52,7 +53,7 @@ class Against:
         failed = self._failed.get(report.nodeid)
         if failed and report.when == "call" and report.passed:
             report.outcome = "failed"
-            report.longrepr = "\n".join(terminal.explain(failed))
+            report.longrepr = "\n".join(terminal.in_brief(failed))
             report.user_properties.append(
                 (status.PROPERTY, status.FAILING_VERDICTS[failed.verdict])
             )
@@ -73,7 +74,14 @@ class Against:
                 f"no measured block ran {len(unseen)} changed function(s), so the verdicts say "
                 f"nothing of them: {terminal.some_of(unseen, MOST_FUNCTIONS)}"
             )
-        return Ending.of(result.conclusion, changes)
+        node_ids = {name_of(item): item.nodeid for item in (*ours, *session.items)}
+        found = causes.find(session.config, result.conclusion, node_ids, self._side.commit)
+        judgements = [
+            dataclasses.replace(each, row=causes.given_to(each.row, found))
+            for each in result.conclusion.judgements
+        ]
+        conclusion = dataclasses.replace(result.conclusion, judgements=judgements)
+        return Ending.of(conclusion, changes, is_verbose=session.config.get_verbosity() > 0)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -103,7 +111,7 @@ def _report(item: pytest.Item, result: SideBySide, seconds: float) -> None:
         item.user_properties.append((status.PROPERTY, status.BROKEN))
     elif failed:
         outcome = "failed"
-        text = "\n".join(line for each in failed for line in terminal.explain(each))
+        text = "\n".join(line for each in failed for line in terminal.in_brief(each))
         item.user_properties.append((status.PROPERTY, status.FAILING_VERDICTS[failed[0].verdict]))
     elif not judged:
         outcome = "skipped"

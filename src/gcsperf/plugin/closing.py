@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 import pytest
 
-from gcsperf.gate.conclusion import Conclusion, Events
+from gcsperf.gate.conclusion import Conclusion, Events, conclude
 from gcsperf.gate.results import reading
 from gcsperf.gate.results.record import Row, short_names
-from gcsperf.plugin import advice, base_branch, benchmark_plugin, keeping, status
+from gcsperf.plugin import advice, base_branch, benchmark_plugin, causes, keeping, status
 from gcsperf.plugin.configuration import CONFIGURATION, is_dry, is_worker
 from gcsperf.plugin.judging import Result, conclude_on
 from gcsperf.plugin.planning import PLAN, Plan, planned_run
@@ -104,6 +104,12 @@ class Closing:
             ),
         }
         conclusion = conclude_on(config, rows, events, **fields)
+        judged = conclusion
+        if benchmark.save and not benchmark.compare:  # The save accepts what has regressed.
+            judged = conclude(conclusion.run, self._configuration.baselines.references(rows))
+        if found := causes.find(config, judged, self._node_ids):
+            rows = [causes.given_to(row, found) for row in rows]
+            conclusion = conclude_on(config, rows, events, **fields)
         kept = keeping.keep(config, conclusion, events, has_tests=bool(results))
         if kept.refusal:
             events = dataclasses.replace(events, refusals=[*events.refusals, kept.refusal])
@@ -113,7 +119,12 @@ class Closing:
         benchmark_plugin.show(config, benchmark, conclusion)
         next_steps = advice.for_a_red_run(config, conclusion, self._node_ids)
         is_brief = config.get_verbosity() <= 0
-        ending = Ending.of(conclusion, advice=[*next_steps, *kept.lines], is_brief=is_brief)
+        ending = Ending.of(
+            conclusion,
+            advice=[*next_steps, *kept.lines],
+            is_brief=is_brief,
+            is_verbose=not is_brief,
+        )
         summary = self._configuration.options.summary
         return ending.published(summary) if plan.tests or plan.refusal or summary else ending
 
@@ -178,7 +189,7 @@ def _fail_for_shared_rows(session: pytest.Session, conclusion: Conclusion) -> No
     for verdict, word in status.FAILING_VERDICTS.items():
         for judgement in (each for each in conclusion.having(verdict) if each.row.is_shared):
             row = judgement.row
-            text = "\n".join(terminal.explain(judgement))
+            text = "\n".join(terminal.in_brief(judgement))
             place: tuple[str, Any, Any] = (row.name, (row.file, 0, row.short_name), {})
             for when, outcome in (("call", "failed"), ("teardown", "passed")):
                 report = pytest.TestReport(*place, outcome, text if when == "call" else None, when)  # type: ignore[arg-type]

@@ -30,6 +30,7 @@ from gcsperf.measure.ranks.placement import Placement, locate
 from gcsperf.plugin.benchmark_plugin import BenchmarkOptions
 from gcsperf.service.bucket_types import FLAT
 from gcsperf.simulation import library
+from gcsperf.studies.steering import Rerun
 
 log = logging.getLogger(__name__)
 
@@ -95,6 +96,30 @@ def is_dry(config: pytest.Config) -> bool:
 
 def is_worker(config: pytest.Config) -> bool:
     return hasattr(config, "workerinput")
+
+
+def for_a_command(options: Options) -> Options:
+    if options.backend != "embedded" or options.endpoint or options.gate == "strict":
+        raise UsageError(
+            "a command is gated on modelled time, on the embedded store; drop --perf-backend, "
+            "--perf-endpoint and --perf-gate"
+        )
+    return replace(options, gate="portable", tests=False, instructions=False)
+
+
+def for_a_rerun(
+    options: Options, benchmark: BenchmarkOptions, order: Rerun
+) -> tuple[Options, BenchmarkOptions]:
+    """Returns the options with which a run writes only where its order says."""
+    return replace(options, gate="portable", summary=None, trace=None, keep=False), replace(
+        benchmark,
+        compare=False,
+        checks=(),
+        save="rerun" if order.takes_trials else None,
+        autosave=None,
+        json=order.result,
+        storage=Path(order.folder),
+    )
 
 
 def load(

@@ -12,11 +12,12 @@ from gcsperf.base import parsing
 from gcsperf.declarations.client import Client
 from gcsperf.declarations.options import Options
 from gcsperf.declarations.workload import Case, Workload
-from gcsperf.gate.results.record import BENCHMARK, BLOCK, TEST
+from gcsperf.gate.results.record import BENCHMARK, BLOCK, COMMAND, TEST
 from gcsperf.gate.results.work import BUCKET_TYPE, FAULTS
 from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.plugin.variants import options_of
 from gcsperf.service.bucket_types import FLAT
+from gcsperf.studies.script import Script
 
 SUITE = "perf"
 MEASURE = "measure"
@@ -49,6 +50,8 @@ def name_of(item: pytest.Item) -> str:
 
     The shipped suite's tests get a name that is the same wherever the suite is installed.
     """
+    if command := item.config.option.perf_command:
+        return f"{COMMAND}::{Script.parse(command).name}"
     if is_in_the_suite(item):
         return f"{SUITE}/{item.path.name}::{item.nodeid.partition('::')[2]}"
     return item.nodeid

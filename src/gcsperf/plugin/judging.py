@@ -1,6 +1,5 @@
 """Judges each test as it ends. A bad verdict fails the test itself, so that it reaches JUnit."""
 
-import dataclasses
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -9,7 +8,6 @@ import pytest
 from msgspec.structs import replace
 
 from gcsperf.gate.conclusion import Conclusion, Events, conclude
-from gcsperf.gate.references import Reference
 from gcsperf.gate.results import reading, writing
 from gcsperf.gate.results.record import Row
 from gcsperf.plugin import benchmark_plugin, items
@@ -17,7 +15,6 @@ from gcsperf.plugin.configuration import CONFIGURATION, is_worker
 from gcsperf.plugin.planning import planned_run
 from gcsperf.plugin.status import BROKEN, FAILING_VERDICTS, PROPERTY
 from gcsperf.report import terminal
-from gcsperf.studies.sides import git
 
 ROWS = pytest.StashKey[list[Row]]()
 VERSIONS = pytest.StashKey[dict[str, str]]()
@@ -45,15 +42,7 @@ def conclude_on(
     known = config.stash[CONFIGURATION]
     run = replace(planned_run(config), rows=tuple(rows), **fields)
     references = known.baselines.references(rows) if known.benchmark.compare else None
-    references = references and {name: _with_touched(each) for name, each in references.items()}
     return conclude(run, references, events, known.options.gate == "strict", known.benchmark.checks)
-
-
-def _with_touched(reference: Reference) -> Reference:
-    stored = reference.portable
-    if not (stored and stored.run.commit and stored.row.trace and stored.row.trace.frames):
-        return reference
-    return dataclasses.replace(reference, touched=git.changed_lines(stored.run.commit))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -112,12 +101,7 @@ def judge(item: pytest.Item, fields: dict[str, Any]) -> str:
     warnings = item.stash.get(WARNINGS, [])
     item.stash[_RESULT] = Result(items.name_of(item), entries, failure, imported, warnings)
     if failed:
-        described = benchmark_plugin.describe_run(config, with_machine=False)
-        versions = imported | planned_run(config).versions
-        in_full = conclude_on(config, rows, benchmark_fields=described, versions=versions)
-        changes = terminal.changed_since(in_full)
-        lines = [line for judgement in failed for line in terminal.explain(judgement)]
-        return "\n".join([*lines, *changes])
+        return "\n".join(line for judgement in failed for line in terminal.in_brief(judgement))
     if any(judgement.is_suspect for judgement in conclusion.judgements):
         _retry_at_the_end(item)
     return ""

@@ -75,7 +75,9 @@ def _with_its_selection(config: pytest.Config, run: Run, earlier: Sequence[Run])
     is_named = config.args_source is pytest.Config.ArgsSource.ARGS
     here, root = config.invocation_params.dir, config.rootpath
     words = [os.path.relpath(here / word, root) for word in config.args if is_named]
-    if any(word.startswith("..") for word in words):  # As under `gcsperf run`.
+    if option.perf_command or any(
+        word.startswith("..") for word in words
+    ):  # As under `gcsperf run`.
         return run
     words += [f"-k={option.keyword}"] * bool(option.keyword)
     words += [f"-m={option.markexpr}"] * bool(option.markexpr)

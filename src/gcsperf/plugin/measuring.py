@@ -86,8 +86,7 @@ class Measure:
         if not (study.points or study.trials or gating.choose_trial(item, [], Measured())):
             return
         with self._running_on("cpu"):
-            job = predicting.sized_job(job, study)
-            trial = predicting.add_point(job, study)
+            trial = predicting.add_point(predicting.sized_job(job, study), study)
             study.wants_another_run = len(study.points) < len(study.plan.sizes)
             study.size = study.plan.sizes[len(study.points) if study.wants_another_run else 0]
             if study.wants_another_run:

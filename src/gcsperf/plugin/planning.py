@@ -186,6 +186,8 @@ def _workarounds(selected: Sequence[pytest.Item]) -> Iterator[str]:
 
 def _is_covered(config: pytest.Config, file: str, files_with_tests: set[Path]) -> bool:
     """Returns whether this run would have a test of `file`, had the test not been removed."""
+    if file == COMMAND or config.option.perf_command:
+        return False
     path = (config.rootpath / file).resolve()
     installed = tests.suite_folder() / path.name
     if file.startswith(f"{tests.SUITE}/") and installed.exists() and not path.exists():

@@ -1,6 +1,8 @@
 """Implements `measure` for a test that is grown: each run adds a point, and the last a row."""
 
 import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
 
 import pytest
 from msgspec.structs import replace
@@ -25,13 +27,23 @@ from gcsperf.studies.scaling.timing import Cluster
 from gcsperf.studies.trials import Job
 
 ESTIMATES = 3  # The trials for estimated time at one size, of which the least counts.
+NEEDS_THE_CLOCK = "a prediction needs requests on the virtual clock"
 ONE_RANK = (
     "it runs on one fixed rank, so its ranks cannot grow; measure it on process_group or "
     "cpu_process.of(2), or grow a setting alone"
 )
 
 
-def sized_job(job: Job, study: Study) -> Job:
+class Sized(NamedTuple):
+    """A program at one size."""
+
+    run: Callable[[bool], Trial]
+    """Runs it once, with or without counting its bytecodes."""
+    ranks: int
+    options: Options
+
+
+def sized_job(job: Job, study: Study) -> Sized:
     """Returns the job at the study's size, whatever size the test gave a group of several ranks."""
     task = job.program.task
     ranks = int(study.size.get(RANKS, task.group.size))
@@ -50,26 +62,31 @@ def sized_job(job: Job, study: Study) -> Job:
         shares_limits=False,
     )
     program = dataclasses.replace(job.program, task=task)
-    return dataclasses.replace(job, program=program, conditions=conditions)
+    why_no_clock = job.why_no_clock if job.has_counts else "it has no bucket, or counts=False"
+
+    def run_once(counts_bytecodes: bool) -> Trial:
+        if why_no_clock:
+            raise WorkloadError(f"{NEEDS_THE_CLOCK}: {why_no_clock}")
+        return run(program, dataclasses.replace(conditions, counts_bytecodes=counts_bytecodes))
+
+    return Sized(run_once, ranks, conditions.options)
 
 
-def add_point(job: Job, study: Study) -> Trial:
+def add_point(job: Sized, study: Study) -> Trial:
     """Runs the job once, and adds that trial's point to the study."""
     size = study.size
     try:
-        why = job.why_no_clock if job.has_counts else "it has no bucket, or counts=False"
-        trial = None if why else run(job.program, job.conditions)
-        if not trial or trial.unclocked:
-            why = trial.unclocked if trial else why
-            raise WorkloadError(f"a prediction needs requests on the virtual clock: {why}")
+        trial = job.run(True)
+        if trial.unclocked:
+            raise WorkloadError(f"{NEEDS_THE_CLOCK}: {trial.unclocked}")
     except WorkloadError as error:
         raise WorkloadError(f"at {spell(size)}: {error}") from None
-    costs = _costs(job.conditions.options).without_shared_limits()
-    study.points.append(points.point_of(size, job.program.task.group.size, trial, costs))
+    costs = _costs(job.options).without_shared_limits()
+    study.points.append(points.point_of(size, job.ranks, trial, costs))
     return trial
 
 
-def take_step(job: Job, study: Study) -> None:
+def take_step(job: Sized, study: Study) -> None:
     """Runs the job once for `gcsperf scale`, and tells the study which size is wanted next.
 
     The fit is made and checked first. Then a small and a large size get further trials for
@@ -77,13 +94,12 @@ def take_step(job: Job, study: Study) -> None:
     """
     places = {str(point.size): place for place, point in enumerate(study.points)}
     if str(study.size) in places:
-        conditions = dataclasses.replace(job.conditions, counts_bytecodes=False)
-        seconds = min(points.computing_of(run(job.program, conditions)) for _ in range(ESTIMATES))
+        seconds = min(points.computing_of(job.run(False)) for _ in range(ESTIMATES))
         place = places[str(study.size)]
         study.points[place] = replace(study.points[place], computing_seconds=seconds)
     else:
         add_point(job, study)
-    costs = _costs(job.conditions.options)
+    costs = _costs(job.options)
     free = processes.available_memory()
     progress = study.progress = checking.progress(study.plan, study.points, costs, free)
     ends = () if progress.failure else progress.plan.sizes_to_estimate

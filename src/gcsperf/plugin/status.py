@@ -33,6 +33,8 @@ class Status:
             cause = dict(report.user_properties).get(PROPERTY)
             is_verdict = report.when == "call" and cause in FAILING_VERDICTS.values()
             self._has_failed_verdict |= is_verdict
+            if is_verdict:  # gcsperf's section tells of it, so pytest's list of failures need not.
+                report._pdbshown = True  # type: ignore[attr-defined]
             self._has_other_failure |= not is_verdict
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:

@@ -26,14 +26,17 @@ class Ending:
         changes: Sequence[str] | None = None,
         advice: Sequence[str] = (),
         is_brief: bool = False,
+        is_verbose: bool = False,
     ) -> "Ending":
         """Returns the ending for a conclusion.
 
         If `changes` is given, it replaces the list of what has changed since the baselines.
         With `is_brief`, the terminal leaves that list and the notes out of an uneventful run.
+        With `is_verbose`, a red row has all its reasons.
         """
         last = [*advice, *terminal.doubts(conclusion)]
-        whole = [*terminal.evidence(conclusion, terminal.background(conclusion, changes)), *last]
+        background = terminal.background(conclusion, changes)
+        whole = [*terminal.evidence(conclusion, background, is_verbose), *last]
         is_brief = is_brief and conclusion.is_uneventful
         evidence = [*terminal.evidence(conclusion), *last] if is_brief else whole
         has_table = conclusion.is_compared or conclusion.run.rows

@@ -219,12 +219,17 @@ def _row(trend: Trend, places: dict[Path, int], newest: Entry) -> dict[str, Any]
 def _findings(trend: Trend) -> list[str]:
     """Returns the finding that is stored with a row, and its fix.
 
-    A regressed row has none here. Its reasons have the finding, if that explains the change.
+    A regressed row has none, since its fix is to undo its cause.
     """
     shape = trend.judgement.row.trace
     if not shape or trend.judgement.verdict is Verdict.REGRESSED:
         return []
-    return [line for finding in shape.findings for line in traces.in_brief(finding, shape)]
+    lines = []
+    for finding in shape.findings:
+        where = finding.place or traces.NO_SITE
+        lines.append(f"{finding.pattern} at {where}: {traces.cost(finding, shape)}")
+        lines += [f"fix: {fix}"] if (fix := traces.fix(finding, shape)) else []
+    return lines
 
 
 def _since(trend: Trend) -> str:

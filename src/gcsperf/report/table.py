@@ -67,7 +67,7 @@ def _basis(judgement: Judgement) -> str:
     if verdict is not Verdict.UNCHANGED:
         titles = [outcome.figure.title for outcome in outcomes if outcome.verdict is verdict]
         titles += ["--benchmark-compare-fail" for _ in judgement.failed_checks[:1]]
-        return ", ".join(titles[:2]) + (f" +{len(titles) - 2}" if titles[2:] else "")
+        return ", ".join(titles[:2]) + (f" and {len(titles) - 2} more" if titles[2:] else "")
     return ", ".join(dict.fromkeys(each.figure.group or each.figure.title for each in outcomes))
 
 

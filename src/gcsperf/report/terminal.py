@@ -15,32 +15,38 @@ from gcsperf.gate.results.record import commit_change
 from gcsperf.gate.results.work import differences
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.measure.figures import estimated, growth, modelled
-from gcsperf.report import blame, functions, table, traces
+from gcsperf.report import effects, functions, table, traces
 from gcsperf.service import costs
 from gcsperf.service.request import KINDS
 
 WIDTH = 100
+INDENT = 11
+MOST_LINES = 4  # With its heading, and a line on the rows that moved alike, a red takes six.
+MOST_FIGURES = 4
 STRAGGLER = 1.5
 MOST_GROUPS = 10
 IN_DOUBT = "STILL IN DOUBT"
 _ALWAYS_COUNTED = ("regressed", "improved", "unchanged", "inconclusive", "new")
 
 
-def explain(judgement: Judgement) -> list[str]:
-    heading = wrap([f"{judgement.verdict.upper()}  {judgement.row.name}"])
-    return heading + wrap(reasons(judgement), indent=11)
+def explain(judgement: Judgement, is_verbose: bool = False) -> list[str]:
+    heading = f"{judgement.verdict.upper()}  {traces.printable(judgement.row.name)}"
+    if is_verbose or judgement.verdict is not Verdict.REGRESSED:
+        return [heading, *wrap(reasons(judgement), indent=INDENT)]
+    return [heading, *(" " * INDENT + line for line in in_brief(judgement))]
 
 
-def explain_all(judgements: Sequence[Judgement]) -> list[str]:
+def explain_all(judgements: Sequence[Judgement], is_verbose: bool = False) -> list[str]:
     """Explains each benchmark, and of the ordinary tests one for each line at fault."""
-    lines = [line for each in judgements if not each.row.is_ordinary_test for line in explain(each)]
+    benchmarks = (each for each in judgements if not each.row.is_ordinary_test)
+    lines = [line for each in benchmarks for line in explain(each, is_verbose)]
     groups = by_line_at_fault([each for each in judgements if each.row.is_ordinary_test])
     largest_first = sorted(groups.items(), key=lambda group: -len(group[1]))
-    for place, (first, *others) in largest_first[:MOST_GROUPS]:
-        lines += explain(first)
+    for _, (first, *others) in largest_first[:MOST_GROUPS]:
+        lines += explain(first, is_verbose)
         if others:
-            names = some_of([each.row.name for each in others])
-            lines += wrap([f"and {len(others)} more test(s) for {place}: {names}"], indent=11)
+            names = some_of([each.row.name for each in others], 2)
+            lines.append(f"{' ' * INDENT}and {len(others)} more that moved alike: {names}")
     if rest := [place for place, _ in largest_first[MOST_GROUPS:]]:
         tests = sum(len(groups[place]) for place in rest)
         lines += wrap([f"and {tests} more {judgements[0].verdict} test(s), for {some_of(rest)}"])
@@ -48,13 +54,18 @@ def explain_all(judgements: Sequence[Judgement]) -> list[str]:
 
 
 def by_line_at_fault(judgements: Sequence[Judgement]) -> dict[str, list[Judgement]]:
-    """Groups rows by the first of the user's lines that their reasons name, or else by cause."""
+    """Groups rows by their cause, or else by the line of their effect, or else by what moved.
+
+    In a group, a row whose cause was proved comes first.
+    """
     groups = defaultdict(list)
-    for judgement in judgements:
-        named = re.findall(r"([^\s(]+\.py):(\d+)", "\n".join(reasons(judgement)))
+    for judgement in sorted(judgements, key=lambda j: not (j.row.cause and j.row.cause.is_proved)):
+        cause = judgement.row.cause
+        named = re.findall(r"([^\s(]+\.py):(\d+)", "\n".join(_effects(judgement)))
         lines = (f"{file}:{line}" for file, line in named if os.path.isfile(file))
         moves = ", ".join(each.figure.title for each in moved(judgement)[:1])
-        groups[next(lines, judgement.obstacle or moves or "time")].append(judgement)
+        place = cause.place if cause else ""
+        groups[place or next(lines, judgement.obstacle or moves or "time")].append(judgement)
     return groups
 
 
@@ -72,19 +83,53 @@ def some_of(names: Sequence[str], most: int = 3) -> str:
     return traces.printable(", ".join(names[:most])) + more
 
 
+def in_brief(judgement: Judgement) -> list[str]:
+    """Returns what moved, its cause and its effect, in at most `MOST_LINES` lines."""
+    if judgement.verdict is not Verdict.REGRESSED:
+        return reasons(judgement)
+    figures = _figures(judgement, MOST_FIGURES)
+    effect = (f"effect  {line}" for line in _effects(judgement))
+    return ["; ".join(figures), *_cause(judgement), *effect][:MOST_LINES]
+
+
 def reasons(judgement: Judgement) -> list[str]:
+    """Returns all that is known of why a row has its verdict."""
     row = judgement.row
+    lines = [*_figures(judgement), *_cause(judgement)]
+    lines += [f"effect  {line}" for line in _effects(judgement)]
+    if why := row.portable.why_not_alone:
+        lines.append(f"judged in the pass, as it fails alone ({why})")
+    is_faster = judgement.verdict is Verdict.REGRESSED and _is_faster(judgement)
+    if is_faster and judgement.reference.portable:
+        lines.append(_cost(judgement))
+    return lines
+
+
+def _figures(judgement: Judgement, most: int | None = None) -> list[str]:
     lines = [judgement.obstacle, _time(judgement)]
     lines += [f"--benchmark-compare-fail: {why}" for why in judgement.failed_checks]
-    lines.append(", ".join([*map(_phrase, moved(judgement)), *_mean_read(judgement)]))
+    phrases = [*map(_phrase, moved(judgement)), *_mean_read(judgement)]
+    more = [f"and {len(phrases) - most} more figure(s)"] if most and phrases[most:] else []
+    lines.append(", ".join([*phrases[:most], *more]))
     traded = [each for each in judgement.outcomes if each.passes_as == trades.TRADED]
     if traded := [each for each in traded if not _is_echo(each, judgement)]:
         lines.append(f"in exchange: {', '.join(map(_phrase, traded))}")
-    if why := row.portable.why_not_alone:
-        lines.append(f"judged in the pass, as it fails alone ({why})")
     if judgement.verdict is Verdict.REGRESSED and _is_faster(judgement):
         lines.append(f"its time fell, but {', '.join(_titles_of_worse(judgement))} rose")
-        lines += [_cost(judgement)] if judgement.reference.portable else []
+    return list(filter(None, lines))
+
+
+def _cause(judgement: Judgement) -> list[str]:
+    cause = judgement.row.cause
+    if not cause or judgement.verdict is not Verdict.REGRESSED:
+        return []
+    first, *others = map(traces.printable, cause.lines)
+    return [f"cause   {first}", *([f"        {' and '.join(others)}"] if others else [])]
+
+
+def _effects(judgement: Judgement) -> list[str]:
+    row = judgement.row
+    lines = []
     if judgement.verdict is Verdict.REGRESSED:
         if _waits_more_than_it_computes(judgement):
             lines += _where(judgement) + functions.explain(judgement)
@@ -94,7 +139,7 @@ def reasons(judgement: Judgement) -> list[str]:
         lines += map(traces.printable, row.growth)
     if row.rank_times and max(row.rank_times) > STRAGGLER * min(row.rank_times):
         lines.append(table.slowest_rank(row))
-    return list(filter(None, lines))
+    return lines
 
 
 def _waits_more_than_it_computes(judgement: Judgement) -> bool:
@@ -180,14 +225,12 @@ def _where(judgement: Judgement) -> list[str]:
     row = judgement.row
     baseline = judgement.reference.portable
     old = baseline.row if baseline else None
-    touched = judgement.reference.touched
     first_round = judgement.on(modelled.FIRST_ROUND_TIME)
     is_worse = first_round and first_round.verdict is Verdict.REGRESSED
     if row.first_trace and is_worse and first_round in moved(judgement):
         first = (old.first_trace or old.trace) if old else None
-        changes = blame.explain(first, row.first_trace, touched)
-        return ["in the first round:", *changes]
-    return blame.explain(old.trace if old else None, row.trace, touched) if row.trace else []
+        return [f"in the first round, {each}" for each in effects.explain(first, row.first_trace)]
+    return effects.explain(old.trace if old else None, row.trace) if row.trace else []
 
 
 def _cost(judgement: Judgement) -> str:
@@ -248,17 +291,19 @@ def background(conclusion: Conclusion, changes: Sequence[str] | None = None) -> 
     return changed + wrap(conclusion.notes)
 
 
-def evidence(conclusion: Conclusion, background: Sequence[str] = ()) -> list[str]:
+def evidence(
+    conclusion: Conclusion, background: Sequence[str] = (), is_verbose: bool = False
+) -> list[str]:
     """Returns all that follows the table."""
     lines = []
     judgements = conclusion.judgements
     tally = conclusion.tally
     for verdict in (Verdict.IMPROVED, Verdict.INCONCLUSIVE, Verdict.UNJUDGED, Verdict.REGRESSED):
-        lines += explain_all(conclusion.having(verdict))
+        lines += explain_all(conclusion.having(verdict), is_verbose)
     for reason in dict.fromkeys(each.reason for each in conclusion.accepted):
         accepted = [each.judgement for each in conclusion.accepted if each.reason == reason]
         lines += wrap([f"ACCEPTED against the base branch's baseline, as: {reason}"])
-        lines += explain_all(accepted)
+        lines += explain_all(accepted, is_verbose)
     lines += wrap(_new_set_up(judgements))
     lines += background
     lines += wrap(conclusion.warnings)

@@ -5,15 +5,17 @@ from typing import Any
 
 from gcsperf.base import units
 from gcsperf.report import templates, traces
+from gcsperf.report.idle import TITLES
 from gcsperf.service.request import KINDS
 from gcsperf.tracing import order
+from gcsperf.tracing.idle import Idle
 from gcsperf.tracing.shape import Shape
 from gcsperf.tracing.spans import COMPUTE, SLEEP, Trace
 
 _KINDS = (*KINDS, SLEEP, COMPUTE)
 
 
-def render(trace: Trace, shape: Shape, lines: Sequence[str]) -> str:
+def render(trace: Trace, shape: Shape, lines: Sequence[str], idle: Idle | None = None) -> str:
     findings = [
         {
             "pattern": finding.pattern,
@@ -25,8 +27,23 @@ def render(trace: Trace, shape: Shape, lines: Sequence[str]) -> str:
         for finding in shape.findings
     ]
     time = f"{units.value(trace.seconds, 's')} {'modelled' if shape.is_modelled else 'measured'}"
+    split = (
+        [
+            (
+                TITLES[kind],
+                units.value(seconds, "s"),
+                seconds / idle.whole,
+                idle.places.get(kind, ""),
+            )
+            for kind, seconds in idle.seconds.items()
+        ]
+        if idle
+        else []
+    )
     return templates.render(
         "trace.html",
+        idle_share=idle and idle.share,
+        split=split,
         headline=f"{traces.requests(trace):,} requests in {time}",
         shape=shape,
         lines=lines,

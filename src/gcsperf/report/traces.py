@@ -59,8 +59,8 @@ def findings(shape: Shape) -> list[str]:
             f"{number}. {finding.pattern}: {cost(finding, shape)}",
             f"   at {finding.place or NO_SITE}",
             f"   {finding.what}",
-            f"   fix: {fix(finding, shape)}",
         ]
+        lines += [f"   fix: {advice}"] if (advice := fix(finding, shape)) else []
     if shape.findings[MOST_FINDINGS:]:
         lines.append(f"and {len(shape.findings) - MOST_FINDINGS:,} smaller findings")
     return list(map(printable, lines or ["no findings"]))
@@ -174,12 +174,6 @@ def place(step: Step) -> str:
     return known or ("a step" if step.kind == COMPUTE else NO_SITE)
 
 
-def in_brief(finding: Finding, shape: Shape) -> list[str]:
-    """Returns a line with a finding's place and cost, and one with its fix."""
-    where = f"{finding.pattern} at {finding.place or NO_SITE}"
-    return [f"{where}: {cost(finding, shape)}", f"fix: {fix(finding, shape)}"]
-
-
 def cost(finding: Finding, shape: Shape) -> str:
     seconds = units.seconds(finding.cost)
     total = units.value(shape.seconds, "s")
@@ -195,9 +189,9 @@ def fix(finding: Finding, shape: Shape) -> str:
     if tried is not None and tried < (1 - LEAST_SHARE) * shape.seconds:
         return f"set {finding.setting}; run so, the total is {units.value(tried, 's')} modelled"
     text = finding.fix
-    if finding.is_priced and finding.is_promised:
+    if text and finding.is_priced and finding.is_promised:
         left = units.value(max(shape.seconds - finding.cost, 0), "s")
         text += f"; the new total would be about {left}"
     if finding.setting and tried is None:
-        text += f"; or try {finding.setting}, as `gcsperf tune` does"
+        text += f"{'; or ' if text else ''}try {finding.setting}, as `gcsperf tune` does"
     return text

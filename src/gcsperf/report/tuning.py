@@ -14,7 +14,7 @@ from gcsperf.report import columns, log_axis, templates, terminal, traces
 from gcsperf.studies.tuning import space
 from gcsperf.studies.tuning.programs import CommandLine, Program
 from gcsperf.studies.tuning.space import BUCKET_TYPE
-from gcsperf.studies.tuning.tries import Try
+from gcsperf.studies.tuning.tries import Try, work_left_out
 from gcsperf.studies.tuning.tuner import Tuned
 
 MOST_FAILURES = 3
@@ -103,7 +103,9 @@ def _short(value: str) -> str:
 def to_paste(advice: Advice, one: Try) -> list[str]:
     """Returns the lines that give the program a try's settings."""
     program = advice.program
-    found = list(filter(None, (program.how_to_set(*pair) for pair in one.settings.items())))
+    inert = advice.tuned.without_effect
+    settings = (pair for pair in one.settings.items() if pair[0] not in inert)
+    found = list(filter(None, (program.how_to_set(*pair) for pair in settings)))
     if isinstance(program, CommandLine) and any(map(program.has_place_for, one.settings)):
         found.append(shlex.join(program.filled_in(one.settings)))
     return found or ["nothing to change"]
@@ -115,6 +117,11 @@ def notes(advice: Advice) -> list[str]:
         f"{name} changed nothing among the values tried; check that the program reads it"
         for name in tuned.without_effect
     ]
+    for label, one in advice.shown.items():
+        if not one.failure and (left_out := work_left_out(one, tuned.today)):
+            found.append(f"WARNING: {label} moves {', and '.join(left_out)}; is it the same work?")
+        if one.idle_share is not None:
+            found.append(f"{label}: the accelerator is idle {one.idle_share:.0%} (modelled)")
     found += dict.fromkeys(each.caveat for each in advice.shown.values() if each.caveat)
     by_cause = defaultdict(list)
     for one in tuned.tried:

@@ -172,7 +172,7 @@ class Buckets:
         content.verify({"crc32c": given.get("crc32c"), "md5": given.get("md5Hash")})
         generation = str(next(self._generations))
         now = timestamp()
-        resource = {
+        resource: Resource = {
             "kind": "storage#object",
             "id": f"{bucket}/{name}/{generation}",
             "bucket": bucket,

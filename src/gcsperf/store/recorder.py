@@ -5,7 +5,7 @@ import time
 
 from gcsperf.base.errors import redact
 from gcsperf.service.request import Request
-from gcsperf.tracing import causes
+from gcsperf.tracing import call_sites
 from gcsperf.tracing.spans import MOST_SPANS, Caller, Span, Trace
 
 NO_ROOM = -1
@@ -49,7 +49,7 @@ class Recorder:
     def trace(self) -> Trace:
         callers = [Caller.parse(text) for text in self._callers]
         trace = Trace(self._spans, callers, real_seconds=time.monotonic() - self._began)
-        return causes.with_telling_sites(trace)
+        return call_sites.with_telling_sites(trace)
 
 
 def describe(request: Request, span: Span) -> None:

@@ -12,12 +12,25 @@ from typing import NamedTuple
 import msgspec
 
 from gcsperf.gate.results.storage import DEFAULT_FOLDER, SELECTION
+from gcsperf.studies import script
 from gcsperf.studies.scaling import exchange as scaling
 from gcsperf.studies.sides import git
 from gcsperf.studies.tuning import exchange as tuning
 
 VARIABLE = "_GCSPERF_ORDERS"
 CLEAN_UP_DEADLINE = 120
+
+
+class Rerun(msgspec.Struct, frozen=True):
+    """Has a pytest measure its tests with the portable gate, compare nothing, and leave a file."""
+
+    folder: str
+    takes_trials: bool
+    """Whether it takes as many trials as a baseline has, and not the fewest."""
+
+    @property
+    def result(self) -> Path:
+        return Path(self.folder, "result.json")
 
 
 class Orders(msgspec.Struct, frozen=True):
@@ -27,6 +40,7 @@ class Orders(msgspec.Struct, frozen=True):
     """For a side of a comparison, the descriptor on which it is told when to measure."""
     scale: scaling.Order | None = None
     tune: tuning.Order | None = None
+    rerun: Rerun | None = None
     store_variables: dict[str, str | None] = {}
     """The variables as they were before the study changed them, for the pytest's store."""
 
@@ -48,7 +62,7 @@ def take_orders() -> Orders | None:
 def steered(
     command: Sequence[str],
     orders: Orders,
-    variables: Mapping[str, str] | None = None,
+    variables: Mapping[str, str | None] | None = None,
     cwd: Path | None = None,
     shows_errors: bool = False,
 ) -> Iterator[Steered]:
@@ -56,13 +70,14 @@ def steered(
     # The study writes the summary itself.
     ours = {"GCSPERF_SUMMARY": "", "GITHUB_STEP_SUMMARY": ""}
     ours[VARIABLE] = msgspec.json.encode(orders).decode()
+    environment = {**os.environ, **(variables or {}), **ours}
     with tempfile.TemporaryDirectory(prefix="gcsperf-") as scratch:
         log = Path(scratch, "log")
         with log.open("wb") as output:
             process = subprocess.Popen(
                 [*command, "-p", "no:cacheprovider", f"--basetemp={scratch}/pytest"],
                 cwd=cwd,
-                env={**os.environ, **(variables or {}), **ours},
+                env={name: value for name, value in environment.items() if value is not None},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=None if shows_errors else output,
@@ -82,6 +97,8 @@ def program_for(arguments: Sequence[str], is_of_commits: bool = False) -> list[s
 
     With no file or folder of tests named, those are the suite's, or a repository's own.
     """
+    if script.is_in(arguments):
+        return [sys.executable, "-P", "-m", "gcsperf", "run"]
     is_asked = (word.endswith(("gcsperf.fixtures", "--perf-tests")) for word in arguments)
     is_own = _names_tests(arguments) or any(is_asked)
     if is_of_commits and not any(word.startswith("perf/test_") for word in arguments):

@@ -32,6 +32,7 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     cost: float
     """The number of seconds that the fix would save."""
     fix: str
+    """It is empty if no advice fits."""
     is_priced: bool = True
     """Whether the trace's time includes the cost. If not, the real service would add it."""
     is_a_risk: bool = False
@@ -66,7 +67,7 @@ class Evidence:
         self._places = [caller.place for caller in trace.callers]
         own = defaultdict(list)
         for span in trace.spans:
-            own[trace.caller(span).process, span.kind].append(span)
+            own[trace.caller(span).rank, span.kind].append(span)
         self._in_flight = {key: order.InFlight(spans) for key, spans in own.items()}
 
     def place(self, span: Span) -> str:
@@ -118,11 +119,10 @@ class Evidence:
     def are_in_series(self, spans: Iterable[Span]) -> bool:
         """Returns whether the spans ran one at a time.
 
-        They did if the median span had no other span of the same kind and process running beside
-        it.
+        They did if the median span had no other span of the same kind and rank running beside it.
         """
         beside = (
-            self._in_flight[self.trace.caller(s).process, s.kind].at((s.start + s.end) / 2)
+            self._in_flight[self.trace.caller(s).rank, s.kind].at((s.start + s.end) / 2)
             for s in spans
         )
         return statistics.median_low(beside) <= 1
@@ -149,3 +149,8 @@ def such_as(spans: Iterable[Span]) -> str:
 def in_waves(seconds: float, objects: int) -> float:
     """Returns the time of work on so many objects, `AT_ONCE` at a time, from its time in series."""
     return seconds * math.ceil(objects / AT_ONCE) / objects
+
+
+def at_once(count: int) -> str:
+    """Returns how many of so many requests a fix would make together, in words."""
+    return f"{AT_ONCE} at a time" if count > AT_ONCE else f"all {count} at once"

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from gcsperf.tracing import computing, fixes, lookups, reads, retries, sleeps, writes
+from gcsperf.tracing import computing, fixes, idle, lookups, reads, retries, sleeps, writes
 from gcsperf.tracing.evidence import Evidence, Finding
 
 LEAST_SHARE = 0.05
 PATTERNS = (
+    idle.blocking_saves,
     reads.small_reads_in_series,
     reads.a_download_on_one_stream,
     reads.bytes_read_twice,

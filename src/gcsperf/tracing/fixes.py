@@ -1,9 +1,10 @@
-"""Suggests fixes for requests made by a library, which its user can configure but not rewrite."""
+"""Fits a fix to the client in use, and to a library that its user can configure but not edit."""
 
 from msgspec.structs import replace
 
 from gcsperf.tracing.evidence import GCSFS, Finding
-from gcsperf.tracing.reads import FETCH_WHOLE
+from gcsperf.tracing.idle import BLOCKING_SAVE
+from gcsperf.tracing.reads import AS_CAT_FILE, AS_CAT_RANGES, FETCH_WHOLE
 
 _IN_MEMORY = "fetch the file in one request, and hand the library BytesIO(fs.cat_file(path))"
 _LOG_LESS = "raise the logger's flush_logs_every_n_steps, or give it a local save_dir"
@@ -36,6 +37,19 @@ _FIXES = {
 _READING_THROUGH_FILES = ("torch.distributed.checkpoint", "load_checkpoint", "torch.load")
 
 
+# One call of these makes many requests, in an order that its caller cannot change.
+_FRAMEWORKS = (
+    *("lightning.", "pytorch_lightning.", "transformers.", "accelerate.", "datasets.", "orbax."),
+    *("torch.distributed.", "webdataset.", "deltalake.", "pyiceberg.", "polars.", "duckdb", "ray."),
+)
+# The caller of a framework still decides these.
+_OF_ANY_CALLER = ("bytes read by every rank", "one rank does the work", "more written than kept")
+_FOR_GOOGLES_CLIENT = {
+    AS_CAT_FILE: ", as in BytesIO(blob.download_as_bytes())",
+    AS_CAT_RANGES: ", as transfer_manager.download_chunks_concurrently does",
+}
+
+
 def for_its_library(finding: Finding, agents: list[str]) -> Finding:
     """Returns the finding with the fix for its library, given the clients that made requests.
 
@@ -43,14 +57,20 @@ def for_its_library(finding: Finding, agents: list[str]) -> Finding:
     it promises no total, unless it is the general fix in other words.
     """
     call = finding.place.partition(" ")[2]
-    if finding.is_of_many_objects:
-        return finding
-    for (pattern, library), fix in _FIXES.items():
-        is_too_large = fix == _IN_MEMORY and finding.fix != FETCH_WHOLE
-        if pattern == finding.pattern and library in call and not is_too_large:
-            finding = replace(finding, fix=fix, is_promised=fix == _IN_MEMORY)
-            break
+    is_of_googles_client = call.startswith("google.")
+    is_of_gcsfs = (GCSFS in agents or not agents) and not is_of_googles_client
+    own = (
+        fix
+        for (pattern, library), fix in _FIXES.items()
+        if pattern == finding.pattern and library in call and not finding.is_of_many_objects
+        if (fix != _IN_MEMORY or finding.fix == FETCH_WHOLE) and (is_of_gcsfs or "fs." not in fix)
+    )
+    if fix := next(own, ""):
+        finding = replace(finding, fix=fix, is_promised=fix == _IN_MEMORY)
+    elif call.startswith(_FRAMEWORKS) and finding.pattern not in (*_OF_ANY_CALLER, BLOCKING_SAVE):
+        finding = replace(finding, fix="")
+    for example, other in () if is_of_gcsfs else _FOR_GOOGLES_CLIENT.items():
+        finding = replace(finding, fix=finding.fix.replace(example, other * is_of_googles_client))
     is_prefetched = GCSFS in agents and any(each in call for each in _READING_THROUGH_FILES)
-    if finding.pattern == "small reads in series" and is_prefetched:
-        return replace(finding, setting=_READ_AHEAD)
-    return finding
+    is_of_one_file = finding.pattern == "small reads in series" and not finding.is_of_many_objects
+    return replace(finding, setting=_READ_AHEAD) if is_of_one_file and is_prefetched else finding

@@ -26,9 +26,15 @@ def critical_path(trace: Trace) -> list[int]:
     index = trace.last_span
     if index is None or index < 0:
         index = _last_to_end(trace)
-    awaited = _awaitable(trace.spans)
+    return path_to(index, trace, awaitable(trace.spans))
+
+
+def path_to(
+    index: int, trace: Trace, awaited: list[tuple[float, int]], since: float = -1
+) -> list[int]:
+    """Returns the chain of spans that ends with that one, as far as they end after `since`."""
     path = []
-    while index >= 0:
+    while index >= 0 and trace.spans[index].end > since:
         path.append(index)
         span = trace.spans[index]
         index = span.after
@@ -43,7 +49,7 @@ def critical_path(trace: Trace) -> list[int]:
     return path[::-1]
 
 
-def _awaitable(spans: list[Span]) -> list[tuple[float, int]]:
+def awaitable(spans: list[Span]) -> list[tuple[float, int]]:
     """Returns the end and index of each request and step that a poll may wait for, sorted.
 
     Those that follow a sleep are left out, because a heartbeat made them.

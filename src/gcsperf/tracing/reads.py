@@ -7,13 +7,13 @@ from collections.abc import Container, Iterator
 
 from gcsperf.base import units
 from gcsperf.tracing.evidence import (
-    AT_ONCE,
     LARGE,
     MANY,
     SMALL,
     STREAMS,
     Evidence,
     Finding,
+    at_once,
     in_waves,
     such_as,
 )
@@ -21,7 +21,9 @@ from gcsperf.tracing.spans import Span
 
 FOOTER = 2**16  # A reader of Parquet begins with this many of a file's last bytes.
 
-FETCH_WHOLE = "fetch it in one request and parse it in memory, as in BytesIO(fs.cat_file(path))"
+AS_CAT_FILE = ", as in BytesIO(fs.cat_file(path))"
+AS_CAT_RANGES = ", as fs.cat_ranges does"
+FETCH_WHOLE = f"fetch it in one request and parse it in memory{AS_CAT_FILE}"
 
 
 def small_reads_in_series(evidence: Evidence) -> Iterator[Finding]:
@@ -41,7 +43,7 @@ def small_reads_in_series(evidence: Evidence) -> Iterator[Finding]:
         lookups = [span for span in evidence.path if _looks_up(span, sizes)]
         own = [*reads, *lookups]
         if len(sizes) >= MANY:
-            fix = f"read {AT_ONCE} objects at a time, with a thread pool or one call for them all"
+            fix = f"read {at_once(len(sizes))}, with a thread pool or one call for them all"
             saving = evidence.saving(own, in_waves(evidence.share(own), len(sizes)))
             yield Finding(
                 "small reads in series", what, place, saving, fix, is_of_many_objects=True
@@ -53,7 +55,7 @@ def small_reads_in_series(evidence: Evidence) -> Iterator[Finding]:
         if whole > together / 2:
             yield Finding("small reads in series", what, place, whole, FETCH_WHOLE)
         else:
-            fix = f"read {AT_ONCE} ranges at a time, as fs.cat_ranges does"
+            fix = f"read the ranges {at_once(len(reads))}{AS_CAT_RANGES}"
             yield Finding("small reads in series", what, place, together, fix)
 
 
@@ -77,7 +79,7 @@ def a_download_on_one_stream(evidence: Evidence) -> Iterator[Finding]:
             looked_up = {span.name for span in evidence.path if span.kind == "stat"}
             parts += len(names - looked_up) * evidence.costs.seconds("stat")
             what = f"{units.size(size)} read on one stream{such_as(own)}"
-            fix = f"read {STREAMS} ranges at once, as fs.cat_ranges does"
+            fix = f"read {STREAMS} ranges at once{AS_CAT_RANGES}"
             yield Finding("a download on one stream", what, place, evidence.saving(own, parts), fix)
 
 

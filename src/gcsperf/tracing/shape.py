@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from gcsperf.tracing import causes, findings, order
+from gcsperf.tracing import findings, order
 from gcsperf.tracing.evidence import Evidence, Finding, example, seconds
 from gcsperf.tracing.spans import SLEEP, Trace
 
@@ -78,8 +78,6 @@ class Shape(Struct, frozen=True, omit_defaults=True):
     has_every_step: bool = False
     findings: tuple[Finding, ...] = ()
     bars: tuple[Bar, ...] = ()
-    frames: dict[str, Count] = {}
-    """How many requests each of the user's frames led to, where the user's code is deep."""
 
 
 def whole(trace: Trace, most_bars: int = 400) -> Shape:
@@ -89,11 +87,7 @@ def whole(trace: Trace, most_bars: int = 400) -> Shape:
 
 
 def brief(trace: Trace) -> Shape:
-    """Returns a trace's shape, with its frames, and the rest cut down to `STORED_BYTES`."""
-    return replace(_cut_down(trace), frames=causes.requests_by_frame(trace))
-
-
-def _cut_down(trace: Trace) -> Shape:
+    """Returns a trace's shape, cut down to `STORED_BYTES`."""
     evidence = Evidence(trace)
     shape = _without_bars(evidence)
     first = [replace(f, what=f.pattern, cost=_short(f.cost)) for f in shape.findings[:1]]

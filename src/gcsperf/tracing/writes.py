@@ -8,13 +8,13 @@ from gcsperf.base import units
 from gcsperf.service.costs import NAME_BURST
 from gcsperf.service.request import Request
 from gcsperf.tracing.evidence import (
-    AT_ONCE,
     LARGE,
     MANY,
     SMALL,
     STREAMS,
     Evidence,
     Finding,
+    at_once,
     in_waves,
     such_as,
 )
@@ -37,7 +37,7 @@ def small_writes_in_series(evidence: Evidence) -> Iterator[Finding]:
                 continue
             if evidence.are_in_series(writes):
                 what = f"{len(sizes):,} objects, one after another{such_as(writes)}"
-                fix = f"{verb} {AT_ONCE} at a time, with a thread pool or one call for them all"
+                fix = f"{verb} {at_once(len(sizes))}, with a thread pool or one call for them all"
                 saving = evidence.saving(own, in_waves(evidence.share(own), len(sizes)))
                 pattern = "small writes in series"
                 yield Finding(pattern, what, place, saving, fix, is_of_many_objects=True)

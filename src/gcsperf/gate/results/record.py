@@ -124,6 +124,19 @@ class Portable(Struct, frozen=True, omit_defaults=True):
         return bool(self.network) and not self.unclocked
 
 
+COMMAND = "command"
+"""What stands for the file in the name of a command's row."""
+
+
+class Cause(Struct, frozen=True, omit_defaults=True):
+    """Says why a row has regressed, or why that is not known."""
+
+    lines: tuple[str, ...]
+    is_proved: bool = False
+    place: str = ""
+    """The `file:line` of the change, if it is in a file."""
+
+
 class Row(Struct, frozen=True, omit_defaults=True):
     """One gated timing. A row of pytest-benchmark's own loop has no trials and no work identity."""
 
@@ -161,6 +174,7 @@ class Row(Struct, frozen=True, omit_defaults=True):
     """The shape of the timed block's slowest round. A part's row does not repeat it."""
     first_trace: Shape | None = None
     """The shape of the first round, if that took longer."""
+    cause: Cause | None = None
     growth: tuple[str, ...] = ()
     """For a row that predicts: the prediction, and then what grows faster than the work."""
     benchmark_fields: dict[str, Any] = {}

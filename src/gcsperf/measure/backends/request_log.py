@@ -14,7 +14,7 @@ from gcsperf.service import counting
 from gcsperf.service.request import Fault, Request
 from gcsperf.store import recorder
 from gcsperf.store.http import paths
-from gcsperf.tracing import causes, order
+from gcsperf.tracing import call_sites, order
 from gcsperf.tracing.spans import MOST_SPANS, Caller, Span, Trace
 
 QUIET = 0.05
@@ -89,7 +89,7 @@ def _trace(lines: Iterable[_Line]) -> Trace:
             recorder.describe(request, span)
             spans.append(span)
     trace = Trace(spans, list(map(Caller.parse, callers)), counts)
-    return order.as_measured(causes.with_telling_sites(trace))
+    return order.as_measured(call_sites.with_telling_sites(trace))
 
 
 def _request(line: _Line) -> Request:

@@ -197,7 +197,7 @@ class Loop:
                 for _ in range(calls):
                     result = call()
             self.is_in_a_round = False
-            times += [round.seconds / calls] * calls
+            times += [round.seconds] * calls
             calls_left -= calls
         with self._ledger.row(UNGATED) if self._ledger else contextlib.nullcontext():
             for _ in range(calls_left):

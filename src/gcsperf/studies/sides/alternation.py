@@ -16,7 +16,7 @@ from gcsperf.gate.references import Reference, Stored
 from gcsperf.gate.results import work
 from gcsperf.gate.results.record import Row, short_names
 from gcsperf.measure import Pass
-from gcsperf.studies.sides import git, provenance, trees
+from gcsperf.studies.sides import provenance, trees
 from gcsperf.studies.sides.messages import Message, Planned, Sharing, TestEnded, Waiting
 from gcsperf.studies.sides.process import SideProcess, running
 from gcsperf.studies.sides.side import Side
@@ -84,8 +84,6 @@ class _Alternation:
         self._ordinary = {test for plan in self._plans for test in plan.ordinary}
         self._not_gated: dict[str, list[str]] = {}
         self._ran: set[str] = set()
-        is_of_the_working_tree = a.commit and not b.commit
-        self._touched = git.changed_lines(a.commit) if is_of_the_working_tree else frozenset()
 
     def run(self, only: Collection[str] | None) -> SideBySide:
         tests = self._tests_in_common(only)
@@ -252,9 +250,7 @@ class _Alternation:
         for before, after in pairs:
             stored = Stored(before, old)
             timed = stored if old.timings and new.timings else None
-            references[after.name] = Reference(
-                stored, timed, took_turns=True, touched=self._touched
-            )
+            references[after.name] = Reference(stored, timed, took_turns=True)
             changes = work.changes(before, after)
             if changes and self._is_by_name:
                 references[after.name] = Reference(other_work=tuple(changes), took_turns=True)

@@ -107,6 +107,34 @@ def files(top: Path, pattern: str) -> list[str]:
     return sorted(filter(None, _ask("-C", str(top), "ls-files", "-z", *wanted).split("\0")))
 
 
+def ignored(top: Path) -> list[str]:
+    """Returns the names of the files and of the outermost folders that git ignores."""
+    wanted = ("--others", "--ignored", "--exclude-standard", "--directory")
+    return list(filter(None, _git("-C", str(top), "ls-files", "-z", *wanted).split("\0")))
+
+
+def changed_files(top: Path, commit: str) -> list[Path]:
+    """Returns the files that may differ from the commit's, without a write to the index."""
+    inside = ("-C", str(top))
+    tracked = _git(*inside, "diff-index", "--name-only", "--no-renames", "-z", commit, "--")
+    new = _git(*inside, "ls-files", "-z", "--others", "--exclude-standard")
+    return [top / name for name in sorted({*tracked.split("\0"), *new.split("\0")} - {""})]
+
+
+def file_at(top: Path, commit: str, file: Path) -> bytes | None:
+    """Returns a file as a checkout of the commit would have it, or None if it would not."""
+    done = _run("-C", str(top), "cat-file", "--filters", f"{commit}:{file.relative_to(top)}")
+    return None if done.returncode else done.stdout
+
+
+def commit_that_added(file: Path) -> str:
+    """Returns the commit that added a file. A shallow clone's first commit seems to add all."""
+    form = ("-1", "--no-show-signature", "--diff-filter=A", "--format=%h %p")
+    commit, _, parents = _ask("log", *form, "--", str(file)).partition(" ")
+    is_cut_off = not parents and _ask("rev-parse", "--is-shallow-repository") == "true"
+    return "" if is_cut_off else commit
+
+
 def origin_of(clone: Path) -> tuple[str, str]:
     """Returns the URL that a clone came from, and its commit. Either is empty if it is unknown."""
     inside = ("-C", str(clone))
@@ -134,8 +162,7 @@ def worktree(top: Path, commit: str) -> Iterator[Path]:
 
 def _copy_generated(top: Path, folder: Path) -> None:
     """Copies the modules that an install wrote and git ignores, such as _version.py."""
-    ignored = ("--others", "--ignored", "--exclude-standard", "--directory")
-    for name in _git("-C", str(top), "ls-files", "-z", *ignored).split("\0"):
+    for name in ignored(top):
         copy = folder / name
         if name.endswith(".py") and copy.parent.is_dir() and not copy.exists():
             shutil.copyfile(top / name, copy)
@@ -150,14 +177,17 @@ def _ask(*arguments: str) -> str:
 
 
 def _git(*arguments: str) -> str:
-    done = subprocess.run(
+    done = _run(*arguments)
+    if done.returncode:
+        cause = os.fsdecode(done.stderr).strip().rpartition("\n")[2]
+        raise UsageError(f"git {' '.join(arguments[:2])} failed: {cause}")
+    return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def _run(*arguments: str) -> "subprocess.CompletedProcess[bytes]":
+    return subprocess.run(
         ["git", "-c", f"core.hooksPath={os.devnull}", *arguments],
         env={name: value for name, value in os.environ.items() if name not in _OF_A_HOOK},
         stdin=subprocess.DEVNULL,
         capture_output=True,
-        errors="surrogateescape",
     )
-    if done.returncode:
-        cause = done.stderr.strip().rpartition("\n")[2]
-        raise UsageError(f"git {' '.join(arguments[:2])} failed: {cause}")
-    return done.stdout.removesuffix("\n")

@@ -9,6 +9,8 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gcsperf.base.errors import COULD_NOT_JUDGE, PASSED, UsageError, WorkloadError, redact
 from gcsperf.gate.effort import Wanted
 from gcsperf.studies import steering
@@ -43,7 +45,7 @@ class SideProcess:
             hint = " (out of memory?)" if code == -signal.SIGKILL else ""
             cause = f"it was killed by {signal.Signals(-code).name}{hint}"
         if code in (PASSED, NO_TESTS) or "fixture 'measure' not found" in said:
-            cause = 'it ran no gcsperf test; is pytest_plugins = ["gcsperf.fixtures"] set?'
+            cause = "it ran no gcsperf test; name a benchmark, or add --perf-tests"
         is_usage = code in (PASSED, COULD_NOT_JUDGE, NO_TESTS)
         raise (UsageError if is_usage else WorkloadError)(f"{self.side.title}: {cause}")
 
@@ -71,25 +73,25 @@ class SideProcess:
         return message
 
 
+def started(
+    side: Side, command: Sequence[str], orders: steering.Orders
+) -> contextlib.AbstractContextManager[steering.Steered]:
+    """Returns the context of a pytest that has the side's code, packages and variables."""
+    variables = {**side.variables, "PYTHONPATH": os.pathsep.join(side.path)}
+    # The store is the instrument, and must be the same for both sides.
+    orders = replace(orders, store_variables={name: os.environ.get(name) for name in variables})
+    if side.tree:
+        command = list(map(side.tree.argument, command))
+        variables["PYTHONDONTWRITEBYTECODE"] = "1"
+    cwd = side.tree.cwd if side.tree else None
+    return steering.steered([*command, *side.options], orders, variables, cwd)
+
+
 @contextlib.contextmanager
 def running(side: Side, arguments: Sequence[str]) -> Iterator[SideProcess]:
     """Starts a side's pytest, and ends it with the context."""
-    program = steering.program_for(arguments, bool(side.tree))
-    variables = {**side.variables, "PYTHONPATH": os.pathsep.join(side.path)}
-    # The store is the instrument, and must be the same for both sides.
-    store_variables = {name: os.environ.get(name) for name in variables}
-    if side.tree:
-        arguments = list(map(side.tree.argument, arguments))
-        variables["PYTHONDONTWRITEBYTECODE"] = "1"
+    command = [*steering.program_for(arguments, bool(side.tree)), *arguments]
     link, theirs = Pipe()
-    orders = steering.Orders(turns=theirs.fileno(), store_variables=store_variables)
-    command = [*program, *arguments, *side.options]
-    with (
-        theirs,
-        steering.steered(
-            command, orders, variables, side.tree.cwd if side.tree else None
-        ) as pytest,
-        link,
-    ):
+    with theirs, started(side, command, steering.Orders(turns=theirs.fileno())) as pytest, link:
         theirs.close()
         yield SideProcess(side, pytest.process, link, pytest.log)

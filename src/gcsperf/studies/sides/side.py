@@ -21,7 +21,8 @@ class Side:
 
     name: str
     overlay: Overlay = field(default_factory=Overlay)
-    variables: Mapping[str, str] = field(default_factory=dict)
+    variables: Mapping[str, str | None] = field(default_factory=dict)
+    """The variables in which it differs. None unsets one."""
     options: tuple[str, ...] = ()
     ref: str = ""
     """The git ref as the user wrote it."""
@@ -80,7 +81,7 @@ class Side:
     @property
     def path(self) -> list[str]:
         """Returns the entries of the side's PYTHONPATH."""
-        given = {**os.environ, **self.variables}.get("PYTHONPATH", "")
+        given = {**os.environ, **self.variables}.get("PYTHONPATH") or ""
         folders = (*self.overlay.folders, *(self.tree.import_roots() if self.tree else ()))
         return [*map(str, folders), *filter(None, given.split(os.pathsep))]
 

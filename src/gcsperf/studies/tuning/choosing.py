@@ -34,6 +34,8 @@ def best(tries: Sequence[Try], limits: Limits) -> Try | None:
     fastest = min(each.seconds for each in allowed)
     slowest = fastest + _noise(allowed, fastest)
     close = (each for each in allowed if each.seconds <= slowest)
+    if allowed[0].idle_share is not None:  # All of these keep the accelerator as busy as it can be.
+        return min(close, key=lambda each: (each.dollars, each.memory))
     return min(close, key=lambda each: (each.dollars, each.seconds, each.memory))
 
 

@@ -17,21 +17,20 @@ import msgspec
 from msgspec.structs import replace
 
 from gcsperf.base.errors import UsageError, WorkloadError, redact
-from gcsperf.base.parsing import Location
 from gcsperf.declarations import catalog
 from gcsperf.declarations.options import Options
 from gcsperf.measure import Pass
-from gcsperf.measure.backends.filling import File
 from gcsperf.measure.command import Command
 from gcsperf.measure.conditions import Conditions
-from gcsperf.measure.run import run
 from gcsperf.service import costs
 from gcsperf.service.costs import CostModel
 from gcsperf.service.request import KINDS
 from gcsperf.studies import steering
+from gcsperf.studies.script import run_with_steps
 from gcsperf.studies.tuning.exchange import Answer, Order
 from gcsperf.studies.tuning.space import BUCKET_TYPE, Settings
 from gcsperf.studies.tuning.tries import Try
+from gcsperf.tracing import idle
 
 LONGEST_CAUSE = 200
 _PLACE = re.compile(r"(?<!\$)\{([\w.]+)\}")  # ${NAME} is a shell's variable.
@@ -80,6 +79,7 @@ def _priced(result: Try, counts: Mapping[str, float], options: Options) -> Try:
         egress_dollars=costs.egress_dollars(counts),
         requests=round(sum(counts.get(kind, 0) for kind in KINDS)),
         bytes=round(counts.get("bytes_down", 0) + counts.get("bytes_up", 0)),
+        bytes_written=round(counts.get("bytes_up", 0)),
     )
 
 
@@ -95,16 +95,16 @@ def _line_for(name: str, value: str) -> str:
 class CommandLine:
     """A command gets each setting in place of its `{NAME}`, or else as a variable."""
 
-    words: Sequence[str]
-    objects: Sequence[tuple[Location, Mapping[str, File]]] = ()
+    command: Command
 
     def has_place_for(self, name: str) -> bool:
-        return any(name in _PLACE.findall(word) for word in self.words)
+        return any(name in _PLACE.findall(word) for word in self.command.words)
 
     def filled_in(self, settings: Settings) -> list[str]:
         """Returns the command's words with the settings in their places, each still one word."""
         return [
-            _PLACE.sub(lambda found: settings.get(found[1], found[0]), word) for word in self.words
+            _PLACE.sub(lambda found: settings.get(found[1], found[0]), word)
+            for word in self.command.words
         ]
 
     def how_to_set(self, name: str, value: str) -> str:
@@ -129,16 +129,17 @@ class CommandLine:
         conditions = Conditions(options, Pass.PORTABLE, clients=clients, seed=seed, is_traced=True)
         with tempfile.TemporaryDirectory(prefix="gcsperf-") as scratch:
             errors = Path(scratch, "errors")
-            command = Command(
-                self.filled_in(settings),
-                self.objects if options.backend != "gcs" else (),
+            command = dataclasses.replace(
+                self.command,
+                words=self.filled_in(settings),
+                objects=self.command.objects if options.backend != "gcs" else (),
                 is_quiet=True,
                 variables=variables,
                 deadline=deadline,
                 errors=errors,
             )
             try:
-                trial = run(command, conditions)
+                trial, _ = run_with_steps(command, conditions, command.step_time)
             except WorkloadError as error:
                 return Ran(Try(settings, failure=_last_line(str(error))))
             if trial.failure or trial.exit_code:
@@ -147,6 +148,8 @@ class CommandLine:
                 return Ran(Try(settings, failure=failure), trial.trace.agents)
         trace = trial.trace
         assert trace.usage is not None
+        if command.step_time and not idle.of(trace):
+            return Ran(Try(settings, failure="no step was found"), trace.agents)
         result = Try(
             settings,
             trace.estimated or trace.seconds + trace.usage.cpu_seconds,
@@ -155,6 +158,8 @@ class CommandLine:
             import_seconds=trace.usage.longest_imports,
             measured_seconds=trace.seconds if options.backend == "gcs" else None,
             caveat=trace.caveat,
+            objects=len({span.name for span in trace.spans if span.size and span.status < 400}),
+            idle_share=idleness.share if (idleness := idle.of(trace)) else None,
         )
         return Ran(_priced(result, trace.counts, options), trace.agents)
 

@@ -9,6 +9,8 @@ from msgspec.structs import replace
 
 from gcsperf.studies.tuning.space import Settings
 
+ALL_THE_WORK = 0.9  # Requests' own bytes make the amounts differ a little.
+
 
 class Try(Struct, frozen=True):
     """A try holds the figures of a program under some settings. `--json` writes these names."""
@@ -24,6 +26,11 @@ class Try(Struct, frozen=True):
     """What one run costs besides, if its reads leave Google Cloud."""
     requests: int = 0
     bytes: int = 0
+    bytes_written: int = 0
+    objects: int = 0
+    """How many objects a command read or wrote."""
+    idle_share: float | None = None
+    """The share of the modelled time in which the accelerator is idle, if there are steps."""
     bad_day_seconds: float = 0
     """The estimated time on the bad day, if one was asked for."""
     import_seconds: float = 0
@@ -44,6 +51,20 @@ class Try(Struct, frozen=True):
         """The time that is minimized. Imports are left out, since they only add noise to it."""
         good_day = max(self.estimated_seconds - self.import_seconds, self.modelled_seconds)
         return good_day + self.bad_day_seconds
+
+
+def work_left_out(one: Try, today: Try) -> list[str]:
+    """Returns in words what a try moves much less of than today's settings do."""
+    amounts = {
+        "object(s)": (one.objects, today.objects),
+        "bytes written": (one.bytes_written, today.bytes_written),
+        "bytes read": (one.bytes - one.bytes_written, today.bytes - today.bytes_written),
+    }
+    return [
+        f"{own:,} {what} in place of {usual:,}"
+        for what, (own, usual) in amounts.items()
+        if own < ALL_THE_WORK * usual
+    ]
 
 
 def least(repeats: Sequence[Try]) -> Try:

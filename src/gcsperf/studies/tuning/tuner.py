@@ -103,6 +103,10 @@ class Tuner:
                     result = job.result().result
                     if today.requests and not (result.requests or result.failure):
                         result = replace(result, failure=NO_REQUEST)
+                    left_out = [] if result.failure else tries.work_left_out(result, today)
+                    # Fewer and larger objects, or less reading ahead, may be the same work.
+                    if left_out[1:] and result.objects < tries.ALL_THE_WORK * today.objects:
+                        result = replace(result, failure=f"it moves {', and '.join(left_out)}")
                     self._note(result)
                     journal.add(result)
                     on_try()

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import _thread
+import atexit
+import contextlib
 import importlib
+import json
+import os
 import sys
 import time
 from typing import Any
@@ -24,7 +28,21 @@ def take_memory() -> int:
     return taken
 
 
+def _log_the_modules() -> None:
+    files = {
+        name: vars(each).get("__file__")
+        for name, each in list(sys.modules.items())
+        if isinstance(each, type(sys))
+    }
+    files["__main__"] = os.path.abspath(sys.argv[0])  # Python has cleared that by now.
+    line = json.dumps({name: file for name, file in files.items() if isinstance(file, str)})
+    with contextlib.suppress(OSError), open(wanted.hooks.modules_log, "ab", buffering=0) as log:
+        log.write(f"{line}\n".encode())
+
+
 def install() -> None:
+    if wanted.hooks.modules_log:
+        atexit.register(_log_the_modules)
     bootstrap: Any = importlib._bootstrap
     loader: Any = importlib._bootstrap_external.SourceFileLoader
     # Finding a module depends on what is installed, and compiling it on what Python has cached.

@@ -58,6 +58,15 @@ def caller_of_request(client: int = 0) -> str:
     return _caller(of_request(), client) if _is_traced() else "[]"
 
 
+def caller_of_step(found_at: str) -> str:
+    """Returns the Caller of a step that gcsperf adds. Its `within` says how it was found."""
+    return _caller(CallSite(of_request().line, within=found_at), 0)
+
+
+def is_the_users(frame: FrameType) -> bool:
+    return bool(_users_file(frame))
+
+
 def _is_traced() -> bool:
     return bool(wanted.hooks.is_portable and (native.table is None or native.table.is_traced))
 

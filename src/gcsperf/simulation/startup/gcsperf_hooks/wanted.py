@@ -31,7 +31,9 @@ class Hooks(NamedTuple):
     sets_imports_apart: bool = False
     """Whether the computing of imports stays out of the counts and the estimate."""
     step_time: float = 0
-    """The seconds of computing to add after each batch of a DataLoader."""
+    """The seconds of computing to add for each training step."""
+    modules_log: str = ""
+    """The file to which each process adds its modules as it ends, as a line of JSON."""
     rank: tuple[int, ...] = ()
     """The rank's index and the size of its group, where gcsperf has started the ranks."""
 

@@ -1,86 +1,32 @@
-"""Describes what changed between two traces, starting with the line that is most to blame."""
+"""Describes the effect of a regression: which requests and waits grew between two traces."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from gcsperf.base import units
 from gcsperf.report import traces
 from gcsperf.tracing.shape import Shape, Sizes, Step
 from gcsperf.tracing.spans import COMPUTE, SLEEP
 
-MOST_BLAMED = 2
+MOST_NAMED = 2
 LEAST_RISE = 1.02
 MANY_MORE = 1.5
-LEAST_SHARE = 0.1  # A step is blamed only if it rose by this fraction of the largest rise.
+LEAST_SHARE = 0.1  # A step is named only if it rose by this fraction of the largest rise.
 
 
-def explain(old: Shape | None, new: Shape, touched: Collection[str] = ()) -> list[str]:
-    """Returns lines that say where a regressed row got slower, and any known fix.
-
-    `old` is None if the baseline has no trace, as is true of those from release 1. `touched` has
-    the lines that have changed since.
-    """
+def explain(old: Shape | None, new: Shape) -> list[str]:
+    """Returns lines that say where a row got slower. `old` is None if its baseline has no trace."""
     if old is None:
-        blamed = [step for step in new.path[:1] if step.count]
-        lines = [f"critical path at {traces.place(step)}: {traces.step(step)}" for step in blamed]
+        longest = (step for step in new.path[:1] if step.count)
+        lines = [f"critical path at {traces.place(step)}: {traces.step(step)}" for step in longest]
     else:
-        pairs = _that_grew(old, new)
-        blamed = [step for _, step in pairs]
-        lines = _cause(old, new, touched, {step.site for step in blamed})
-        lines += [_in_words(before, step, old) for before, step in pairs]
-        lines += _shape(old, new)
-        if _reads_more_objects(old, new):
+        lines = [_in_words(before, step, old) for before, step in _that_grew(old, new)]
+        if old.objects_read and new.objects_read >= MANY_MORE * old.objects_read:
             lines.append(
                 f"it reads {new.objects_read:,} objects, where it read {old.objects_read:,}"
             )
-            lines.append(
-                "fix: if the work is the same, look for a filter that is no longer applied"
-            )
-            return list(map(traces.printable, lines))
-    # Show findings only for the blamed calls. A fix for a call that has not changed would lead the
-    # reader away from the cause.
-    sites = {step.site for step in blamed}
-    for finding in new.findings:
-        if any(f"{finding.place} ".startswith(f"{site} ") for site in sites):
-            lines += traces.in_brief(finding, new)
+        lines += _shape(old, new)
     return list(map(traces.printable, lines))
-
-
-def _reads_more_objects(old: Shape, new: Shape) -> bool:
-    """Returns whether far more objects are read, each much as before. No finding explains that."""
-    if not old.objects_read or new.objects_read < MANY_MORE * old.objects_read:
-        return False
-    before, after = (sum(each.reads.values()) / each.objects_read for each in (old, new))
-    return after < MANY_MORE * before
-
-
-def _cause(old: Shape, new: Shape, touched: Collection[str], named: Collection[str]) -> list[str]:
-    """Returns a line on the frame that more requests come from, unless it is `named` anyway."""
-    before, after = map(_by_function, (old, new))
-    grown = {
-        function: lines
-        for function, lines in after.items()
-        if sum(lines.values()) > sum(before.get(function, {}).values())
-    }
-    for (_, name), lines in grown.items():
-        if changed := next((line for line in lines if line in touched), None):
-            return [f"the added requests come from {changed} {name}, which the change touched"]
-    for function, lines in grown.items():
-        if function in before and len(lines) > len(before[function]):
-            likeliest_first = sorted(lines, key=lambda line: line in before[function])
-            text = " or ".join(likeliest_first[:MOST_BLAMED])
-            is_news = any(line not in named for line in likeliest_first[:MOST_BLAMED])
-            return [f"{function[1]} makes requests from one more line: {text}"] * is_news
-    return []
-
-
-def _by_function(shape: Shape) -> dict[tuple[str, str], dict[str, int]]:
-    """Returns the requests that each line led to, by its file and function, the innermost first."""
-    found: dict[tuple[str, str], dict[str, int]] = {}
-    for frame, requests in shape.frames.items():
-        line, _, name = frame.rpartition(" ")
-        found.setdefault((line.rpartition(":")[0], name), {})[line] = requests
-    return found
 
 
 def _that_grew(old: Shape, new: Shape) -> list[tuple[Step | None, Step]]:
@@ -100,7 +46,7 @@ def _that_grew(old: Shape, new: Shape) -> list[tuple[Step | None, Step]]:
     grown.sort(key=lambda each: -each[0])
     largest = grown[0][0] if grown else 0
     return [(before, step) for rise, before, step in grown if rise >= LEAST_SHARE * largest][
-        :MOST_BLAMED
+        :MOST_NAMED
     ]
 
 

@@ -1,0 +1,1 @@
+"""Proves the cause of a red row, by undoing changes until its figure comes back."""
