@@ -6,7 +6,7 @@ import pytest
 
 SPOILING = """
 import pytest
-from gcsperf.plugin.measuring import Measure
+from gcsperf.plugin.measure_fixture import Measure
 from tests.workloads import spoilers
 
 PLANS = {

@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from gcsperf.service import faults
 from gcsperf.service.bucket_types import BUCKET_TYPES
 from gcsperf.service.costs import CostModel
 from gcsperf.studies import script, steering
-from gcsperf.studies.scaling.exchange import Answer, Order
+from gcsperf.studies.scaling.exchange import Answer
 from gcsperf.studies.scaling.growth import Growth
 from gcsperf.studies.scaling.plan import RANKS, Axis, Plan
 from gcsperf.studies.scaling.prediction import predict
@@ -125,20 +124,14 @@ def measure(plan: Plan, arguments: Sequence[str]) -> list[Answer]:
     program = steering.program_for(arguments, is_of_commits=True)
     is_named = script.is_in(arguments) or any(word.startswith("perf/test_") for word in arguments)
     tests = [SUITE] if program[-1] == "run" and not is_named else []
-    with tempfile.TemporaryDirectory(prefix="gcsperf-") as scratch:
-        answers = Path(scratch, "answers")
-        answers.touch()
-        orders = steering.Orders(scale=Order(plan, str(answers)))
-        command = [*program, *tests, *arguments, "--perf-gate=portable"]
-        with steering.steered(command, orders, shows_errors=True) as pytest:
-            code = pytest.process.wait()
-            said = pytest.log.read_text(errors="replace")
-        found = msgspec.json.Decoder(Answer).decode_lines(answers.read_bytes())
+    command = [*program, *tests, *arguments, "--perf-gate=portable"]
+    done = steering.ask(command, steering.Orders(scale=plan), Answer, shows_errors=True)
+    found, code = done.answers, done.exit_code
     if found and code in (PASSED, FAILED):
         return found
     if code == COULD_NOT_JUDGE:
         raise UsageError("nothing is predicted")  # pytest has said why.
-    print(redact(said[-3000:]), file=sys.stderr)
+    print(redact(done.said[-3000:]), file=sys.stderr)
     if code == INTERRUPTED and found:
         raise KeyboardInterrupt
     raise UsageError(

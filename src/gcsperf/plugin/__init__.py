@@ -22,25 +22,25 @@ from gcsperf.plugin import (
     benchmark_plugin,
     configuration,
     doctor,
+    growth_runs,
     hooks,
-    judging,
+    item_results,
     launched,
-    measuring,
+    measure_fixture,
     parameters,
-    planning,
     progress,
-    scaling,
+    run_plan,
     variants,
 )
 from gcsperf.plugin.against import Against
-from gcsperf.plugin.closing import Closing
 from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.plugin.existing.protocol import ExistingTests
 from gcsperf.plugin.existing.session import INNER
 from gcsperf.plugin.resources import RESOURCES, Resources
-from gcsperf.plugin.scale_command import ScaleCommand
-from gcsperf.plugin.tune_command import TuneCommand
-from gcsperf.plugin.turns import Turns
+from gcsperf.plugin.session_end import SessionEnd
+from gcsperf.plugin.steered.scale import ScaleCommand
+from gcsperf.plugin.steered.tune import TuneCommand
+from gcsperf.plugin.steered.turns import Turns
 from gcsperf.report.ending import Ending
 from gcsperf.studies import script, steering
 from gcsperf.studies.sides import messages
@@ -109,11 +109,11 @@ def pytest_configure(config: pytest.Config) -> None:
         resources = config.stash[RESOURCES] = Resources(config.stash[CONFIGURATION], hosts)
         if turns:
             turns.begin(config)
-        closing = Against(config, options.against) if options.against else Closing(config)
+        ending = Against(config, options.against) if options.against else SessionEnd(config)
         if orders and orders.scale:
-            config.pluginmanager.register(ScaleCommand(config, orders.scale))
+            config.pluginmanager.register(ScaleCommand(config, orders))
         if orders and orders.tune:
-            config.pluginmanager.register(TuneCommand(config, orders.tune))
+            config.pluginmanager.register(TuneCommand(config, orders))
     except UsageError as error:
         if turns:
             turns.send(messages.Refused(str(error)))
@@ -127,7 +127,16 @@ def pytest_configure(config: pytest.Config) -> None:
     for patch in workarounds.patches_for(config.stash[CONFIGURATION].catalog.clients.values()):
         patch()
     existing = ExistingTests(config)
-    for plugin in (variants, parameters, planning, scaling, measuring, judging, existing, closing):
+    for plugin in (
+        variants,
+        parameters,
+        run_plan,
+        growth_runs,
+        measure_fixture,
+        item_results,
+        existing,
+        ending,
+    ):
         config.pluginmanager.register(plugin)
     if config.option.perf_doctor:
         config.pluginmanager.register(doctor)
@@ -141,7 +150,7 @@ def _configure_an_inner_session(config: pytest.Config, flags: dict[str, Any]) ->
     benchmark = dataclasses.replace(benchmark_plugin.take_over(config), compare=False, save=None)
     known = configuration.load(config, options, benchmark, Placement(), is_a_side=True)
     config.stash[CONFIGURATION] = known
-    for plugin in (variants, parameters, measuring):
+    for plugin in (variants, parameters, measure_fixture):
         config.pluginmanager.register(plugin)
 
 

@@ -98,7 +98,8 @@ def command_for(
         command = ["pytest", *(_from_here(config, test) for test in tests)]
     else:  # They are of the installed suite, which `gcsperf run` finds by these names.
         command = ["gcsperf", "run", *tests]
-    command += [f"-p{name}" for name in config.option.plugins if name.startswith("gcsperf.")]
+    if command[0] == "pytest":
+        command += [f"-p{name}" for name in config.option.plugins if name.startswith("gcsperf.")]
     for option, given in vars(config.option).items():
         if option.startswith("perf_") and option != "perf_keep" and given:
             flag = "--" + option.replace("_", "-")

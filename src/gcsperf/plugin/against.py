@@ -9,10 +9,11 @@ import pytest
 
 from gcsperf.base.errors import UsageError, WorkloadError
 from gcsperf.gate.verdicts import Judgement
-from gcsperf.plugin import causes, status, turns
+from gcsperf.plugin import causes, status
 from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.plugin.items import name_of, reports_of, uses
-from gcsperf.plugin.planning import PLAN, Plan
+from gcsperf.plugin.run_plan import PLAN, Plan
+from gcsperf.plugin.steered import turns
 from gcsperf.report import terminal
 from gcsperf.report.ending import Ending
 from gcsperf.studies.sides import alternation, git, unreached

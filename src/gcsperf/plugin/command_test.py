@@ -11,7 +11,14 @@ from gcsperf.gate.measured import Measured
 from gcsperf.gate.results.record import MODEL, Identity, Portable, Row, TrialRecord
 from gcsperf.measure import Pass
 from gcsperf.measure.figures import modelled
-from gcsperf.plugin import benchmark_plugin, gating, items, judging, predicting, scaling
+from gcsperf.plugin import (
+    benchmark_plugin,
+    growth_rows,
+    growth_runs,
+    item_results,
+    items,
+    trial_loop,
+)
 from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.plugin.rows import rows_of
 from gcsperf.studies.scaling.plan import RANKS
@@ -22,8 +29,8 @@ from gcsperf.studies.script_trials import ScriptTrials
 def test_command(measure: Callable[..., None], request: pytest.FixtureRequest) -> None:
     item = request.node
     try:
-        if scaling.STUDY in item.stash:
-            return _grow(item, item.stash[scaling.STUDY])
+        if growth_runs.STUDY in item.stash:
+            return _grow(item, item.stash[growth_runs.STUDY])
         return _gate(item)
     except (UsageError, WorkloadError) as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
@@ -56,11 +63,11 @@ def _gate(item: pytest.Item) -> None:
     )
     measured = Measured(is_bad_day=bool(day), network=options.modelled_network)
     rows: list[Row] = []
-    while gating.choose_trial(item, rows, measured):
+    while trial_loop.choose_trial(item, rows, measured):
         measured.add(Pass.PORTABLE, trials.take())
         whole, *parts = rows_of(item, measured, blank)
         rows = [whole, *map(_with_only_its_time, parts)]
-    gating.keep(item, rows, measured)
+    trial_loop.keep(item, rows, measured)
 
 
 def _with_only_its_time(part: Row) -> Row:
@@ -74,12 +81,12 @@ def _with_only_its_time(part: Row) -> Row:
     )
 
 
-def _grow(item: pytest.Item, study: scaling.Study) -> None:
-    item.stash[judging.ROWS] = []
+def _grow(item: pytest.Item, study: growth_runs.Study) -> None:
+    item.stash[item_results.ROWS] = []
     if "{RANKS}" not in item.config.option.perf_command:
         study.refusal = "write {RANKS} in the command, as in `torchrun --nproc-per-node={RANKS}`"
         raise WorkloadError(study.refusal)
     ranks = int(study.size.get(RANKS, 1))
     trials = _trials_of(item, ranks)
-    sized = predicting.Sized(lambda _: trials.take(shares_limits=False), ranks, trials.options)
-    predicting.take_step(sized, study)
+    sized = growth_rows.Sized(lambda _: trials.take(shares_limits=False), ranks, trials.options)
+    growth_rows.take_step(sized, study)

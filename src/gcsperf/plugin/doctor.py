@@ -15,8 +15,8 @@ from gcsperf.measure.backends.buckets import Check
 from gcsperf.measure.backends.lease import RUNS
 from gcsperf.plugin import items as tests
 from gcsperf.plugin.configuration import CONFIGURATION, Configuration
-from gcsperf.plugin.planning import PLAN, check_comparison, check_test
 from gcsperf.plugin.resources import RESOURCES
+from gcsperf.plugin.run_plan import PLAN, check_comparison, check_test
 from gcsperf.report import terminal
 from gcsperf.service import costs
 from gcsperf.service.costs import CostModel

@@ -17,8 +17,8 @@ from gcsperf.measure.ranks.group import ProcessGroup
 from gcsperf.measure.task import Task
 from gcsperf.plugin import items
 from gcsperf.plugin.configuration import CONFIGURATION, Configuration
-from gcsperf.plugin.gating import IS_TUNED
 from gcsperf.plugin.resources import RESOURCES
+from gcsperf.plugin.trial_loop import IS_TUNED
 from gcsperf.plugin.variants import options_of
 from gcsperf.studies.trials import Job
 

@@ -20,8 +20,8 @@ from gcsperf.measure.ranks.hosts import Hosts
 from gcsperf.measure.ranks.placement import locate
 from gcsperf.plugin.configuration import CONFIGURATION, is_dry
 from gcsperf.plugin.items import cause_of, name_of
-from gcsperf.plugin.planning import planned_run
 from gcsperf.plugin.resources import Resources
+from gcsperf.plugin.run_plan import planned_run
 
 
 def join(config: pytest.Config, options: Options) -> Hosts:

@@ -6,19 +6,21 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
 from gcsperf.gate.results.storage import DEFAULT_FOLDER, SELECTION
 from gcsperf.studies import script
-from gcsperf.studies.scaling import exchange as scaling
+from gcsperf.studies.scaling.plan import Plan
 from gcsperf.studies.sides import git
-from gcsperf.studies.tuning import exchange as tuning
 
 VARIABLE = "_GCSPERF_ORDERS"
 CLEAN_UP_DEADLINE = 120
+
+T = TypeVar("T")
 
 
 class Rerun(msgspec.Struct, frozen=True):
@@ -38,8 +40,12 @@ class Orders(msgspec.Struct, frozen=True):
 
     turns: int = 0
     """For a side of a comparison, the descriptor on which it is told when to measure."""
-    scale: scaling.Order | None = None
-    tune: tuning.Order | None = None
+    scale: Plan | None = None
+    """The sizes at which it is to run each test."""
+    tune: bool = False
+    """Whether it is to take one trial of each test."""
+    answers: str = ""
+    """The file to which it adds what it has found of each test."""
     rerun: Rerun | None = None
     store_variables: dict[str, str | None] = {}
     """The variables as they were before the study changed them, for the pytest's store."""
@@ -50,6 +56,38 @@ class Steered(NamedTuple):
 
     process: "subprocess.Popen[bytes]"
     log: Path
+
+
+@dataclass(frozen=True)
+class Answered(Generic[T]):
+    """What a pytest has answered, its exit code and its output."""
+
+    answers: list[T]
+    exit_code: int
+    said: str
+
+
+def answer(orders: Orders, found: msgspec.Struct) -> None:
+    """Tells the study what this pytest has found of one test."""
+    with open(orders.answers, "ab") as file:
+        file.write(msgspec.json.encode(found) + b"\n")
+
+
+def ask(
+    command: Sequence[str],
+    orders: Orders,
+    kind: type[T],
+    variables: Mapping[str, str] | None = None,
+    deadline: float | None = None,
+    shows_errors: bool = False,
+) -> Answered[T]:
+    """Runs a pytest to its end. Raises TimeoutExpired if that takes over `deadline` seconds."""
+    with tempfile.NamedTemporaryFile(prefix="gcsperf-") as file:
+        orders = msgspec.structs.replace(orders, answers=file.name)
+        with steered(command, orders, variables, shows_errors=shows_errors) as pytest:
+            code = pytest.process.wait(deadline)
+            said = pytest.log.read_text(errors="replace")
+        return Answered(msgspec.json.Decoder(kind).decode_lines(file.read()), code, said)
 
 
 def take_orders() -> Orders | None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gcsperf.base import units
 from gcsperf.tracing import order
 from gcsperf.tracing.evidence import Evidence, Finding
+from gcsperf.tracing.sleeps import LAUNCHERS
 from gcsperf.tracing.spans import COMPUTE, SLEEP, Span, Trace
 
 START, DATA, SAVES, OTHER = KINDS = ("start", "data", "saves", "other")
@@ -97,7 +98,8 @@ def of(trace: Trace) -> Idle | None:
             if (waited := min(span.end, until) - reached) > 0:
                 kind = START if is_first else kinds.of(span)
                 seconds[kind] += waited
-                places[kind][trace.caller(span).place] += waited  # type: ignore[assignment]
+                if not (caller := trace.caller(span)).within.startswith(LAUNCHERS):
+                    places[kind][caller.place] += waited  # type: ignore[assignment]
                 reached += waited
                 left -= waited
         seconds[START if is_first else OTHER] += max(left, 0)

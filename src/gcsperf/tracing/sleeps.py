@@ -7,7 +7,7 @@ from gcsperf.tracing import order, retries
 from gcsperf.tracing.evidence import Evidence, Finding, seconds
 from gcsperf.tracing.spans import SLEEP, Span
 
-_LAUNCHERS = ("torch/distributed/", "accelerate/commands/")
+LAUNCHERS = ("torch/distributed/", "accelerate/commands/")
 FEWEST_STEPS = 4
 
 
@@ -22,7 +22,7 @@ def sleeps_on_the_critical_path(evidence: Evidence) -> Iterator[Finding]:
     sleeps = (span for span in evidence.path if span.kind == SLEEP and id(span) not in back_offs)
     callers = ((span, evidence.trace.caller(span)) for span in sleeps)
     # A launcher's wait for its ranks delays nothing.
-    own = (span for span, by in callers if by.site and not by.within.startswith(_LAUNCHERS))
+    own = (span for span, by in callers if by.site and not by.within.startswith(LAUNCHERS))
     for place, spans in evidence.by_place(own):
         idle = seconds(spans) - sum(work.between(span.start, span.end) for span in spans)
         idle = min(idle, evidence.share(spans))

@@ -10,7 +10,7 @@ from gcsperf.gate.measured import Measured
 from gcsperf.gate.results.record import BLOCK, FIXTURE, IMPORT, Row
 from gcsperf.measure import Pass
 from gcsperf.measure.ranks.ranks import RankRaised
-from gcsperf.plugin import benchmark_plugin, gating, items
+from gcsperf.plugin import benchmark_plugin, items, trial_loop
 from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.plugin.existing import blocks, program
 from gcsperf.plugin.existing.ledger import OWN, START
@@ -67,7 +67,7 @@ class Ordinary:
             self._options = replace(self._options, faults=None)
         # The pass ran on a good day, and on the run's own type of bucket.
         is_as_marked = self._options.bucket_kind is known.options.bucket_kind
-        is_tuned = gating.IS_TUNED in item.config.stash
+        is_tuned = trial_loop.IS_TUNED in item.config.stash
         is_usable = is_as_marked and not (self._options.faults or is_tuned)
         self._of_the_pass: Row | None = None
         self._measured = Measured()
@@ -76,7 +76,7 @@ class Ordinary:
         # What a benchmark does besides its function is its set-up.
         is_set_up = seen.name == OWN and isinstance(item, SharedRow)
         kind = FIXTURE if is_set_up else seen.subject.kind
-        blank = gating.blank_row(item, job, {}, fields, own_work=self._work(kind))
+        blank = trial_loop.blank_row(item, job, {}, fields, own_work=self._work(kind))
         imports = {name: round(cpu, 3) for name, cpu in seen.imports.items() if cpu > 1e-3}
         self._blank = msgspec.structs.replace(blank, sources=seen.subject.sources, imports=imports)
         if seen.trial and is_usable:
@@ -125,9 +125,9 @@ class Ordinary:
         is_baseline = bool(self.item.config.stash[CONFIGURATION].benchmark.save)
         if is_baseline and self._seen.is_zeros and self._seen.is_cold:
             row = _with(row, is_only_the_pass=False, in_the_pass=row.portable.trials[0])
-        elif gating.choose_trial(self.item, [row], self._measured):
+        elif trial_loop.choose_trial(self.item, [row], self._measured):
             return False
-        gating.keep(self.item, [row], self._measured)
+        trial_loop.keep(self.item, [row], self._measured)
         return True
 
     def measure_alone(self, station: Station, is_last_try: bool) -> None:
@@ -141,19 +141,21 @@ class Ordinary:
         def choose(measured: Measured) -> Wanted | None:
             if self._of_the_pass and not measured.rows:
                 return Wanted(Pass.PORTABLE)  # The pass has asked for it already.
-            return gating.choose_trial(self.item, rows(measured), measured)
+            return trial_loop.choose_trial(self.item, rows(measured), measured)
 
         try:
-            job = gating.with_its_baselines_seeds(self.item.config, self._job(station), self._blank)
+            job = trial_loop.with_its_baselines_seeds(
+                self.item.config, self._job(station), self._blank
+            )
             measured = trials.measure(job, choose)
         except RankRaised as error:
             if not (self._of_the_pass and is_last_try):
                 raise
             row = _with(self._of_the_pass, why_not_alone=cause_of(error))
-            while gating.choose_trial(self.item, [row], self._measured):
+            while trial_loop.choose_trial(self.item, [row], self._measured):
                 pass  # The other side of a comparison may still want trials.
-            return gating.keep(self.item, [row], self._measured)
-        gating.keep(self.item, rows(measured), measured)
+            return trial_loop.keep(self.item, [row], self._measured)
+        trial_loop.keep(self.item, rows(measured), measured)
 
     def try_a_good_day(self, station: Station) -> None:
         """Raises RankRaised if the test also fails alone without its bad day."""

@@ -25,8 +25,8 @@ from gcsperf.measure.trial import Trial
 from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.plugin.existing import blocks, sums
 from gcsperf.plugin.existing.session import Collecting, Importing, InForkserver, Opening
-from gcsperf.plugin.gating import IS_TUNED
 from gcsperf.plugin.resources import RESOURCES, Station
+from gcsperf.plugin.trial_loop import IS_TUNED
 from gcsperf.studies.trials import Job
 
 ROUNDS = 3

@@ -22,7 +22,7 @@ from gcsperf.measure import Pass
 from gcsperf.measure.load import lanes_that_fit
 from gcsperf.measure.on_ranks import BadDayFailure
 from gcsperf.measure.ranks.ranks import Killed, RankRaised
-from gcsperf.plugin import advice, benchmark_plugin, gating, items, judging
+from gcsperf.plugin import advice, benchmark_plugin, item_results, items, trial_loop
 from gcsperf.plugin.configuration import CONFIGURATION, is_dry, is_worker
 from gcsperf.plugin.existing import alone, fence, lanes, program
 from gcsperf.plugin.existing.alone import Ordinary, SharedRow
@@ -96,7 +96,7 @@ class ExistingTests:
         if cancel := getattr(item.ihook, "pytest_timeout_cancel_timer", None):
             cancel(item=item)
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        judging.begin(item)
+        item_results.begin(item)
         with _without_the_ranks_output():
             reports = self._begin(item, nextitem)
             is_timed = items.block_of(item) == BENCHMARK and self._known.run.timings
@@ -134,13 +134,13 @@ class ExistingTests:
             for port, tests in self._at_other_ports.items()
         ]
         shared = {seen.name: seen for seen in self._pass.shared.values()} | dict(self._set_ups)
-        if gating.IS_TUNED in self._config.stash or not session.items:
+        if trial_loop.IS_TUNED in self._config.stash or not session.items:
             shared = {}
         hook = self._config.hook
         rows = []
         for name in hook.pytest_gcsperf_sharing(names=list(shared)) or [*shared] * self._is_free:
             rows.append(row := SharedRow.named(session, name))
-            judging.begin(row)
+            item_results.begin(row)
             with _without_the_ranks_output():
                 self._measure(row, shared[name], [])
                 if not self._is_free:
@@ -156,7 +156,7 @@ class ExistingTests:
                 item = done.item
                 item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
                 _report(done)
-        found = (each for row in rows for each in row.stash.get(judging.ROWS, ()))
+        found = (each for row in rows for each in row.stash.get(item_results.ROWS, ()))
         self._resources.shared_rows += [
             writing.jsonable(writing.encode_row(each)) for each in found
         ]
@@ -164,7 +164,7 @@ class ExistingTests:
     @property
     def _is_free(self) -> bool:
         """Whether no study says which trial comes next."""
-        return gating.CHOOSER not in self._config.stash
+        return trial_loop.CHOOSER not in self._config.stash
 
     @property
     def _is_only_shown(self) -> bool:
@@ -271,7 +271,7 @@ class ExistingTests:
             if not is_last_try:
                 raise
             why = f"it fails in a process of its own ({alone.cause_of(error)})"
-            judging.note_not_gated(item, why)
+            item_results.note_not_gated(item, why)
             return Done(item, reports or self._run_after_its_neighbours(item))
         except WorkloadError as error:  # An accident, which must not pass or retire a row.
             self._note_if_a_store_is_lost()
@@ -285,8 +285,8 @@ class ExistingTests:
         job = alone.benchmark_job(item, station)
         assert isinstance(job.program, program.TestOnRank)
         try:
-            gating.measure(
-                item, job, gating.blank_row(item, job, {}, benchmark_plugin.fields_of(item))
+            trial_loop.measure(
+                item, job, trial_loop.blank_row(item, job, {}, benchmark_plugin.fields_of(item))
             )
         except BadDayFailure:
             # This raises if the test also fails alone on a good day.
@@ -326,7 +326,7 @@ class ExistingTests:
             return _crashed(item, error)
         if any(report.failed and fence.REFUSAL in items.cause_of(report) for report in reports):
             why = "it asks for a host of Google's in place of the local store"
-            judging.note_not_gated(item, why)
+            item_results.note_not_gated(item, why)
             return items.reports_of(item, "skipped", (str(item.path), 1, why))
         return reports
 
@@ -383,7 +383,7 @@ def _report(done: Done) -> None:
             item.ihook.pytest_warning_recorded.call_historic(
                 kwargs={"warning_message": message, **about}
             )
-        judging.attach_result(item, report)
+        item_results.attach_result(item, report)
         item.ihook.pytest_runtest_logreport(report=report)
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
 
@@ -392,7 +392,7 @@ def _with_verdict(
     item: pytest.Item, reports: list[pytest.TestReport], fields: dict[str, object]
 ) -> list[pytest.TestReport]:
     """Returns a test's reports, in which a bad verdict has failed its call."""
-    failure = "" if isinstance(item, SharedRow) else judging.judge(item, fields)
+    failure = "" if isinstance(item, SharedRow) else item_results.judge(item, fields)
     for report in reports:
         if failure and report.when == "call":
             report.outcome = "failed"

@@ -7,6 +7,7 @@ from gcsperf.service.request import Request
 from gcsperf.tracing.spans import Caller
 
 LOOK_EVERY = 0.02  # Real seconds.
+SUSPECT_TIMER = 40  # It counts as this many others.
 
 
 class EventBudget:
@@ -24,8 +25,9 @@ class EventBudget:
         self._repeated = ""
         self._last_caller = "[]"
 
-    def count_timer(self, caller: str) -> None:
-        self._spent += 1
+    def count_timer(self, caller: str, is_suspect: bool = False) -> None:
+        """`is_suspect` says that it is a timeout in a process that is liable to hang."""
+        self._spent += SUSPECT_TIMER if is_suspect else 1
         self._has_paused = True
         self._last_caller = caller
 

@@ -26,7 +26,7 @@ from gcsperf.simulation.clock.run_on import RunOn
 from gcsperf.simulation.clock.timers import Timer, Timers
 from gcsperf.simulation.clock.watcher import Watcher
 from gcsperf.simulation.control import HAS_AN_ACCELERATOR, Clocking, Tally
-from gcsperf.simulation.startup.gcsperf_hooks.table import SO_FAR, SPIN, Table
+from gcsperf.simulation.startup.gcsperf_hooks.table import SO_FAR, SPIN, TIMEOUT, Table
 from gcsperf.store.clock import Pace
 from gcsperf.store.recorder import Recorder
 from gcsperf.tracing.spans import COMPUTE, SLEEP, Span
@@ -474,7 +474,9 @@ class VirtualClock:
         if self._run_on:
             self._run_on.count_timer()
         elif not self._held_requests and timer.kind != SPIN:
-            self._events.count_timer(caller or "[]")
+            forked = (row.id for row in self._table.processes_since() if row.is_forked_after_grpc)
+            is_suspect = timer.kind == TIMEOUT and timer.process in forked
+            self._events.count_timer(caller or "[]", is_suspect)
             self._stop_if_endless()
 
     def _stop_if_endless(self) -> None:

@@ -6,14 +6,6 @@ from gcsperf.studies.scaling.plan import Plan, Size
 from gcsperf.studies.scaling.points import Point
 
 
-class Order(Struct, frozen=True):
-    """Tells the pytest what to measure."""
-
-    plan: Plan
-    answers: str
-    """The file to which each test's Answer is added, as a line of JSON."""
-
-
 class Answer(Struct, frozen=True):
     """Holds what the pytest measured of one test."""
 

@@ -3,13 +3,6 @@
 from msgspec import Struct
 
 
-class Order(Struct, frozen=True):
-    """Tells the pytest to take one trial of each test."""
-
-    answers: str
-    """The file to which each test's Answer is added, as a line of JSON."""
-
-
 class Answer(Struct, frozen=True):
     """Holds the figures of one round of one test, and the names that could be varied in it."""
 

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-import msgspec
 from msgspec.structs import replace
 
 from gcsperf.base.errors import UsageError, WorkloadError, redact
@@ -27,7 +26,7 @@ from gcsperf.service.costs import CostModel
 from gcsperf.service.request import KINDS
 from gcsperf.studies import steering
 from gcsperf.studies.script import run_with_steps
-from gcsperf.studies.tuning.exchange import Answer, Order
+from gcsperf.studies.tuning.exchange import Answer
 from gcsperf.studies.tuning.space import BUCKET_TYPE, Settings
 from gcsperf.studies.tuning.tries import Try
 from gcsperf.tracing import idle
@@ -225,20 +224,13 @@ class Tests:
         """Returns each test's answer, and why there are none if the pytest gave none."""
         program = steering.program_for(self.arguments, is_of_commits=True)
         command = [*program, *self.arguments, "-p", "gcsperf.fixtures", *words]
-        with tempfile.TemporaryDirectory(prefix="gcsperf-") as scratch:
-            file = Path(scratch, "answers")
-            file.touch()
-            orders = steering.Orders(tune=Order(str(file)))
-            with steering.steered(command, orders, variables) as pytest:
-                try:
-                    pytest.process.wait(deadline)
-                except subprocess.TimeoutExpired:
-                    return [], f"it had not ended after {deadline:.0f} s"
-                said = pytest.log.read_text(errors="replace")
-            answers = msgspec.json.Decoder(Answer).decode_lines(file.read_bytes())
-        if answers:
-            return answers, ""
-        errors = re.findall(r"^(?:ERROR: |E {3,})(.*)", said, re.MULTILINE)
+        try:
+            done = steering.ask(command, steering.Orders(tune=True), Answer, variables, deadline)
+        except subprocess.TimeoutExpired:
+            return [], f"it had not ended after {deadline:.0f} s"
+        if done.answers:
+            return done.answers, ""
+        errors = re.findall(r"^(?:ERROR: |E {3,})(.*)", done.said, re.MULTILINE)
         why = "no benchmark is selected; for ordinary tests, add --perf-tests"
         why = redact(errors[-1]) if errors else why
         if is_first:

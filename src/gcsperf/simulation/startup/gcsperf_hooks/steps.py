@@ -16,6 +16,7 @@ from . import sites, wanted
 from .native import own_work
 from .patching import after_import
 
+_GRAIN = "the outermost loop over grain"
 _optimizers: list[weakref.ref[Any]] = []
 _looping: weakref.WeakSet[Any] = weakref.WeakSet()
 """The iterator of the training loop. One that runs inside that loop is for validation."""
@@ -53,6 +54,13 @@ def _hook_optimizers(module: Any) -> None:
     module.register_optimizer_step_post_hook(after_a_step)
 
 
+def _is_called_by_the_user(caller: Any) -> bool:
+    """Returns whether a batch goes to the user's code, and not to another of grain's iterators."""
+    while caller.f_back and str(caller.f_globals.get("__name__")).startswith("grain."):
+        caller = caller.f_back
+    return sites.is_the_users(caller)
+
+
 def _with_steps(kind: Any, loader: str, is_nested: bool) -> None:
     """Adds steps to a class of iterators. With `is_nested`, the loader has such ones inside."""
     real_next = kind.__next__
@@ -66,7 +74,7 @@ def _with_steps(kind: Any, loader: str, is_nested: bool) -> None:
             raise
         torch: Any = sys.modules.get("torch")
         is_training = not torch or torch.is_grad_enabled()
-        is_wanted = not is_nested or sites.is_the_users(sys._getframe(1))
+        is_wanted = not is_nested or _is_called_by_the_user(sys._getframe(1))
         if is_training and is_wanted and not any(each() for each in _optimizers):
             if not _looping:
                 _looping.add(batches)
@@ -82,11 +90,19 @@ def _hook_torchs_loader(module: Any) -> None:
 
 
 def _hook_grain(module: Any) -> None:
-    kinds = [module.DatasetIterator, module.DataLoaderIterator]
-    for kind in kinds:
-        kinds += [each for each in kind.__subclasses__() if each not in kinds]
-        if "__next__" in vars(kind):
-            _with_steps(kind, "the outermost loop over grain", is_nested=True)
+    """Adds steps to each class of iterators as it is first used, since grain imports them late."""
+    real_init = module.DatasetIterator.__init__
+    hooked = set()
+
+    @functools.wraps(real_init)
+    def init(batches: Any, *args: Any, **kwargs: Any) -> None:
+        real_init(batches, *args, **kwargs)
+        if type(batches) not in hooked:
+            hooked.add(type(batches))
+            _with_steps(type(batches), _GRAIN, is_nested=True)
+
+    module.DatasetIterator.__init__ = init
+    _with_steps(module.DataLoaderIterator, _GRAIN, is_nested=True)
 
 
 def install() -> None:

@@ -11,11 +11,11 @@ import pytest
 from gcsperf.gate.conclusion import Conclusion, Events, conclude
 from gcsperf.gate.results import reading
 from gcsperf.gate.results.record import Row, short_names
-from gcsperf.plugin import advice, base_branch, benchmark_plugin, causes, keeping, status
+from gcsperf.plugin import advice, base_branch, benchmark_plugin, causes, run_file, status
 from gcsperf.plugin.configuration import CONFIGURATION, is_dry, is_worker
-from gcsperf.plugin.judging import Result, conclude_on
-from gcsperf.plugin.planning import PLAN, Plan, planned_run
+from gcsperf.plugin.item_results import Result, conclude_on
 from gcsperf.plugin.resources import RESOURCES
+from gcsperf.plugin.run_plan import PLAN, Plan, planned_run
 from gcsperf.report import terminal
 from gcsperf.report.ending import Ending
 
@@ -28,7 +28,7 @@ class WorkerOutput(msgspec.Struct, frozen=True):
     modules: list[str]
 
 
-class Closing:
+class SessionEnd:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._configuration = config.stash[CONFIGURATION]
@@ -110,7 +110,7 @@ class Closing:
         if found := causes.find(config, judged, self._node_ids):
             rows = [causes.given_to(row, found) for row in rows]
             conclusion = conclude_on(config, rows, events, **fields)
-        kept = keeping.keep(config, conclusion, events, has_tests=bool(results))
+        kept = run_file.keep(config, conclusion, events, has_tests=bool(results))
         if kept.refusal:
             events = dataclasses.replace(events, refusals=[*events.refusals, kept.refusal])
             conclusion = conclude_on(config, rows, events, **fields)

@@ -24,11 +24,11 @@ from gcsperf.measure.run import run
 from gcsperf.plugin import (
     advice,
     benchmark_plugin,
-    gating,
+    growth_rows,
+    growth_runs,
+    item_results,
     items,
-    judging,
-    predicting,
-    scaling,
+    trial_loop,
 )
 from gcsperf.plugin.configuration import CONFIGURATION, Configuration, is_worker
 from gcsperf.plugin.jobs import job_for
@@ -64,29 +64,29 @@ class Measure:
         Pass `counts=False` where the requests made are a race, so that none are recorded.
         """
         item = self._item
-        if judging.ROWS in item.stash:
+        if item_results.ROWS in item.stash:
             raise RuntimeError("measure() runs once in a test; parametrize the test instead")
         if rounds < 1:
             raise ValueError(f"rounds={rounds}: must be at least 1")
         job = job_for(item, workload, arguments, on, bucket, rounds, self._is_judged)
         job = replace(job, has_counts=job.has_counts and counts)
-        if scaling.STUDY in item.stash:
-            return self._grow(job, item.stash[scaling.STUDY])
+        if growth_runs.STUDY in item.stash:
+            return self._grow(job, item.stash[growth_runs.STUDY])
         blank = self._blank_row(job)
         with self._running_on(on.device):
-            gating.measure(item, job, blank)
+            trial_loop.measure(item, job, blank)
 
-    def _grow(self, job: Job, study: scaling.Study) -> None:
+    def _grow(self, job: Job, study: growth_runs.Study) -> None:
         """Measures one size of a test that is grown. The test is run again for the next."""
         item = self._item
-        item.stash[judging.ROWS] = []
-        if scaling.COMMAND_PLAN in item.config.stash:
+        item.stash[item_results.ROWS] = []
+        if growth_runs.COMMAND_PLAN in item.config.stash:
             with self._running_on("cpu"):
-                return predicting.take_step(predicting.sized_job(job, study), study)
-        if not (study.points or study.trials or gating.choose_trial(item, [], Measured())):
+                return growth_rows.take_step(growth_rows.sized_job(job, study), study)
+        if not (study.points or study.trials or trial_loop.choose_trial(item, [], Measured())):
             return
         with self._running_on("cpu"):
-            trial = predicting.add_point(predicting.sized_job(job, study), study)
+            trial = growth_rows.add_point(growth_rows.sized_job(job, study), study)
             study.wants_another_run = len(study.points) < len(study.plan.sizes)
             study.size = study.plan.sizes[len(study.points) if study.wants_another_run else 0]
             if study.wants_another_run:
@@ -97,21 +97,24 @@ class Measure:
                 work=blank.work | {work.GROWTH: str(study.plan)},
                 portable=Portable(),
             )
-            predicting.add_trial(item, study, blank)
-        kind = gating.choose_trial(item, study.rows, Measured(imported=trial.imported))
+            growth_rows.add_trial(item, study, blank)
+        kind = trial_loop.choose_trial(item, study.rows, Measured(imported=trial.imported))
         study.wants_another_run = kind is not None
-        item.stash[judging.ROWS] = [] if study.wants_another_run else study.rows
+        item.stash[item_results.ROWS] = [] if study.wants_another_run else study.rows
 
     @property
     def _is_judged(self) -> bool:
         benchmark = self._configuration.benchmark
         return (
-            bool(benchmark.compare or benchmark.save) or gating.CHOOSER in self._item.config.stash
+            bool(benchmark.compare or benchmark.save)
+            or trial_loop.CHOOSER in self._item.config.stash
         )
 
     def _blank_row(self, job: Job) -> Row:
         fields = benchmark_plugin.fields_of(self._item)
-        return gating.blank_row(self._item, job, job.program.task.arguments, fields, self._prepared)
+        return trial_loop.blank_row(
+            self._item, job, job.program.task.arguments, fields, self._prepared
+        )
 
     def prepare(
         self,

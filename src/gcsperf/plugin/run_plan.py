@@ -12,10 +12,10 @@ from gcsperf.base.errors import UsageError
 from gcsperf.declarations import needs
 from gcsperf.gate import preflight
 from gcsperf.gate.results import work
-from gcsperf.gate.results.record import Run
+from gcsperf.gate.results.record import COMMAND, Run
 from gcsperf.measure.backends.access import check_readable
 from gcsperf.measure.ranks.accelerators import Accelerators
-from gcsperf.plugin import advice, benchmark_plugin, scaling, variants
+from gcsperf.plugin import advice, benchmark_plugin, growth_runs, variants
 from gcsperf.plugin import items as tests
 from gcsperf.plugin.configuration import CONFIGURATION, is_dry, is_worker
 from gcsperf.plugin.items import MEASURE, block_of, name_of, uses
@@ -214,7 +214,7 @@ def check_test(item: pytest.Item, memory: int, devices: Accelerators) -> str | N
     """Raises UsageError if the test cannot run as asked. May return a note for the summary."""
     known = item.config.stash[CONFIGURATION]
     tests.threshold_of(item, name_of(item))
-    scaling.check(item)
+    growth_runs.check(item)
     is_existing = block_of(item) != MEASURE
     benchmark_plugin.refuse_in_process_options(item, known.benchmark, is_existing)
     if is_existing and known.place.size > 1:
@@ -261,7 +261,7 @@ def check_comparison(config: pytest.Config, selected: Sequence[pytest.Item]) -> 
         own = {
             # A test that is grown has the settings of its largest size in its work.
             name_of(item): {}
-            if scaling.plan_of(item)
+            if growth_runs.plan_of(item)
             else work.describe(tests.own_work(item), {}, options)[0]
             for item in selected
         }

@@ -14,12 +14,12 @@ from gcsperf.gate.results import writing
 from gcsperf.gate.results.record import Row
 from gcsperf.measure.run import run
 from gcsperf.measure.trial import Trial
-from gcsperf.plugin import items, points
-from gcsperf.plugin.scaling import Study
+from gcsperf.plugin import items
+from gcsperf.plugin.growth_runs import Study
 from gcsperf.plugin.variants import options_of
 from gcsperf.service import faults
 from gcsperf.service.costs import CostModel
-from gcsperf.studies.scaling import checking, gated
+from gcsperf.studies.scaling import checking, gated, trial_points
 from gcsperf.studies.scaling.growth import Growth
 from gcsperf.studies.scaling.plan import RANKS, spell
 from gcsperf.studies.scaling.prediction import predict
@@ -82,7 +82,7 @@ def add_point(job: Sized, study: Study) -> Trial:
     except WorkloadError as error:
         raise WorkloadError(f"at {spell(size)}: {error}") from None
     costs = _costs(job.options).without_shared_limits()
-    study.points.append(points.point_of(size, job.ranks, trial, costs))
+    study.points.append(trial_points.point_of(size, job.ranks, trial, costs))
     return trial
 
 
@@ -94,7 +94,7 @@ def take_step(job: Sized, study: Study) -> None:
     """
     places = {str(point.size): place for place, point in enumerate(study.points)}
     if str(study.size) in places:
-        seconds = min(points.computing_of(job.run(False)) for _ in range(ESTIMATES))
+        seconds = min(trial_points.computing_of(job.run(False)) for _ in range(ESTIMATES))
         place = places[str(study.size)]
         study.points[place] = replace(study.points[place], computing_seconds=seconds)
     else:

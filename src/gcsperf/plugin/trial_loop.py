@@ -16,7 +16,7 @@ from gcsperf.gate.measured import Measured
 from gcsperf.gate.results import distributions, work
 from gcsperf.gate.results.record import MODEL, Identity, Portable, Row
 from gcsperf.measure import Pass
-from gcsperf.plugin import items, judging, progress
+from gcsperf.plugin import item_results, items, progress
 from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.plugin.resources import RESOURCES
 from gcsperf.plugin.rows import rows_of
@@ -59,10 +59,10 @@ def with_its_baselines_seeds(config: pytest.Config, job: Job, blank: Row) -> Job
 
 def keep(item: pytest.Item, rows: list[Row], measured: Measured) -> None:
     """Leaves a test's rows in its stash, with what else its trials have told."""
-    item.stash[judging.ROWS] = rows
-    item.stash[judging.WARNINGS] = measured.warnings
+    item.stash[item_results.ROWS] = rows
+    item.stash[item_results.WARNINGS] = measured.warnings
     if rows:
-        item.stash[judging.VERSIONS] = distributions.versions_of(measured.imported.values())
+        item.stash[item_results.VERSIONS] = distributions.versions_of(measured.imported.values())
         if folder := item.config.stash[CONFIGURATION].options.trace:
             _write_traces(measured, folder / _file_name(rows[0].test))
 
@@ -126,7 +126,7 @@ def _next_trial(config: pytest.Config, rows: Sequence[Row]) -> Wanted | None:
     budget = effort.TrialBudget(
         fewest_timed, bool(benchmark.save), most, bool(configuration.run.build)
     )
-    return effort.next_trial(judging.conclude_on(config, rows).judgements, budget)
+    return effort.next_trial(item_results.conclude_on(config, rows).judgements, budget)
 
 
 def _write_traces(measured: Measured, path: Path) -> None:

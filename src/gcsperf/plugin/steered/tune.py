@@ -2,7 +2,6 @@
 
 from collections.abc import Generator, Sequence
 
-import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -16,21 +15,22 @@ from gcsperf.measure import Pass
 from gcsperf.measure.figures import memory, modelled
 from gcsperf.plugin import items, variants
 from gcsperf.plugin.configuration import CONFIGURATION
-from gcsperf.plugin.gating import CHOOSER, IS_TUNED
-from gcsperf.studies.tuning.exchange import Answer, Order
+from gcsperf.plugin.trial_loop import CHOOSER, IS_TUNED
+from gcsperf.studies import steering
+from gcsperf.studies.tuning.exchange import Answer
 
 
 class TuneCommand:
     """Holds the hooks of that pytest."""
 
-    def __init__(self, config: pytest.Config, order: Order) -> None:
+    def __init__(self, config: pytest.Config, orders: steering.Orders) -> None:
         self._known = config.stash[CONFIGURATION]
         benchmark = self._known.benchmark
         if benchmark.compare or benchmark.keeps_result or config.getoption("tx", None):
             raise UsageError(
                 "`gcsperf tune` compares and saves nothing, and takes no -n; drop that"
             )
-        self._answers = order.answers
+        self._orders = orders
         self._answer: Answer | None = None
         config.stash[CHOOSER] = self._choose
         config.stash[IS_TUNED] = True
@@ -78,8 +78,7 @@ class TuneCommand:
             }
             parameters = {name: str(value) for name, value in items.params_of(item).items()}
             answer = replace(self._answer, parameters=parameters, settings=values)
-            with open(self._answers, "ab") as file:
-                file.write(msgspec.json.encode(answer) + b"\n")
+            steering.answer(self._orders, answer)
         return result
 
 

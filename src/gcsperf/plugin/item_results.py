@@ -12,7 +12,7 @@ from gcsperf.gate.results import reading, writing
 from gcsperf.gate.results.record import Row
 from gcsperf.plugin import benchmark_plugin, items
 from gcsperf.plugin.configuration import CONFIGURATION, is_worker
-from gcsperf.plugin.planning import planned_run
+from gcsperf.plugin.run_plan import planned_run
 from gcsperf.plugin.status import BROKEN, FAILING_VERDICTS, PROPERTY
 from gcsperf.report import terminal
 

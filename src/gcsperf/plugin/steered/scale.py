@@ -3,19 +3,19 @@
 import sys
 from collections.abc import Generator
 
-import msgspec
 import pytest
 
 from gcsperf.base.errors import UsageError
 from gcsperf.plugin import items, variants
 from gcsperf.plugin.configuration import CONFIGURATION
-from gcsperf.plugin.scaling import COMMAND_PLAN, STUDY
+from gcsperf.plugin.growth_runs import COMMAND_PLAN, STUDY
+from gcsperf.studies import steering
 from gcsperf.studies.scaling.checking import Progress
-from gcsperf.studies.scaling.exchange import Answer, Order
+from gcsperf.studies.scaling.exchange import Answer
 
 
 class ScaleCommand:
-    def __init__(self, config: pytest.Config, order: Order) -> None:
+    def __init__(self, config: pytest.Config, orders: steering.Orders) -> None:
         known = config.stash[CONFIGURATION]
         if known.benchmark.compare or known.benchmark.keeps_result or config.getoption("tx", None):
             raise UsageError(
@@ -25,10 +25,11 @@ class ScaleCommand:
             raise UsageError(
                 "`gcsperf scale` runs on the embedded store and the CPU; drop the other"
             )
-        self._answers = order.answers
+        self._orders = orders
         self._failure = ""
         self._is_broken = False
-        config.stash[COMMAND_PLAN] = order.plan
+        assert orders.scale
+        config.stash[COMMAND_PLAN] = orders.scale
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         items[:] = filter(_is_to_be_grown, items)
@@ -63,8 +64,7 @@ class ScaleCommand:
             failure=self._failure or progress.failure,
             is_broken=self._is_broken and not study.refusal,
         )
-        with open(self._answers, "ab") as file:
-            file.write(msgspec.json.encode(answer) + b"\n")
+        steering.answer(self._orders, answer)
         return result
 
 

@@ -15,10 +15,10 @@ from gcsperf.gate.measured import Measured
 from gcsperf.gate.results import distributions
 from gcsperf.gate.results.record import TEST, Row
 from gcsperf.plugin.configuration import CONFIGURATION, is_dry
-from gcsperf.plugin.gating import CHOOSER
 from gcsperf.plugin.items import block_of, cause_of, name_of
-from gcsperf.plugin.planning import PLAN, Plan, planned_run
 from gcsperf.plugin.resources import RESOURCES
+from gcsperf.plugin.run_plan import PLAN, Plan, planned_run
+from gcsperf.plugin.trial_loop import CHOOSER
 from gcsperf.studies.sides import messages
 
 
