@@ -109,7 +109,16 @@ def test_the_instrument_names_no_workload_and_no_client(folder):
     plain_words = {"files", "weights", "streaming", "buckets", "scale", "bad_day"}
     names = "|".join(own - plain_words)
     # These write the first benchmark, know versions and old formats, or start frameworks.
-    exempt = {"init.py", "starter", "results", "ranks", "backends", "__pycache__"}
+    exempt = {
+        "init.py",
+        "installing.py",
+        "proof.py",
+        "starter",
+        "results",
+        "ranks",
+        "backends",
+        "__pycache__",
+    }
     source = ROOT / "src/gcsperf"
     paths = [path.relative_to(source) for path in (source / folder).rglob("*.*")]
     assert paths

@@ -10,7 +10,6 @@ import sysconfig
 import tomllib
 from pathlib import Path
 
-import pytest
 from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[1]
@@ -63,7 +62,6 @@ def link_dependencies(folder):
     return folder
 
 
-@pytest.mark.nightly
 def test_each_command_ends_and_prints_as_the_page_says(tmp_path):
     dependencies = link_dependencies(tmp_path / "dependencies")
     environment = {

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from gcsperf.measure.backends.admin import Admin
 from gcsperf.simulation.clock.loop import Loop
 from gcsperf.simulation.server import Server
-from gcsperf.store.buckets import Buckets
+from gcsperf.store.buckets import _REFUSED_SETTINGS, Buckets
 
 TOKEN = "ya29.not-a-real-token"
 
@@ -23,6 +23,7 @@ class Service:
         self.refuse = lambda request: None
         """Returns a status and a message for a request that is not allowed."""
         self.requests = []
+        self.buckets = Buckets()
 
     @web.middleware
     async def guard(self, request, handler):
@@ -34,7 +35,10 @@ class Service:
         return await handler(request)
 
     def bucket(self, name="shared", **settings):
+        """Makes a bucket, with settings that the real service has and the local store refuses."""
+        planted = {key: settings.pop(key) for key in _REFUSED_SETTINGS if key in settings}
         self.admin.call("POST", "/storage/v1/b", json={"name": name, **settings})
+        self.buckets.by_name[name].settings |= planted
 
     def sign_in(self, folder, monkeypatch):
         """As a service account, and with this store as the service's address."""
@@ -53,7 +57,8 @@ class Service:
 
 @contextlib.contextmanager
 def running():
-    service, loop, server = Service(), Loop(), Server(Buckets())
+    service, loop = Service(), Loop()
+    server = Server(service.buckets)
     server.app.middlewares.append(service.guard)
     listener = socket.create_server(("127.0.0.1", 0))
     stack = contextlib.AsyncExitStack()

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-GATE = ("--perf-tests", "--perf-gate=portable", "-q")
+GATE = ("--perf-cause=no", "--perf-tests", "--perf-gate=portable", "-q")
 TESTS = """
 import functools, os, signal, time, unittest
 import pytest
@@ -92,8 +92,8 @@ def gate(repository, monkeypatch):
 
 
 def reds(result):
-    lines = (line.split(None, 1) for line in result.outlines if line.startswith("REGRESSED "))
-    return {name.removeprefix("test_it.py::") for _, name in lines}
+    lines = (line for line in result.outlines if line.startswith("FAILED "))
+    return {line.removeprefix("FAILED test_it.py::").partition(" - ")[0] for line in lines}
 
 
 def test_work_around_a_call_is_red_and_work_that_moves_is_not(gate):

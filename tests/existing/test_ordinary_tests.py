@@ -76,8 +76,8 @@ def test_from_a_save_to_a_red_row_and_its_acceptance(repository, monkeypatch):
     comparing = (*GATE, "--benchmark-compare", "-k", "test_read", "--perf-summary=summary.md")
     result = repository.pytest(*comparing)
     assert result.ret == 1
-    result.stdout.fnmatch_lines(["::error file=loader.py,line=18,title=*and 1 more regressed::*"])
-    assert "and 1 more test(s) for loader.py:18: test_it.py::test_read[2]" in said_by(result)
+    result.stdout.fnmatch_lines(["::error file=loader.py,line=16,title=*and 1 more regressed::*"])
+    assert "and 1 more that moved alike: test_it.py::test_read[2]" in said_by(result)
     assert "| 126 ms → 166 ms |" in (repository.path / "summary.md").read_text()
 
     assert repository.pytest(*GATE, "-k", "test_read", "--benchmark-save=reads twice").ret == 0

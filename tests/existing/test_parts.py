@@ -58,4 +58,4 @@ def test_a_thousand_regressed_tests_have_a_short_summary():
     assert ending.exit_code == 1
     assert len(ending.lines) < 40
     assert len(ending.summary.splitlines()) < 50
-    assert any("and 999 more test(s)" in line for line in ending.lines)
+    assert any("and 999 more that moved alike" in line for line in ending.lines)

@@ -1,4 +1,4 @@
-"""A user's benchmarks, with every public name of docs/own-benchmarks.md."""
+"""A user's benchmarks, with every public name of docs/tests.md."""
 
 import enum
 from concurrent.futures import ThreadPoolExecutor

@@ -58,7 +58,13 @@ def test_its_compare_command_and_histogram_read_our_files(gated):
 
 def test_a_file_that_it_saved_alone_serves_as_a_baseline_under_the_weak_rule(project):
     project.write(PLAIN)
-    alone = ("perf", "--noconftest", "--benchmark-storage=baselines", "--benchmark-save=old")
+    alone = (
+        "perf",
+        "--noconftest",
+        "-pno:gcsperf",
+        "--benchmark-storage=baselines",
+        "--benchmark-save=old",
+    )
     assert "gcsperf" not in project.run(*alone, slow=1e-5).stdout.str()
     assert "gcsperf" not in project.newest()
     result = project.run("perf", "--benchmark-compare", slow=0.02)

@@ -1,4 +1,4 @@
-"""The names that docs/own-benchmarks.md promises to keep."""
+"""The names that docs/tests.md promises to keep."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ from gcsperf.gate.results import reading
 from gcsperf.measure.figures import estimated, modelled
 
 PROGRAM = Path(__file__).with_name("public_names.py").read_text()
-PAGE = Path(__file__).parents[2] / "docs/own-benchmarks.md"
+PAGE = Path(__file__).parents[2] / "docs/tests.md"
 
 
 def test_the_program_has_every_name_on_the_page():

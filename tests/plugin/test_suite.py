@@ -93,8 +93,8 @@ def test_a_job_manifest_picks_the_variant_and_the_header_says_so(project, monkey
 
 @pytest.mark.nightly
 def test_the_docs_example_of_a_users_own_benchmark(project):
-    page = (BASELINES.parent / "docs/own-benchmarks.md").read_text()
-    project.write(page.split("```python\n")[2].partition("```")[0])
+    page = (BASELINES.parent / "docs/tests.md").read_text()
+    project.write(page.split("```python\n")[1].partition("```")[0])
     assert project.run("perf", "--perf-gate=portable", "--benchmark-json=run.json").ret == 0
     (row,) = json.loads((project.path / "run.json").read_text())["benchmarks"]
     assert row["extra_info"]["gcsperf"]["trials"][0]["counts"][0]["bytes_up"] > 8_000_000

@@ -76,8 +76,8 @@ def test_a_rise_in_bytecodes_must_be_worth_some_of_the_rows_time(waiting, byteco
     assert judged(old, new).verdict == verdict
 
 
-@pytest.mark.parametrize(("mib", "verdict"), [(3.5, "unchanged"), (4.5, "regressed")])
-def test_memory_traffic_that_is_worth_under_a_millisecond_fails_no_small_row(mib, verdict):
+@pytest.mark.parametrize(("mib", "verdict"), [(2.05, "unchanged"), (3.5, "regressed")])
+def test_no_floor_hides_a_small_rows_memory_traffic(mib, verdict):
     old = clocked(modelled_time=0, memory_traffic=[2 * MIB] * 3)
     assert judged(old, clocked(modelled_time=0, memory_traffic=[mib * MIB] * 3)).verdict == verdict
 

@@ -124,8 +124,7 @@ def test_in_a_browser(folder, tmp_path, width, scheme):
         worst = page.locator(".row").first
         for words in (
             "Since 0009_night (2026-12-09): gcsfs 7 → 8",
-            "small reads in series at",
-            "fix: ",
+            "effect ",
         ):
             assert worst.get_by_text(words).first.bounding_box()["y"] < 900
         if sys.version_info < (3, 14):  # Where ruptures has a build.
@@ -142,7 +141,7 @@ def test_in_a_browser(folder, tmp_path, width, scheme):
         ]
         worst.locator(".rest summary").click()
         worst.locator(".rest figure", has_text="Peak memory").locator(".js-plotly-plot").wait_for()
-        assert page.locator(".extra td", has_text="fastest").count() >= 1
+        assert page.locator(".bars", has_text="fastest").count() >= 1
         for chart in page.locator(".js-plotly-plot").all():
             assert chart.locator(".xtitle, .ytitle").count() == 2
         odd = page.locator(".row", has=page.locator("code", has_text=MARKUP)).first

@@ -252,8 +252,8 @@ def test_the_programs_children_end_with_it():
 @pytest.mark.parametrize(
     ("step", "options", "said"),
     [
-        ("time.sleep(0.256)", ["--step-time=0.256"], "waits for data 25% of the run"),
-        ("pass", ["--step-time=0.256", "--steps=10"], "25% of the run (modelled) if loading and"),
+        ("time.sleep(0.256)", ["--step-time=0.256"], "is idle 25% of the run"),
+        ("pass", ["--step-time=0.256", "--steps=10"], "25% of the run (modelled) if requests and"),
         ("pass", ["--step-time=0.256"], "no step was found"),
     ],
 )

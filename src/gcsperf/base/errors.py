@@ -56,3 +56,12 @@ def require(condition: object, message: str) -> None:
     """
     if not condition:
         raise ProofError(message)
+
+
+class StoreError(WorkloadError):
+    """A store has refused one of gcsperf's own calls, or has not answered it."""
+
+    def __init__(self, message: str, status: int | None = None, said: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.said = redact(said)

@@ -17,14 +17,12 @@ from msgspec.structs import replace
 from gcsperf.base import parsing
 from gcsperf.base.errors import FAILED, UsageError
 from gcsperf.base.parsing import parse_value
+from gcsperf.cli import trace_variants
 from gcsperf.cli.common import prepare_files, project_root
 from gcsperf.declarations import catalog
 from gcsperf.declarations.options import Options, load_options
 from gcsperf.report import idle as idle_report
 from gcsperf.report import traces
-from gcsperf.service import faults
-from gcsperf.service.bucket_types import BUCKET_TYPES
-from gcsperf.service.network import network_name
 from gcsperf.studies import script
 from gcsperf.studies.script import Script
 from gcsperf.tracing import chrome, idle, shape
@@ -80,7 +78,7 @@ def main(arguments: argparse.Namespace) -> int:
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     if not command:
         raise UsageError("name the program to trace, as in `gcsperf trace -- python train.py`")
-    variants = _variants(arguments, options)
+    variants = trace_variants.of(arguments, options)
     traced = Script.of(command, arguments)
     for name, parse in _NUMBERS.items():
         if (text := getattr(arguments, name)) is not None:
@@ -111,7 +109,7 @@ def main(arguments: argparse.Namespace) -> int:
             lines += ["", f"under {run.trace.faults}:", *_ending(run)]
             lines += traces.findings(shape.whole(run.trace))
     if len(runs) > 1:
-        labelled = zip(_labels(variants), runs, strict=True)
+        labelled = zip(trace_variants.labels_of(variants), runs, strict=True)
         lines += traces.what_if([(label, run.exit_code, run.trace) for label, run in labelled])
     if arguments.output:
         html = trace_page.render(first.trace, whole, lines, idleness)
@@ -127,47 +125,6 @@ def main(arguments: argparse.Namespace) -> int:
     if first.failure:
         return FAILED
     return first.exit_code if first.exit_code >= 0 else 128 - first.exit_code  # As in a shell.
-
-
-def _variants(arguments: argparse.Namespace, options: Options) -> list[Options]:
-    """Returns the options of each run: one for every combination of those that were given."""
-    networks: list[str | None] = [
-        parse_value(network_name, text, "--perf-network") for text in arguments.networks or ()
-    ]
-    bucket_types: list[str | None] = [
-        parse_value(parsing.choice(*BUCKET_TYPES), name, "--perf-bucket-type")
-        for text in arguments.bucket_types or ()
-        for name in text.split(",")
-    ]
-    days: list[faults.Faults | None] = [
-        parse_value(faults.parse, name, "--perf-faults")
-        for text in arguments.bad_days or ()
-        for name in faults.split(text)
-    ]
-    if days and options.backend == "gcs":
-        raise UsageError("--perf-faults needs a local store; drop --perf-backend=gcs")
-    if len(days) > 1:
-        days.insert(0, None)
-    return [
-        dataclasses.replace(options, network=network, bucket_type=bucket_type, faults=day)
-        for bucket_type in bucket_types or [options.bucket_type]
-        for network in networks or [options.network]
-        for day in days or [options.faults]
-    ]
-
-
-def _labels(variants: Sequence[Options]) -> list[dict[str, str]]:
-    """Returns what sets each run apart from the others, by column."""
-    every = [
-        {
-            "bucket": variant.bucket_kind.name,
-            "network": variant.modelled_network,
-            "day": str(variant.faults or "good"),
-        }
-        for variant in variants
-    ]
-    differing = [name for name in every[0] if len({labels[name] for labels in every}) > 1]
-    return [{name: labels[name] for name in differing or ["network"]} for labels in every]
 
 
 def _run(
@@ -202,7 +159,7 @@ def _run(
     if first.exit_code or is_watched:
         return runs, shape.whole(first.trace)
     again = dataclasses.replace(again, is_quiet=True)
-    for variant, labels in zip(variants[1:], _labels(variants)[1:], strict=True):
+    for variant, labels in zip(variants[1:], trace_variants.labels_of(variants)[1:], strict=True):
         print(f"gcsperf: running it again, on {', '.join(labels.values())}", file=sys.stderr)
         runs.append(run_once(again, variant)[0])
 

@@ -1,11 +1,13 @@
 """Builds the data that page.js draws for a row: each gated figure's history, and rank times."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from gcsperf.base import units
 from gcsperf.gate import verdicts
-from gcsperf.gate.outcomes import Verdict
+from gcsperf.gate.constants import DEFAULT_THRESHOLD
+from gcsperf.gate.outcomes import Verdict, worsening
 from gcsperf.gate.results.record import Row
 from gcsperf.measure import figures
 from gcsperf.measure.figures import modelled
@@ -31,6 +33,7 @@ def of_row(trend: Trend, places: dict[Path, int]) -> dict[str, Any]:
     }
     return {
         "at": at,
+        "reds": list(_reds(trend)),
         **{key: [_short(getattr(p, key)) for p in points] for key in ("time", "low", "high")},
         "marks": marks[figures.TIME.name],
         "requests": [_requests(point.figures) for point in points],
@@ -55,6 +58,24 @@ def of_row(trend: Trend, places: dict[Path, int]) -> dict[str, Any]:
         # For a row with a trace, the page shows the distribution of read sizes instead.
         "reads": [] if row.trace else list(map(_reads, (before, row))),
     }
+
+
+def _reds(trend: Trend) -> Iterator[bool]:
+    """Yields for each run whether it went red with this row worse than its baseline then."""
+    usual = trend.points[0]
+    for entry, point in zip(trend.entries, trend.points, strict=True):
+        usual = point if entry.run.is_baseline else usual
+        is_slower = point.time and usual.time and point.time > (1 + DEFAULT_THRESHOLD) * usual.time
+        pairs = (
+            (figure, usual.figures[figure.name], point.figures[figure.name])
+            for figure in verdicts.figures_of(entry.run)
+            if figure.name in usual.figures and figure.name in point.figures
+        )
+        is_worse = any(
+            worsening(figure, new - old) > figure.tolerance.around(old)
+            for figure, old, new in pairs
+        )
+        yield entry.run.red and bool(is_slower or is_worse)
 
 
 def _short(value: float | None) -> float | None:

@@ -68,8 +68,9 @@ function history(element, runs, at, values, { name, band, usual, unit, marks = [
     text: at.map((x) => [runs[x].name, runs[x].date, runs[x].commit, ...runs[x].changes].filter(Boolean).map(text).join("<br>")),
     hovertemplate: `<b>%{y}${unit}</b><br>%{text}<extra></extra>`,
   });
+  const { reds } = JSON.parse(element.closest(".row").dataset.chart);
   traces.push({
-    name: "red", x: at, y: values.map((value, n) => (runs[at[n]].is_red ? value : null)), mode: "markers",
+    name: "red", x: at, y: values.map((value, n) => (reds[n] ? value : null)), mode: "markers",
     marker: { symbol: "x", size: 9, color: colour("bad") }, hoverinfo: "skip",
   });
   const ticks = at.filter((_, n) => (at.length - 1 - n) % Math.ceil(at.length / MOST_LABELS) === 0);
@@ -149,8 +150,16 @@ document.querySelector("input").addEventListener("input", ({ target }) => {
     row.hidden = !words.every((word) => line.includes(word));
   }
   for (const extra of document.querySelectorAll(".extra")) extra.hidden = isFiltered;
+  for (const card of document.querySelectorAll(".compared")) {
+    for (const bars of card.querySelectorAll(".bars")) {
+      const line = `${card.querySelector("h3").textContent} ${bars.textContent}`.toLowerCase();
+      bars.hidden = !words.every((word) => line.includes(word));
+    }
+    card.hidden = !card.querySelector(".bars:not([hidden])");
+    card.open ||= isFiltered;
+  }
   for (const section of document.querySelectorAll("section")) {
-    section.hidden = isFiltered && !section.querySelector(".row:not([hidden])");
+    section.hidden = isFiltered && !section.querySelector(".row:not([hidden]), .compared:not([hidden])");
   }
   const shown = rows.filter((row) => !row.hidden).length;
   document.querySelector("output").value = isFiltered ? `${shown} of ${rows.length} rows match` : "";

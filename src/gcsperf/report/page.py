@@ -6,30 +6,24 @@ Jinja2 escapes the text, and page.js draws the charts with Plotly.
 import importlib.util
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from gcsperf.base import units
 from gcsperf.declarations.workload import Workload
 from gcsperf.gate.outcomes import WORST_FIRST, Verdict
-from gcsperf.gate.results.record import Row, commit_change
+from gcsperf.gate.results.record import Row
 from gcsperf.report import (
     change_points,
-    charts,
-    functions,
+    page_rows,
     side_by_side,
-    table,
     templates,
-    terminal,
-    traces,
     trends,
 )
 from gcsperf.report.history import Entry, History
 from gcsperf.report.trends import Setup, Trend
 
 MOST_ACCEPTED = 5
-ACCEPTED = "accepted"
 _IN_THE_TITLE = ("backend", "size")
 
 
@@ -37,11 +31,11 @@ def render(history: History, workloads: Mapping[str, Workload]) -> str:
     setups = trends.setups(history)
     titles = _titles(setups)
     every = [(n, trend) for n, setup in enumerate(setups) for trend in setup.trends]
-    tally = Counter(_verdict(trend) for _, trend in every)
+    tally = Counter(page_rows.verdict_of(trend) for _, trend in every)
     places = [{entry.path: place for place, entry in enumerate(each.entries)} for each in setups]
 
     def row(setup: int, trend: Trend) -> dict[str, Any]:
-        found: dict[str, Any] = _row(trend, places[setup], setups[setup].entries[-1]) | {
+        found: dict[str, Any] = page_rows.of(trend, places[setup], setups[setup].entries[-1]) | {
             "setup": setup
         }
         if trend.is_red and setups[1:]:
@@ -57,7 +51,7 @@ def render(history: History, workloads: Mapping[str, Workload]) -> str:
     ]
     return templates.render(
         "page.html",
-        tally={name: tally[name] for name in (*WORST_FIRST, ACCEPTED) if tally[name]},
+        tally={name: tally[name] for name in (*WORST_FIRST, page_rows.ACCEPTED) if tally[name]},
         headline=_headline(tally),
         span=_span(history.entries),
         warnings=[*unexplained, *(f"Left out: {problem}" for problem in history.unreadable)],
@@ -69,7 +63,7 @@ def render(history: History, workloads: Mapping[str, Workload]) -> str:
                 "facts": _facts(setup),
                 "accepted": _accepted(setup.entries),
                 "rows": [row(number, trend) for trend in _calm(setup.trends)],
-                "side_by_side": side_by_side.tables(
+                "side_by_side": side_by_side.pictures(
                     [t.judgement.row for t in setup.trends], workloads
                 ),
             }
@@ -78,13 +72,6 @@ def render(history: History, workloads: Mapping[str, Workload]) -> str:
         has_change_points=change_points.IS_AVAILABLE,
         plotly=_plotly(),
     )
-
-
-def _verdict(trend: Trend) -> str:
-    """Returns a row's verdict. A row that has been saved as the baseline is not red any more."""
-    verdict = trend.judgement.verdict
-    is_saved = verdict in (Verdict.REGRESSED, Verdict.UNJUDGED) and not trend.is_red
-    return ACCEPTED if is_saved else verdict
 
 
 def _calm(every: Sequence[Trend]) -> list[Trend]:
@@ -111,7 +98,9 @@ def _headline(tally: Counter[str]) -> str:
         return f"{worse} of {tally.total()} rows regressed"
     if unjudged := tally[Verdict.UNJUDGED]:
         return f"{unjudged} of {tally.total()} rows could not be judged"
-    return "No row regressed" if tally.total() > tally[Verdict.NEW] else "Nothing to compare yet"
+    return (
+        "No row regressed" if tally.total() > tally[Verdict.NEW] else "One run of each row so far"
+    )
 
 
 def _span(entries: Sequence[Entry]) -> str:
@@ -172,7 +161,6 @@ def _runs(entries: Sequence[Entry]) -> list[dict[str, Any]]:
             "date": entry.run.date[:16].replace("T", " "),
             "changes": step,
             "commit": entry.run.commit,
-            "is_red": entry.run.red,
         }
         for entry, step in zip(entries, steps, strict=True)
     ]
@@ -187,94 +175,3 @@ def _as_the_rows_ran(rows: Sequence[Row]) -> dict[str, str]:
     networks |= {str(row.work["network"]) for row in rows if row.trials and "network" in row.work}
     ranks = sorted({row.work["ranks"] for row in rows if isinstance(row.work.get("ranks"), int)})
     return {"network": " and ".join(sorted(networks)), "ranks": " and ".join(map(str, ranks))}
-
-
-def _row(trend: Trend, places: dict[Path, int], newest: Entry) -> dict[str, Any]:
-    judgement = trend.judgement
-    row = trend.judgement.row
-    cells = table.cells(judgement, trend.entries[-1].run)
-    stored = judgement.reference.portable
-    has_moved = judgement.verdict is not Verdict.UNCHANGED
-    return {
-        "name": row.short_name,
-        "file": row.file,
-        "verdict": _verdict(trend),
-        "time": cells["time"],
-        "modelled": cells["modelled"],
-        "requests": cells["requests"],
-        "change": cells[table.CHANGE] or cells[table.BASIS],
-        "is_red": trend.is_red,
-        "findings": _findings(trend),
-        "since": _since(trend),
-        "reasons": terminal.reasons(judgement),
-        "notes": _notes(trend, newest),
-        "chart": charts.of_row(trend, places),
-        "change_points": list(_change_points(trend)),
-        "before": stored.row.trace if stored and has_moved else None,
-        "now": row.trace,
-        "functions": functions.pictures(judgement, trend.entries[-1].run),
-    }
-
-
-def _findings(trend: Trend) -> list[str]:
-    """Returns the finding that is stored with a row, and its fix.
-
-    A regressed row has none, since its fix is to undo its cause.
-    """
-    shape = trend.judgement.row.trace
-    if not shape or trend.judgement.verdict is Verdict.REGRESSED:
-        return []
-    lines = []
-    for finding in shape.findings:
-        where = finding.place or traces.NO_SITE
-        lines.append(f"{finding.pattern} at {where}: {traces.cost(finding, shape)}")
-        lines += [f"fix: {fix}"] if (fix := traces.fix(finding, shape)) else []
-    return lines
-
-
-def _since(trend: Trend) -> str:
-    """Returns a line on the run at which a row moved, and on what changed in that run."""
-    if trend.since is None:
-        return ""
-    first = trend.entries[trend.since]
-    previous = trend.entries[trend.since - 1] if trend.since else trend.baseline
-    steps = (
-        [*trends.changes(previous, first), *commit_change(previous.run, first.run)]
-        if previous
-        else []
-    )
-    changed = ", ".join(steps)
-    return (
-        f"Since {first.name} ({first.run.date[:10]}): {changed or 'no version or commit changed'}"
-    )
-
-
-def _change_points(trend: Trend) -> Iterator[str]:
-    for figure, points in trend.change_points.items():
-        for point in points:
-            old = trend.entries[point.last_before]
-            new = trend.entries[point.first_after]
-            changed = trends.changes(old, new) + commit_change(old.run, new.run)
-            yield (
-                f"Change point at {new.name} ({new.run.date[:10]}): {figure.title} "
-                f"{units.seconds(point.before)} -> {units.seconds(point.after)}, "
-                f"{units.change(point.after / point.before)}; "
-                f"{', '.join(changed) or 'no version or commit changed'}"
-            )
-
-
-def _notes(trend: Trend, newest: Entry) -> list[str]:
-    last = trend.entries[-1]
-    baseline = trend.baseline
-    notes = [f"Shown: {last.name}"]
-    if baseline:
-        kind = "the baseline" if baseline.run.is_baseline else "the oldest run (none is a baseline)"
-        notes = [f"Shown: {last.name}, against {kind} {baseline.name}"]
-    if last is not newest:
-        notes.append("the newest run does not have this row")
-    if last.run.is_baseline:
-        notes.append("this run is now the baseline")
-    notes += filter(None, [trend.judgement.reference.why_untimed])
-    if (device := trend.judgement.row.device) not in ("", "cpu"):
-        notes.append(f"on {device}")
-    return notes

@@ -16,6 +16,12 @@ from gcsperf.studies.scaling.timing import Cluster
 
 NO_PREDICTION = "NO PREDICTION"
 
+WIDEST = 10
+TOO_WIDE = (
+    f"its range is over {WIDEST} times wide, and too wide to plan by; its requests, bytes and "
+    "orders of growth still hold"
+)
+
 
 @dataclass(frozen=True)
 class Predicted:
@@ -114,6 +120,7 @@ def details(row: Predicted) -> list[str]:
         f"limits first met: {'; '.join(limits) or 'none, up to a thousand times the target'}",
         f"fitted at {_fitted_at(row.growth)}"
         + "".join(f"; it held at {spell(size)}" for size in row.checked_at),
+        *[TOO_WIDE] * (prediction.seconds_high > WIDEST * prediction.seconds_low),
         *(f"finding: {finding}" for finding in prediction.findings),
     ]
 

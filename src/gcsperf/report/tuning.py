@@ -1,5 +1,6 @@
 """Writes the answer of `gcsperf tune`, as text, as JSON and as a page."""
 
+import math
 import shlex
 from collections import defaultdict
 from collections.abc import Mapping
@@ -191,14 +192,20 @@ def as_page(advice: Advice) -> str:
         f"dollars {'a month' if advice.runs_a_month else 'per 1,000 runs'}": (
             [runs * each.dollars for each in ran],
             "${:.3g}".format,
+            runs * tuned.limits.dollars,
         ),
-        "peak memory": ([float(each.memory) for each in ran], units.size),
+        "peak memory": (
+            [each.memory / 2**20 for each in ran],
+            "{:,g} MiB".format,
+            tuned.limits.memory / 2**20,
+        ),
     }
     labels = {id(one): label for label, one in advice.shown.items()}
     x = log_axis.around([each.estimated_seconds for each in ran], WIDTH)
     drawn = []
-    for name, (values, spell) in charts.items() if ran else ():
-        y = log_axis.around(values, HEIGHT)
+    for name, (values, spell, limit) in charts.items() if ran else ():
+        limits = [limit] if math.isfinite(limit) else []
+        y = log_axis.around([*values, *limits], HEIGHT)
         points = [
             {
                 "x": x(one.estimated_seconds),
@@ -212,6 +219,7 @@ def as_page(advice: Advice) -> str:
             {
                 "width": WIDTH,
                 "height": HEIGHT,
+                "limits": [(HEIGHT - y(each), spell(each)) for each in limits],
                 "x_name": "estimated time",
                 "y_name": name,
                 "x_ticks": [(x(tick), units.seconds(tick)) for tick in x.ticks],
@@ -226,5 +234,10 @@ def as_page(advice: Advice) -> str:
         pastes={label: to_paste(advice, one) for label, one in list(advice.shown.items())[1:]},
         notes=notes(advice),
         charts=drawn,
+        lines_of_each={
+            number: to_paste(advice, one)
+            for number, one in enumerate(in_order, 1)
+            if not one.failure
+        },
         every=table(advice, {str(number): one for number, one in enumerate(in_order, 1)}),
     )

@@ -11,7 +11,7 @@ from gcsperf.base import parsing
 
 # The share of its network card's speed that a host reaches. bench/prices.py fits it.
 CARD_SHARE = 0.6
-# The factor by which the model may be off against the service. docs/measurements.md has the method.
+# The factor by which the model may be off against the service. bench/README.md has the method.
 MODEL_ERROR = 2
 LARGEST_FILE = 2**20
 _SCALES = {"ms": 1e-3, "MB/s": 1e6, "Gbps": 1e9 / 8}

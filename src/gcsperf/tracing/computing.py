@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from gcsperf.base import units
 from gcsperf.tracing.evidence import Evidence, Finding
+from gcsperf.tracing.spans import COMPUTE
 
 LEAST = 1.0  # Seconds.
 
 
 def computing_outweighs_requests(evidence: Evidence) -> Iterator[Finding]:
     trace = evidence.trace
-    if not trace.usage:
+    # In a program with steps, the CPU has done the accelerator's work.
+    if not trace.usage or any(span.kind == COMPUTE for span in trace.spans):
         return
     seconds = trace.usage.cpu_seconds - trace.usage.import_seconds
     if seconds > max(trace.seconds, LEAST):

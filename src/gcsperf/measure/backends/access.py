@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from urllib.parse import quote, urlsplit
 from xml.etree import ElementTree
 
-from gcsperf.base.errors import UsageError
+from gcsperf.base.errors import StoreError, UsageError
 from gcsperf.base.parsing import Location
-from gcsperf.measure.backends.admin import Admin, StoreError
+from gcsperf.measure.backends.admin import Admin
 
 ROLES = "roles/storage.objectUser and roles/storage.bucketViewer"
 

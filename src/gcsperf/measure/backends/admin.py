@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import requests
 
-from gcsperf.base.errors import WorkloadError, redact
+from gcsperf.base.errors import StoreError
 from gcsperf.base.parsing import Location
 from gcsperf.service import counting
 from gcsperf.service.bucket_types import FLAT, BucketType
@@ -25,13 +25,6 @@ log = logging.getLogger(__name__)
 TIMEOUT = (4, 12)  # The seconds to wait for a connection, and for an answer.
 PAUSES = (0.1, 0.2, 0.5, 1, 2)
 PATIENCE = 8  # No new try begins after this long, so that a failure is known within 30 s.
-
-
-class StoreError(WorkloadError):
-    def __init__(self, message: str, status: int | None = None, said: str = "") -> None:
-        super().__init__(message)
-        self.status = status
-        self.said = redact(said)
 
 
 class Admin:

@@ -4,12 +4,11 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from gcsperf.base.errors import UsageError, WorkloadError
+from gcsperf.base.errors import StoreError, UsageError, WorkloadError
 from gcsperf.base.parsing import Location
 from gcsperf.declarations.client import Client
 from gcsperf.declarations.options import Options
 from gcsperf.measure.backends import kept_objects
-from gcsperf.measure.backends.admin import StoreError
 from gcsperf.measure.backends.lease import Lease, SharedRun
 from gcsperf.measure.backends.local_store import LocalStore
 from gcsperf.service.bucket_types import BucketType

@@ -3,10 +3,10 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 
-from gcsperf.base.errors import UsageError
+from gcsperf.base.errors import StoreError, UsageError
 from gcsperf.declarations.client import Client
 from gcsperf.declarations.options import Options
-from gcsperf.measure.backends.admin import Admin, StoreError
+from gcsperf.measure.backends.admin import Admin
 from gcsperf.measure.backends.embedded import Embedded
 from gcsperf.measure.backends.lease import SharedRun
 

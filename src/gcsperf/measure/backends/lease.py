@@ -19,11 +19,11 @@ from email.utils import parsedate_to_datetime
 import psutil
 
 from gcsperf.base import parsing, processes
-from gcsperf.base.errors import UsageError
+from gcsperf.base.errors import StoreError, UsageError
 from gcsperf.base.parsing import Location
 from gcsperf.measure.backends import buckets
 from gcsperf.measure.backends.access import check_readable, explained
-from gcsperf.measure.backends.admin import Admin, StoreError
+from gcsperf.measure.backends.admin import Admin
 from gcsperf.service.bucket_types import FLAT, of_settings
 
 RUNS = "gcsperf-runs"

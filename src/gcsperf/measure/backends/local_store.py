@@ -16,11 +16,11 @@ from urllib.parse import urlsplit
 import msgspec
 
 from gcsperf.base import processes
-from gcsperf.base.errors import UsageError, WorkloadError
+from gcsperf.base.errors import StoreError, UsageError, WorkloadError
 from gcsperf.declarations.client import Client
 from gcsperf.declarations.options import Options
 from gcsperf.measure.backends import filling
-from gcsperf.measure.backends.admin import TIMEOUT, Admin, StoreError
+from gcsperf.measure.backends.admin import TIMEOUT, Admin
 from gcsperf.measure.backends.lease import SharedRun
 from gcsperf.measure.backends.pointing import Pointing
 from gcsperf.service.bucket_types import BucketType

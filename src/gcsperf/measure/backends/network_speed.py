@@ -14,15 +14,13 @@ from gcsperf.base.parsing import Location
 from gcsperf.declarations.options import Options
 from gcsperf.measure.backends import buckets, gcs
 from gcsperf.measure.backends.admin import Admin
+from gcsperf.measure.backends.sampling import LARGE_CALLS, SHORTEST, SMALL_CALLS
 from gcsperf.service.costs import PAGE
 from gcsperf.service.network import Network
 
-SMALL_CALLS = 15
-LARGE_CALLS = 3
 SMALLEST_CHUNK = 2**18
 STREAMS_A_PROCESS = 4
 MOST_PROCESSES = 48
-SHORTEST = 1e-4  # No difference of two times is taken to be less, since 0 would mean no figure.
 
 
 def processes() -> int:

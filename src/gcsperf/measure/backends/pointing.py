@@ -12,8 +12,9 @@ from urllib.parse import urlsplit
 
 import certifi
 
+from gcsperf.base.errors import StoreError
 from gcsperf.declarations.client import Client, Target, environment_for
-from gcsperf.measure.backends.admin import Admin, StoreError
+from gcsperf.measure.backends.admin import Admin
 from gcsperf.service.bucket_types import FLAT, BucketType
 from gcsperf.store import CONTROL, PRODUCTION_PATH
 

@@ -12,8 +12,8 @@ from google.auth.credentials import AnonymousCredentials
 from google.cloud.storage.asyncio.async_appendable_object_writer import AsyncAppendableObjectWriter
 from google.cloud.storage.asyncio.async_grpc_client import AsyncGrpcClient
 
+from gcsperf.base.errors import StoreError
 from gcsperf.base.parsing import Location
-from gcsperf.measure.backends.admin import StoreError
 from gcsperf.store import ADMIN_HEADER
 
 

@@ -16,7 +16,7 @@ from google.cloud.storage.asyncio.async_multi_range_downloader import AsyncMulti
 from gcsperf.base.parsing import Location
 from gcsperf.measure.backends import zonal
 from gcsperf.measure.backends.admin import Admin
-from gcsperf.measure.backends.network_speed import LARGE_CALLS, SHORTEST, SMALL_CALLS
+from gcsperf.measure.backends.sampling import LARGE_CALLS, SHORTEST, SMALL_CALLS
 
 POLL = 0.005
 

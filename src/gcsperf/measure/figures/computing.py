@@ -10,7 +10,7 @@ INSTRUCTION_PRICE = 0.3e-9
 
 # 5% to the nearest percent: a loop that grows by 5% has a few fixed steps beside it.
 _FIVE_PERCENT = Tolerance(0.045)
-# The standard library and the compiler both change. docs/measurements.md has by how much.
+# The standard library and the compiler both change.
 _ACROSS_PYTHONS = Tolerance(0.5)
 
 

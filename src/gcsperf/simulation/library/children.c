@@ -82,4 +82,6 @@ EXPORT pid_t wait4(pid_t wanted, int *status, int options, struct rusage *usage)
   return child;
 }
 
+EXPORT pid_t wait(int *status) { return wait4(-1, status, 0, NULL); }
+
 EXPORT pid_t waitpid(pid_t wanted, int *status, int options) { return wait4(wanted, status, options, NULL); }

@@ -30,10 +30,10 @@ def install() -> None:
 
         steps.install()
     if hooks.is_portable:
-        from . import imports, seeds, sites, sockets
+        from . import handovers, imports, seeds, sockets
 
         _fix_the_number_of_cpus()
-        for module in (sites, sockets, seeds, imports):
+        for module in (handovers, sockets, seeds, imports):
             module.install()
         if _join_the_table():
             from . import computing

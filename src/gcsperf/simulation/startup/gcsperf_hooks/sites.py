@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import _thread
 import contextvars
 import functools
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple
 
 from . import native, wanted
 from .native import own_work
-from .patching import after_import
 
 _ROOT = Path.cwd()
 _STANDARD_LIBRARY = Path(os.__file__).parent
@@ -47,15 +45,15 @@ class CallSite(NamedTuple):
 # Where the work of this thread or task was started. It is a list of one call site, because a
 # prefetcher's task outlives the call that began it: sharing the list with that call's thread,
 # it sees the line that the thread has come to since.
-_origin: contextvars.ContextVar[list[CallSite]] = contextvars.ContextVar("origin")
-_origin_of_thread: dict[int, list[CallSite]] = {}
+origin_of_work: contextvars.ContextVar[list[CallSite]] = contextvars.ContextVar("origin")
+origin_of_thread: dict[int, list[CallSite]] = {}
 """The same by thread, since one thread cannot read another's context."""
 
 
 @own_work
 def caller_of_request(client: int = 0) -> str:
     """Returns the Caller of the request that this thread makes, if that is wanted."""
-    return _caller(of_request(), client) if _is_traced() else "[]"
+    return _caller(of_request(), client) if is_traced() else "[]"
 
 
 def caller_of_step(found_at: str) -> str:
@@ -67,7 +65,7 @@ def is_the_users(frame: FrameType) -> bool:
     return bool(_users_file(frame))
 
 
-def _is_traced() -> bool:
+def is_traced() -> bool:
     return bool(wanted.hooks.is_portable and (native.table is None or native.table.is_traced))
 
 
@@ -82,7 +80,7 @@ def caller_of_wait(native_id: int, frames: Mapping[int, FrameType]) -> str:
     thread = main if native_id == os.getpid() else known.get(native_id, 0)
     if thread not in frames:
         thread = min(frames, key=lambda each: (_is_idle(frames[each]), each != main), default=0)
-    site = _of_wait(frames.get(thread), _origin_of_thread.get(thread, [CallSite()]))
+    site = _of_wait(frames.get(thread), origin_of_thread.get(thread, [CallSite()]))
     site = site if site.line else _of_the_main_thread()._replace(within=site.within)
     return _caller(site._replace(stack=()), 0)
 
@@ -105,19 +103,19 @@ def _caller(site: CallSite, client: int) -> str:
 @own_work
 def of_request() -> CallSite:
     """Returns the call site of what this thread is doing."""
-    if not _is_traced():
+    if not is_traced():
         return CallSite()
-    origin = _origin.get([CallSite()])[0]
+    origin = origin_of_work.get([CallSite()])[0]
     site = _find(stack())
     if site:
         # A task's stack ends with the frames that run its loop, which its origin has too.
-        own = (frame for frame in _users_frames(stack()) if frame not in origin.stack)
+        own = (frame for frame in users_frames(stack()) if frame not in origin.stack)
         frames = (*own, *origin.stack)
         return site._replace(outer=site.outer or origin.line, stack=frames[:_MOST_FRAMES])
     return origin if origin.line else _of_the_main_thread()
 
 
-def _users_frames(frames: Iterable[FrameType]) -> Iterator[str]:
+def users_frames(frames: Iterable[FrameType]) -> Iterator[str]:
     for frame in frames:
         if file := _users_file(frame):
             yield f"{file}:{frame.f_lineno} {frame.f_code.co_name}"
@@ -139,7 +137,7 @@ def _of_wait(innermost: FrameType | None, origin: list[CallSite]) -> CallSite:
     sleeper = _sleeping_task(of_thread)
     if sleeper:
         frames = sleeper[0]
-        origin = sleeper[1].get(_origin, origin)
+        origin = sleeper[1].get(origin_of_work, origin)
     # A task with no line of the user's belongs to the line that runs the loop.
     site = _find(frames) or _find(of_thread) or origin[0]
     site = site._replace(outer=site.outer or origin[0].line)
@@ -252,7 +250,7 @@ def leading_to(frame: FrameType, line_number: int | None) -> str:
     site = _find(outwards_from(frame), line_number)
     if not site and _module(frame) in _EVENT_LOOP:
         return ""  # A loop on a thread of its own serves every call, not the one that started it.
-    site = site or _origin.get([CallSite()])[0]
+    site = site or origin_of_work.get([CallSite()])[0]
     return f"{site.line} {site.call}".strip()
 
 
@@ -314,85 +312,3 @@ def _library_call(inner: list[FrameType]) -> str:
             is_checkpoint = module.startswith(_CHECKPOINTS)  # Its `save` is not `torch.save`.
             return f"{_CHECKPOINTS if is_checkpoint else module.partition('.')[0]}.{name}"
     return ""
-
-
-def _carrying(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Gives this thread's call site to a function that another thread is to run."""
-    site = of_request()
-
-    def carried(*args: Any, **kwargs: Any) -> Any:
-        _origin.set([site])
-        _origin_of_thread[_thread.get_ident()] = _origin.get()
-        try:
-            return function(*args, **kwargs)
-        finally:
-            _origin_of_thread.pop(_thread.get_ident(), None)
-
-    return carried
-
-
-def _hook_asyncio(module: Any) -> None:
-    run = module.run_coroutine_threadsafe
-
-    def run_coroutine_threadsafe(coro: Any, loop: Any) -> Any:
-        # The event loop copies this thread's context, and the call site with it.
-        origin = _origin.get([CallSite()])
-        origin[0] = of_request()
-        _origin.set(origin)
-        return run(coro, loop)
-
-    module.run_coroutine_threadsafe = run_coroutine_threadsafe
-
-
-def _hook_event_loops(module: Any) -> None:
-    real_create_task = module.BaseEventLoop.create_task
-
-    def create_task(loop: Any, *args: Any, **kwargs: Any) -> Any:
-        token = _hand_over_to_a_task()
-        try:
-            return real_create_task(loop, *args, **kwargs)
-        finally:
-            if token:
-                _origin.reset(token)
-
-    module.BaseEventLoop.create_task = create_task
-
-
-@own_work
-def _hand_over_to_a_task() -> contextvars.Token[list[CallSite]] | None:
-    """Gives the user's frames, if this thread has any, to the task that it is about to start."""
-    has_frames = _is_traced() and next(_users_frames(stack()), None)
-    return _origin.set([of_request()]) if has_frames else None
-
-
-def _hook_pools(module: Any) -> None:
-    real_submit = module.ThreadPoolExecutor.submit
-
-    def submit(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return real_submit(pool, _carrying(function), *args, **kwargs)
-
-    module.ThreadPoolExecutor.submit = submit
-
-
-def _hook_threads(module: Any) -> None:
-    real_start = module.Thread.start
-
-    def start(thread: Any) -> None:
-        run = _carrying(thread.run)
-
-        def run_once() -> None:
-            del thread.run  # It refers to the thread, which would then never be freed.
-            run()
-
-        if "run" not in vars(thread):
-            thread.run = run_once
-        real_start(thread)
-
-    module.Thread.start = start
-
-
-def install() -> None:
-    after_import("asyncio", _hook_asyncio)
-    after_import("asyncio.base_events", _hook_event_loops)
-    after_import("concurrent.futures.thread", _hook_pools)
-    after_import("threading", _hook_threads)

@@ -10,11 +10,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gcsperf.base.errors import UsageError
+from gcsperf.base.errors import StoreError, UsageError
 from gcsperf.base.parsing import Location
 from gcsperf.measure.backends import filling
 from gcsperf.measure.backends.access import check_readable
-from gcsperf.measure.backends.admin import Admin, StoreError
+from gcsperf.measure.backends.admin import Admin
 from gcsperf.suite.workloads.jax_loader import Parquet
 
 FOOTER_GUESS = 2**16
