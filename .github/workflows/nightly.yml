@@ -144,6 +144,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
+      - run: ./run oldest
       - run: exec ./run tests tests -m nightly -n 2 --dist loadfile -rs
 
   latest:

@@ -124,7 +124,7 @@ def test_in_a_browser(folder, tmp_path, width, scheme):
         worst = page.locator(".row").first
         for words in (
             "Since 0009_night (2026-12-09): gcsfs 7 → 8",
-            "effect ",
+            "effect",
         ):
             assert worst.get_by_text(words).first.bounding_box()["y"] < 900
         if sys.version_info < (3, 14):  # Where ruptures has a build.
