@@ -45,7 +45,7 @@ def test_each_fails_on_its_own_figure_and_auto_takes_no_timed_trial(project):
     result.stdout.fnmatch_lines(
         [
             "*none]  * 130 ms * 2 * 8 * unchanged  model, counts, resources, computing",
-            "*pool]  * 259 ms * 4 * 8 * REGRESSED  modelled time, serial requests +*",
+            "*pool]  * 259 ms * 4 * 8 * REGRESSED  modelled time, serial requests and *",
             "*client] * REGRESSED  new connections",
             "*copy] * REGRESSED  allocated and copied, portable memory",
             "*thread] * REGRESSED  threads left",

@@ -148,7 +148,9 @@ def _configure_an_inner_session(config: pytest.Config, flags: dict[str, Any]) ->
     """Gives the fixtures their settings. Such a session only runs tests for the user's pytest."""
     options = load_options(flags, os.environ, config.rootpath)
     benchmark = dataclasses.replace(benchmark_plugin.take_over(config), compare=False, save=None)
-    known = configuration.load(config, options, benchmark, Placement(), is_a_side=True)
+    known = configuration.load(
+        config, options, benchmark, Placement(), is_a_side=True, is_inner=True
+    )
     config.stash[CONFIGURATION] = known
     for plugin in (variants, parameters, measure_fixture):
         config.pluginmanager.register(plugin)

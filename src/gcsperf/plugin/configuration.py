@@ -128,7 +128,9 @@ def load(
     benchmark: BenchmarkOptions,
     place: Placement,
     is_a_side: bool,
+    is_inner: bool = False,
 ) -> Configuration:
+    """Returns the configuration. An inner session is being measured, and so starts no program."""
     declared = catalog.load()
     resolved = settings.resolve(declared.workloads.values(), options, os.environ)
     # The doctor meets no other host, and checks only this host's share.
@@ -138,7 +140,7 @@ def load(
         _check_options(benchmark, options, is_a_side)
     else:
         benchmark = replace(benchmark, compare=False, save=None, autosave=None, json=None)
-    if not is_dry(config):
+    if not (is_dry(config) or is_inner):
         library.variables()  # If it does not load, the run ends here.
         if sys.platform == "linux" and "VmHWM" not in processes.memory("self"):
             raise UsageError(
@@ -178,7 +180,11 @@ def load(
         profile[work.FAULTS] = str(options.faults)
     if place.hosts > 1:
         profile["hosts"] = str(place.hosts)
-    run = _empty_run(options, declared, here, profile)
+    run = (
+        Run(format=FORMAT, kind="history", timings=False, red=False)
+        if is_inner
+        else _empty_run(options, declared, here, profile)
+    )
     run = msgspec.structs.replace(run, reason=benchmark.save or "")
     baselines = Baselines(runs, run, picked)
     return Configuration(
