@@ -17,6 +17,7 @@ from gcsperf.gate.results.record import BENCHMARK, BLOCK, MODEL, Row, Run
 from gcsperf.measure.figures import modelled
 
 WIDTH = 180
+_NOT_FOR_REVIEW = ("row", "machine_info")  # A row of zeros, and pytest-benchmark's long list.
 
 
 def summarize(times: Sequence[float]) -> dict[str, Any]:
@@ -131,7 +132,11 @@ def _layout(value: Any, indent: str = "") -> str:
         return flat
     inner = indent + " "
     if isinstance(value, dict):
-        items = [f"{inner}{json.dumps(k)}: {_layout(v, inner)}" for k, v in value.items()]
+        items = [
+            f"{inner}{json.dumps(key)}: "
+            + (_on_one_line(each) if key in _NOT_FOR_REVIEW else _layout(each, inner))
+            for key, each in value.items()
+        ]
         return "{\n" + ",\n".join(items) + f"\n{indent}}}"
     if all(isinstance(item, int | float) or _is_a_word(item) for item in value):
         return flat
