@@ -57,6 +57,24 @@ def test_everything_that_tells_the_time_agrees(simulate, capfd):
     assert trial.trace.seconds == pytest.approx(5300, abs=1)
 
 
+def test_files_on_either_side_of_a_long_sleep_have_their_ages(simulate, capfd, tmp_path):
+    program = f"""import json, os, pathlib, time
+def write(name):
+    (path := pathlib.Path({str(tmp_path)!r}, name)).write_text("x")
+    return path
+ages = set()
+for number in range(50):
+    write(f"seen-{{number}}").stat()
+    old = write(f"old-{{number}}")
+    time.sleep(5000)
+    new = write(f"new-{{number}}")
+    ages.add(tuple(round(time.time() - each.stat().st_mtime) for each in (old, new)))
+print(sorted(ages))
+"""
+    simulate(program)
+    assert capfd.readouterr().out == "[(5000, 0)]\n"
+
+
 def test_computing_does_not_hold_a_deadline_for_ever(simulate):
     trial = simulate(
         f"{PRELUDE}\nsubprocess.run([sys.executable, '-c', 'while True: pass'], timeout=0.5)"

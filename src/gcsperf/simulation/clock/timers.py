@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from gcsperf.base import processes
 from gcsperf.simulation.startup.gcsperf_hooks.table import (
     NOT_WAITING,
+    REALTIME_COARSE,
     RUNG,
     SLEEP,
     SPIN,
@@ -38,6 +39,13 @@ class Timer:
     def is_sleep(self) -> bool:
         """Whether it waits for nothing but the time. If not, it is a timeout."""
         return self.kind in (SLEEP, SPIN)
+
+
+def _wait_for_a_new_file_stamp() -> None:
+    """Returns when the kernel stamps files with a later time than any that it has given."""
+    latest = time.time_ns()
+    while time.clock_gettime_ns(REALTIME_COARSE) <= latest <= time.time_ns():
+        time.sleep(0.0005)
 
 
 class Timers:
@@ -74,7 +82,10 @@ class Timers:
 
     def publish(self, seconds: float, last_span: int) -> None:
         """Sets the time. `last_span` is the answer or the timer that was due then."""
-        self._table.now = self._block_began + round(seconds * 1e9)
+        now = self._block_began + round(seconds * 1e9)
+        if now - self._table.now >= 1e9:  # For less, a file's age may be off by the jump.
+            _wait_for_a_new_file_stamp()
+        self._table.now = now
         self._table.last_span = last_span
         self._table.note_moment()
 

@@ -6,19 +6,16 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-/* The kernel stamps a file with a time that may be one tick old. */
-#define KERNEL_TICK (SECOND / 200)
-
-/* Returns the virtual time at a real moment of this trial. */
-static int64_t virtual_time_at(int64_t real) {
+/* Returns the virtual time at which the kernel gave a file this stamp. */
+static int64_t virtual_time_at(int64_t stamp) {
   int64_t high = table->moments_used, low = high > ROWS ? high - ROWS : 0;
   while (high - low > 1) {
     int64_t middle = (low + high) / 2;
-    if (table->moments[middle % ROWS].real <= real) low = middle;
+    if (table->moments[middle % ROWS].stamp <= stamp) low = middle;
     else high = middle;
   }
   const Moment *moment = &table->moments[low % ROWS];
-  return moment->virtual + (moment->is_running ? 0 : real - KERNEL_TICK - moment->real);
+  return moment->virtual + (moment->is_running ? 0 : stamp - moment->stamp);
 }
 
 /* Returns the time that the program is to see for a stamp, which is `wanted` if it has seen none.
@@ -37,12 +34,9 @@ static int64_t remembered(int64_t stamp, int64_t wanted) {
 }
 
 static void translate(struct timespec *time) {
-  int64_t origin = table->origins[CLOCK_REALTIME], stamp = to_nanoseconds(time);
-  int64_t real = stamp - origin;
-  bool is_of_this_trial = table->moments_used && real + KERNEL_TICK >= table->first_moment &&
-                          real <= real_time(CLOCK_MONOTONIC) + KERNEL_TICK;
-  if (is_of_this_trial)
-    *time = to_timespec(remembered(stamp, virtual_time_at(real + KERNEL_TICK) + origin));
+  int64_t stamp = to_nanoseconds(time);
+  if (table->moments_used && stamp >= table->first_stamp && stamp <= real_time(CLOCK_REALTIME))
+    *time = to_timespec(remembered(stamp, virtual_time_at(stamp)));
 }
 
 static int translated(long result, struct stat *status) {

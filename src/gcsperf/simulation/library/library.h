@@ -56,7 +56,7 @@ typedef struct {
 } Process;
 
 typedef struct {
-  int64_t real, virtual, is_running;
+  int64_t stamp, virtual, is_running;
 } Moment;
 
 typedef struct {
@@ -67,7 +67,7 @@ typedef struct {
   int64_t is_running, now, offset, lead, wall_lead, last_span, threads_used, processes_used;
   int64_t random_seed, random_draws, question, answered, origins[CLOCKS];
   int64_t is_traced, is_counting, has_accelerator, has_outside_server, store_port, other_port;
-  int64_t processor_khz, moments_used, first_moment;
+  int64_t processor_khz, moments_used, first_stamp;
   Thread threads[ROWS];
   Process processes[ROWS];
   int32_t connected_by[ROWS], listened_to_by[ROWS];

@@ -15,6 +15,8 @@ from typing import Any
 
 ROWS = 2**16
 CLOCKS = 12
+# The kernel stamps files by the first, which moves only every few milliseconds.
+REALTIME_COARSE, MONOTONIC_COARSE = 5, 6
 
 SO_FAR = (
     *("upload", "download", "list", "stat", "delete", "other", "bytes_up", "bytes_down"),
@@ -89,7 +91,7 @@ class Table(ctypes.Structure):
         *_numbers("has_accelerator", "has_outside_server"),
         # The second is the last other local port that the program tried to connect to.
         *_numbers("store_port", "other_port", "processor_khz"),
-        *_numbers("moments_used", "first_moment"),
+        *_numbers("moments_used", "first_stamp"),
         ("threads", Thread * ROWS),
         ("processes", Process * ROWS),
         # By port: one more than the row of the process that has connected from it, or listens.
@@ -112,7 +114,7 @@ class Table(ctypes.Structure):
         with open(path, "xb") as file:
             file.truncate(ctypes.sizeof(cls))
         table = cls.map(path)
-        precise = {5: time.CLOCK_REALTIME, 6: time.CLOCK_MONOTONIC}  # For the two coarse clocks.
+        precise = {REALTIME_COARSE: time.CLOCK_REALTIME, MONOTONIC_COARSE: time.CLOCK_MONOTONIC}
         for clock in range(CLOCKS):
             if precise.get(clock, clock) != time.CLOCK_MONOTONIC:
                 with contextlib.suppress(OSError):  # Not every number is a clock.
@@ -124,12 +126,15 @@ class Table(ctypes.Structure):
         return table
 
     def note_moment(self) -> None:
-        """Notes which virtual time goes with the real time now."""
-        real = time.monotonic_ns()
-        virtual = self.now if self.is_running else real + self.offset
+        """Notes which virtual time goes with the stamp that a file would get now."""
+        stamp = time.clock_gettime_ns(REALTIME_COARSE)
+        if self.is_running:
+            virtual = self.now + self.origins[time.CLOCK_REALTIME]
+        else:
+            virtual = stamp + self.offset
         if not self.moments_used:
-            self.first_moment = real
-        self.moments[self.moments_used % ROWS][:] = real, virtual, self.is_running
+            self.first_stamp = stamp
+        self.moments[self.moments_used % ROWS][:] = stamp, virtual, self.is_running
         self.moments_used += 1
 
     def wall_time(self) -> float:
