@@ -10,8 +10,8 @@ import tempfile
 from pathlib import Path
 
 from gcsperf.base import units
+from gcsperf.gate import row_times
 from gcsperf.gate.results import reading
-from gcsperf.gate.rules import portable
 
 CLOSE = 1.25
 
@@ -26,7 +26,7 @@ def main() -> None:
         rows = reading.read(path).rows
     ratios = []
     for row in rows:
-        if row.trials and (estimate := portable.estimate(row)):
+        if row.trials and (estimate := row_times.estimate(row)):
             real = row.stats["median"]
             ratios.append(estimate / real)
             times = f"{units.seconds(estimate):>8} {units.seconds(real):>8}"

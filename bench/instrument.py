@@ -23,7 +23,7 @@ from gcsperf.base.errors import UsageError
 from gcsperf.declarations import catalog
 from gcsperf.declarations.options import Options
 from gcsperf.gate.effort import Wanted
-from gcsperf.measure import Pass, workarounds
+from gcsperf.measure import TrialKind, workarounds
 from gcsperf.measure.backends import fake_gcs, filling
 from gcsperf.measure.backends.admin import Admin
 from gcsperf.measure.backends.embedded import DEFAULT_BUCKET, Embedded
@@ -110,10 +110,10 @@ def noise(size: int) -> bytes:
 
 def times_of(launcher: Launcher, task: Task, backend: Embedded | None = None) -> list[float]:
     """Returns the seconds of each round in one timed trial."""
-    conditions = Conditions(Options(), Pass.TIMED, backend, uses_the_store=bool(backend))
+    conditions = Conditions(Options(), TrialKind.TIMED, backend, uses_the_store=bool(backend))
     program = OnRanks(task, launcher, Hosts(), backend)
     job = trials.Job(program, conditions, has_counts=bool(backend))
-    measured = trials.measure(job, lambda so_far: None if so_far.rows else Wanted(Pass.TIMED))
+    measured = trials.measure(job, lambda so_far: None if so_far.rows else Wanted(TrialKind.TIMED))
     return list(next(iter(measured.trials.values()))[0].times)
 
 

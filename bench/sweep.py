@@ -17,7 +17,7 @@ from gcsperf.gate.references import Baselines
 from gcsperf.gate.results import reading
 from gcsperf.gate.results.record import Run
 from gcsperf.gate.verdicts import Judgement
-from gcsperf.report import terminal
+from gcsperf.report import reasons
 from gcsperf.studies.sides import overlays
 
 TESTS = ["perf/test_file_access.py", "--perf-gate=portable"]
@@ -58,8 +58,8 @@ def report(runs: list[Run]) -> None:
     for (before, after), rows in found.items():
         print(f"gcsperf ab --a '{before}' --b '{after}' {' '.join(TESTS)} -k gcsfs")
         for then, now in rows:
-            print(f"  {then.row.short_name}: {'; '.join(terminal.reasons(then))}")
-            print(f"    in the newest: {'; '.join(terminal.reasons(now))}")
+            print(f"  {then.row.short_name}: {'; '.join(reasons.in_full(then))}")
+            print(f"    in the newest: {'; '.join(reasons.in_full(now))}")
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from typing import Any
 from gcsperf.base.parsing import Location
 from gcsperf.declarations import catalog
 from gcsperf.declarations.options import Options
-from gcsperf.measure import Pass
+from gcsperf.measure import TrialKind
 from gcsperf.measure.backends import filling
 from gcsperf.measure.command import Command
 from gcsperf.measure.conditions import Conditions
@@ -41,7 +41,9 @@ def real_seconds(data: Path, settings: dict[str, str]) -> float:
     objects = [(Location("data", "shards"), filling.files_under(data))]
     program = Command(LOADER, objects, variables=settings)
     clients = list(catalog.load().clients.values())
-    conditions = Conditions(Options(network="gcs"), Pass.TIMED, clients=clients, is_traced=True)
+    conditions = Conditions(
+        Options(network="gcs"), TrialKind.TIMED, clients=clients, is_traced=True
+    )
     traces = (run(program, conditions).trace for _ in range(REPEATS))
     return min(max(s.real_end for s in t.spans) - t.spans[0].real_start for t in traces)
 

@@ -14,7 +14,7 @@ from gcsperf.declarations import catalog
 from gcsperf.declarations import settings as declarations
 from gcsperf.declarations.options import Options
 from gcsperf.gate.effort import Wanted
-from gcsperf.measure import Pass, workarounds
+from gcsperf.measure import TrialKind, workarounds
 from gcsperf.measure.backends.admin import Admin
 from gcsperf.measure.backends.opening import open_backend
 from gcsperf.measure.conditions import Conditions
@@ -141,7 +141,7 @@ def store(tmp_path_factory):
 
 @pytest.fixture
 def run_trial(launcher, store):
-    def run(workload, on=None, backend=store, deadline=300, kind=Pass.TIMED, **arguments):
+    def run(workload, on=None, backend=store, deadline=300, kind=TrialKind.TIMED, **arguments):
         counts_bytecodes = arguments.pop("counts_bytecodes", False)
         day = faults.parse(arguments.pop("faults")) if "faults" in arguments else None
         options = Options(
@@ -214,6 +214,6 @@ def open_gcs(admin):
 def run_small(run_trial):
     def run(name, **changes):
         workload, arguments = small(name, **changes)
-        return run_trial(workload, **{"kind": Pass.PORTABLE} | arguments)
+        return run_trial(workload, **{"kind": TrialKind.PORTABLE} | arguments)
 
     return run

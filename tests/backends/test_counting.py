@@ -86,7 +86,8 @@ def test_under_faults_every_workload_ends_verified_or_with_the_cause(serve, run_
             except WorkloadError as error:
                 failure = str(error)
             # A client may give up on a fault. It may not hang, or go on with the wrong data.
-            gave_up = rf"(?s)rank \d raised (?!ProofError).*Error[^\n]*({FAULT})"
+            error = "Error|ServiceUnavailable|TooManyRequests"
+            gave_up = rf"(?s)rank \d raised (?!ProofError).*({error})[^\n]*({FAULT})"
             assert not failure or re.match(gave_up, failure), failure
         root = backend.root
     assert retries > 0

@@ -117,7 +117,7 @@ def test_a_run_makes_the_same_checks_and_fetches_no_token_in_a_round(project, se
     result.stdout.fnmatch_lines(["*no modelled time: a real bucket*"])
     assert "more from outside Google Cloud" in " ".join(result.stdout.str().split())
     trials = re.findall("GET /begin(.*?)GET /end", " ".join(service.requests))
-    assert ["POST /token" in requests for requests in trials] == [False, False]
+    assert ["POST /token" in requests for requests in trials] == [False]
 
 
 @pytest.mark.parametrize(("driver", "is_too_old"), [("535.183.01", True), ("580.65.06", False)])

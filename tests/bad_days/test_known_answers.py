@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gcsperf.base.errors import WorkloadError
-from gcsperf.measure import Pass
+from gcsperf.measure import TrialKind
 from gcsperf.measure.ranks.group import ProcessGroup
 from gcsperf.tracing import shape
 from tests.bad_days import clients
@@ -20,7 +20,9 @@ def under(run_trial):
     def run(faults, way, *given, workload=clients.run, **arguments):
         arguments |= {"way": way, "given": given} if way else {}
         network = "40ms,200MB/s"
-        return run_trial(workload, kind=Pass.PORTABLE, network=network, faults=faults, **arguments)
+        return run_trial(
+            workload, kind=TrialKind.PORTABLE, network=network, faults=faults, **arguments
+        )
 
     return run
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from gcsperf import UsageError
 from gcsperf.declarations.options import load_options
-from gcsperf.report import terminal
+from gcsperf.report import reasons
 from gcsperf.service import faults
 from tests.builders import clocked, judged
 
@@ -67,4 +67,4 @@ def test_rounds_are_judged_in_pairs_by_seed(new, verdict):
 
 def test_a_red_row_names_its_worst_seed():
     judgement = judged(on_a_bad_day(2, 3, 2), on_a_bad_day(2, 3, 21))
-    assert "most with seed 3" in " ".join(terminal.reasons(judgement))
+    assert "most with seed 3" in " ".join(reasons.in_full(judgement))

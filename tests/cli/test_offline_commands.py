@@ -38,8 +38,7 @@ def test_compare_says_what_how_much_how_sure_and_what_changed(capsys):
         " test_load[dataflux]  999 ms  +0% (+0%, +0%)            0  unchanged  time, counts",
         "",
         "REGRESSED  perf/test_x.py::test_load[gcsfs]",
-        "           310 ms -> 1.24 s   4.0x (4.0x to 4.0x, 6 trials); downloads 12 -> 637, "
-        "mean read 6.28 MiB -> 121 KiB",
+        "           310 ms -> 1.24 s   4.0x (4.0x to 4.0x, 6 trials); downloads 12 -> 637",
         "changed since the baseline 0001_base: gcsfs 2026.7.0 -> 2026.8.0",
         "1 regressed, 0 improved, 1 unchanged, 0 inconclusive, 0 new; "
         "compared: 2 on timings, 0 on modelled time",

@@ -1,4 +1,4 @@
-from gcsperf.measure import Pass
+from gcsperf.measure import TrialKind
 from tests.cases import needs_dataflux
 from tests.conftest import CLIENTS
 
@@ -36,4 +36,4 @@ def resume(rank, client):
 
 @needs_dataflux
 def test_dataflux_takes_the_argument_that_lightning_resumes_with(run_trial):
-    assert run_trial(resume, kind=Pass.PORTABLE, client="dataflux").reported == {"total": [2]}
+    assert run_trial(resume, kind=TrialKind.PORTABLE, client="dataflux").reported == {"total": [2]}

@@ -116,7 +116,7 @@ def test_against_a_commit_a_test_that_the_change_mends_or_adds_is_ordinary(repos
     result = repository.pytest(*GATE, "--perf-against=main")
     assert result.ret == 1
     result.assert_outcomes(passed=2, failed=1)
-    result.stdout.fnmatch_lines(["REGRESSED *test_b", "1 regressed, 0 improved, 0 unchanged*"])
+    result.stdout.fnmatch_lines(["REGRESSED *test_b", "1 regressed, 0 improved, 3 unchanged*"])
     assert "CANNOT JUDGE" not in said_by(result)
 
 

@@ -12,7 +12,7 @@ from tests.experiments.conftest import write_wheel
 def test_equal_sides_take_turns_and_nothing_is_found(gcsperf, project):
     result = gcsperf("ab", "--a", "loader==1 SIDE=A", "--b", "loader==1 SIDE=B", "perf")
     assert result.ret == 0
-    assert (project.path / "turns").read_text().startswith("ABAB" + "ABBAABBA")
+    assert (project.path / "turns").read_text().startswith("AB" + "ABBAABBA")
     result.stdout.fnmatch_lines(["0 regressed*compared: 2 on timings*"])
     assert not importlib.util.find_spec("loader")
 

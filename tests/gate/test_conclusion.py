@@ -39,7 +39,7 @@ def test_exit_codes(rows, events, auto, strict):
     assert codes == [auto, strict]
 
 
-def test_a_run_in_which_a_test_broke_or_that_was_cut_short_does_not_pass():
+def test_a_run_in_which_a_test_broke_or_that_timer_rang_amid_computing_does_not_pass():
     assert concluded(STORED, run(A, broken=("test_b",))).exit_code == 1
     assert concluded(STORED, run(A, is_cut_short=True)).exit_code == 4
 

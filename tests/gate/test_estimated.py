@@ -2,10 +2,9 @@
 
 import pytest
 
-from gcsperf.gate import trades
-from gcsperf.gate.rules import portable
+from gcsperf.gate import row_times, trades
 from gcsperf.measure.figures.estimated import TIME
-from gcsperf.report import terminal
+from gcsperf.report import reasons
 from tests.builders import MACHINE, clocked, concluded, judged, run
 
 
@@ -18,9 +17,9 @@ def taking(cpu, waiting=1, hidden=0, **figures):
 
 def test_the_least_that_any_trial_gave_counts():
     row = clocked(estimated_time=[(1.1, 1.9), (1.7, 1.3)], cpu=[(0.2, 1), (0.8, 0.4)])
-    assert portable.parts(row, TIME) == pytest.approx((1, 0.5, 0.6))
-    assert portable.parts(row, TIME, rounds=1) == pytest.approx((1, 0.1, 0.2))
-    assert (portable.estimate(row), portable.estimate(clocked())) == (pytest.approx(1.5), None)
+    assert row_times.split_estimate(row, TIME) == pytest.approx((1, 0.5, 0.6))
+    assert row_times.split_estimate(row, TIME, rounds=1) == pytest.approx((1, 0.1, 0.2))
+    assert (row_times.estimate(row), row_times.estimate(clocked())) == (pytest.approx(1.5), None)
 
 
 @pytest.mark.parametrize(
@@ -91,8 +90,8 @@ def test_a_part_that_was_given_a_plain_number_is_all_computing():
 
 def test_a_lost_overlap_is_named_and_more_computing_is_not_taken_for_one():
     old = taking(0.9, hidden=0.9)
-    assert "a lost overlap" in terminal.reasons(judged(old, taking(0.9)))[-1]
-    assert "a lost overlap" not in " ".join(terminal.reasons(judged(old, taking(2, hidden=0.9))))
+    assert "a lost overlap" in reasons.in_full(judged(old, taking(0.9)))[-1]
+    assert "a lost overlap" not in " ".join(reasons.in_full(judged(old, taking(2, hidden=0.9))))
 
 
 USUAL = {"bytecodes": 1e7, "memory_traffic": 1e8, "syncs": 0, "download": 10}

@@ -6,7 +6,7 @@ import threading
 import pytest
 from msgspec.structs import replace
 
-from gcsperf.report import terminal
+from gcsperf.report import reasons
 from gcsperf.tracing import shape
 from gcsperf.tracing.profile import FunctionCost
 from tests.builders import clocked, in_series, judged
@@ -92,6 +92,6 @@ def test_the_larger_cause_is_named_first(waiting, first):
         functions = (FunctionCost("a.py:1 parse", "", bytecodes),)
         return replace(found, functions=functions, trace=shape.brief(in_series(reads)))
 
-    said = terminal.reasons(judged(made(1, 5_000_000, 1), made(waiting, 45_000_000, 20)))
+    said = reasons.in_full(judged(made(1, 5_000_000, 1), made(waiting, 45_000_000, 20)))
     named = [name for line in said for name in ("train.py:3", "parse") if name in line]
     assert (named[0], set(named)) == (first, {"train.py:3", "parse"})

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gcsperf.gate import effort
 from gcsperf.gate.results import reading, writing
-from gcsperf.report import table, terminal
+from gcsperf.report import reasons, table
 from tests.builders import clocked, concluded, judged, row, run
 
 
@@ -62,7 +62,7 @@ def test_verdicts(old, new, verdict):
     assert against([clocked(**old)], [clocked(**new)]).judgements[0].verdict == verdict
 
 
-def test_a_trade_is_shown_with_its_cost_and_covers_the_tests_parts():
+def test_a_trade_is_shown_and_covers_the_tests_parts():
     def test(**figures):
         part = clocked(portable_memory=None, **figures | {"modelled_time": 0.1})
         return [clocked(**figures), replace(part, name=f"{part.name}:part")]
@@ -72,7 +72,7 @@ def test_a_trade_is_shown_with_its_cost_and_covers_the_tests_parts():
         test(modelled_time=0.5, bytes_down=2**25),
     )
     assert [judgement.verdict for judgement in conclusion.judgements] == ["improved", "unchanged"]
-    assert terminal.reasons(conclusion.judgements[0]) == [
+    assert reasons.in_full(conclusion.judgements[0]) == [
         "modelled time 1.00 s -> 500 ms",
         "in exchange: downloaded 16.0 MiB -> 32.0 MiB",
     ]

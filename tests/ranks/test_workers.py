@@ -3,7 +3,7 @@ import os
 
 import psutil
 
-from gcsperf.measure import Pass
+from gcsperf.measure import TrialKind
 
 
 def ask_a_worker(rank):
@@ -16,4 +16,4 @@ def ask_a_worker(rank):
 
 
 def test_in_the_portable_pass_workers_come_from_a_fork_of_their_rank(run_trial):
-    assert run_trial(ask_a_worker, kind=Pass.PORTABLE).reported == {"is_fork": [1]}
+    assert run_trial(ask_a_worker, kind=TrialKind.PORTABLE).reported == {"is_fork": [1]}

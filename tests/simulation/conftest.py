@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from gcsperf.declarations.options import Options
-from gcsperf.measure import Pass
+from gcsperf.measure import TrialKind
 from gcsperf.measure.command import Command
 from gcsperf.measure.conditions import Conditions
 from gcsperf.measure.run import run
@@ -27,7 +27,7 @@ def simulate(store, tmp_path):
             (tmp_path / "program.py").write_text(program)
             program = [sys.executable, str(tmp_path / "program.py"), str(store.root)]
         options = Options(network="40ms,200MB/s", faults=day and faults.parse(day), timeout=timeout)
-        conditions = Conditions(options, Pass.PORTABLE, store, CLIENTS, seed=1, is_traced=True)
+        conditions = Conditions(options, TrialKind.PORTABLE, store, CLIENTS, seed=1, is_traced=True)
         return run(Command(program), conditions)
 
     return simulate

@@ -80,7 +80,7 @@ def test_computing_does_not_hold_a_deadline_for_ever(simulate):
         f"{PRELUDE}\nsubprocess.run([sys.executable, '-c', 'while True: pass'], timeout=0.5)"
     )
     assert (trial.exit_code, trial.unclocked) == (1, "")
-    assert trial.rounds[0][0].tally.was_cut_short
+    assert trial.rounds[0][0].tally.timer_rang_amid_computing
 
 
 def test_a_hung_program_is_ended_with_its_line_and_its_dead_child(simulate):

@@ -7,7 +7,7 @@ import pytest
 
 from gcsperf import clock, require
 from gcsperf.base.errors import WorkloadError
-from gcsperf.measure import Pass
+from gcsperf.measure import TrialKind
 from gcsperf.service.bucket_types import BUCKET_TYPES, FLAT
 
 MB = 10**6
@@ -21,7 +21,7 @@ def on(store, run_trial):
     def run(bucket_type, workload, **arguments):
         assert store.use_bucket_type(BUCKET_TYPES[bucket_type])
         given = {"network": "10ms,100MB/s", "bucket_type": bucket_type} | arguments
-        return run_trial(workload, kind=Pass.PORTABLE, **given)
+        return run_trial(workload, kind=TrialKind.PORTABLE, **given)
 
     yield run
     store.use_bucket_type(FLAT)

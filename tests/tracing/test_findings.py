@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gcsperf.base.parsing import Location
 from gcsperf.declarations.options import Options
-from gcsperf.measure import Pass
+from gcsperf.measure import TrialKind
 from gcsperf.measure.backends import filling
 from gcsperf.measure.command import Command
 from gcsperf.measure.conditions import Conditions
@@ -36,7 +36,7 @@ def data(tmp_path_factory):
 def shape_of(data, *arguments):
     program = Command([sys.executable, str(PROGRAMS), *arguments], data)
     options = Options(network="gcs,connect=30ms" if "client_for_each_call" in arguments else "gcs")
-    trial = run(program, Conditions(options, Pass.PORTABLE, clients=CLIENTS, is_traced=True))
+    trial = run(program, Conditions(options, TrialKind.PORTABLE, clients=CLIENTS, is_traced=True))
     trace = trial.trace
     assert (trial.exit_code, trace.network, trace.caveat) == (0, options.network, "")
     return shape.whole(trace)

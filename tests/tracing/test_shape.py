@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from gcsperf.gate.results import reading, writing
-from gcsperf.measure import Pass
-from gcsperf.report import terminal, traces
+from gcsperf.measure import TrialKind
+from gcsperf.report import reasons, traces
 from gcsperf.store import recorder
 from gcsperf.store.http import paths
 from gcsperf.tracing import order, shape
@@ -20,7 +20,7 @@ def test_a_failure_names_the_line_and_the_change_in_shape():
     new = replace(clocked(modelled_time=30), trace=shape.brief(in_series(600)))
     stored = reading.decode_row(writing.jsonable(writing.encode_row(new)))
     assert stored.trace == new.trace
-    assert terminal.reasons(judged(old, stored))[1:4] == [
+    assert reasons.in_full(judged(old, stored))[1:4] == [
         "effect  more requests at train.py:3 torch.load: 12 -> 600 downloads, such as of "
         "any/model; on the critical path 12 downloads in 600 ms -> 600 downloads in 30.0 s",
         "effect  shape: reads 12 (12 of them 4 MiB to 16 MiB) -> 600 (600 of them 64 KiB to "
@@ -77,7 +77,7 @@ def test_a_trace_names_each_ranks_line(run_trial):
     from gcsperf.measure.ranks.group import ProcessGroup
 
     group = ProcessGroup(2, backend=None)
-    trace = run_trial(write_on_each_rank, on=group, kind=Pass.PORTABLE).trace
+    trace = run_trial(write_on_each_rank, on=group, kind=TrialKind.PORTABLE).trace
     callers = [trace.caller(span) for span in trace.spans if span.is_commit]
     line = write_on_each_rank.__code__.co_firstlineno + 5
     assert sorted((c.rank, c.place) for c in callers) == [
@@ -94,6 +94,6 @@ def test_a_lost_filter_is_not_answered_with_the_fix_of_a_finding():
         trace = Trace(spans, [Caller("a.py:3", "polars")], {"download": count}, count / 20, "gcs")
         return replace(clocked(modelled_time=count / 20), trace=shape.brief(trace))
 
-    reasons = terminal.reasons(judged(reading_objects(2), reading_objects(40)))
-    assert "effect  it reads 40 objects, where it read 2" in reasons
-    assert "fix:" not in " ".join(reasons)
+    said = reasons.in_full(judged(reading_objects(2), reading_objects(40)))
+    assert "effect  it reads 40 objects, where it read 2" in said
+    assert "fix:" not in " ".join(said)

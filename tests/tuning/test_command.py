@@ -81,7 +81,8 @@ def test_the_best_of_a_command_and_what_went_wrong_beside_it(folder, capsys):
 def test_a_setting_that_hangs_is_never_the_best(folder):
     vary = [f"--vary=MODE={ODD},hangs", "--perf-timeout=10"]
     found = tune(folder, *vary, "--", sys.executable, "write.py", "{MODE}")
-    assert [each["failure"] for each in found["tried"]] == ["", "it had not ended after 10 s"]
+    passed, hung = (each["failure"] for each in found["tried"])
+    assert (passed, hung.partition(":")[0]) == ("", "the program has hung")
 
 
 def test_a_parameter_of_a_test(folder, project):

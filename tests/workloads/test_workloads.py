@@ -6,7 +6,7 @@ import torch
 
 from gcsperf.base.errors import WorkloadError
 from gcsperf.base.parsing import Location
-from gcsperf.measure import Pass
+from gcsperf.measure import TrialKind
 from gcsperf.measure.ranks.group import ProcessGroup
 from gcsperf.suite.workloads.jax_loader import Parquet
 from tests.cases import LLAMA, MAIN_CLIENTS, counts_of, needs_dataflux, small
@@ -34,7 +34,7 @@ def test_the_proof_catches_spoiled_data(run_trial, store, name, when, spoil, end
         run_trial(
             spoiled,
             real=real,
-            kind=Pass.PORTABLE,
+            kind=TrialKind.PORTABLE,
             when=when,
             spoil=spoil,
             ending=ending,
@@ -129,4 +129,4 @@ def test_dataflux_lists_objects_of_any_storage_class(run_trial, store):
     store.admin.write((folder := Location("cold", "data")) / "a", b"a")
     listing = "gcsperf.suite.workloads.jax_loader.steps:list_objects"
     data = Parquet(1, 1, folder=folder, names=("a",))
-    assert run_trial(listing, kind=Pass.PORTABLE, data=data, client="dataflux").rows
+    assert run_trial(listing, kind=TrialKind.PORTABLE, data=data, client="dataflux").rows

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import metadata
 from typing import NoReturn
 
-from gcsperf.base import logs
+from gcsperf.base import logs, signals
 from gcsperf.base.errors import COULD_NOT_JUDGE, FAILED, INTERRUPTED, UsageError, WorkloadError
 from gcsperf.cli import (
     ab,
@@ -70,7 +70,8 @@ def _run(words: list[str]) -> int:
             parser.parse_args(words)
         is_tuned = words[:1] == ["tune"]  # It runs a command itself.
         parsed.for_pytest = rest if is_tuned else script.for_pytest([*rest, *words[dashes:]])
-        with logs.shown() if parsed.verbose else contextlib.nullcontext():
+        logging = logs.shown() if parsed.verbose else contextlib.nullcontext()
+        with logging, signals.ending_like_ctrl_c():
             return int(parsed.main(parsed))
     except (UsageError, OSError) as error:
         print(f"ERROR: {error}", file=sys.stderr)

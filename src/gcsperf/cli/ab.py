@@ -3,9 +3,9 @@
 import argparse
 import os
 
-from gcsperf.base import signals
 from gcsperf.cli.common import project_root, show
 from gcsperf.declarations.options import load_options
+from gcsperf.report import terminal
 from gcsperf.studies.sides import alternation
 from gcsperf.studies.sides.side import Side
 
@@ -26,7 +26,6 @@ def main(arguments: argparse.Namespace) -> int:
     options = load_options(vars(arguments), os.environ, project_root())
     a = Side.parse("A", arguments.a)
     b = Side.parse("B", arguments.b)
-    with signals.ending_like_ctrl_c():
-        result = alternation.compare(a, b, arguments.for_pytest)
-    changed = ", ".join(result.differences) or "no recorded version or setting differs"
-    return show(result.conclusion, options.summary, [*result.imported, f"from A to B: {changed}"])
+    result = alternation.compare(a, b, arguments.for_pytest)
+    changes = terminal.of_two_sides(result)
+    return show(result.conclusion, options.summary, arguments.verbose, changes)

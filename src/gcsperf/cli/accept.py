@@ -15,7 +15,8 @@ from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.references import Baselines, Stored
 from gcsperf.gate.results import writing
 from gcsperf.gate.results.record import Row, Run
-from gcsperf.report import review, terminal
+from gcsperf.report import review
+from gcsperf.report.text import wrap
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -75,7 +76,7 @@ def _caveat(row: Row, run: Run) -> list[str]:
         why = f"only {len(row.trials)} trials: intervals will be wider"
     else:
         return []
-    return terminal.wrap([f"{row.name}: {why}"])
+    return wrap([f"{row.name}: {why}"])
 
 
 def matches(expression: str, name: str) -> bool:

@@ -7,7 +7,6 @@ import shlex
 import sys
 from collections.abc import Iterator
 
-from gcsperf.base import signals
 from gcsperf.base.errors import UsageError, WorkloadError
 from gcsperf.cli.common import add_storage_argument, one_run, project_root, storage_of
 from gcsperf.declarations.client import installed
@@ -18,6 +17,7 @@ from gcsperf.gate.references import Baselines
 from gcsperf.gate.results.record import Run
 from gcsperf.report import markdown, terminal
 from gcsperf.report.markdown import code
+from gcsperf.report.text import wrap
 from gcsperf.studies.sides import git
 from gcsperf.studies.sides.bisection import Bisection, Found, Range, releases
 
@@ -35,14 +35,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     options = load_options(vars(arguments), os.environ, project_root())
     words = arguments.for_pytest
-    with signals.ending_like_ctrl_c():
-        if arguments.run:
-            storage = storage_of(arguments)
-            run = one_run(storage, arguments.run)
-            texts = list(_each_changed_package(run, storage.load(), words))
-        else:
-            among, rest = _range(words)
-            texts = [_say(among, Bisection(among, rest).run(), rest)]
+    if arguments.run:
+        storage = storage_of(arguments)
+        run = one_run(storage, arguments.run)
+        texts = list(_each_changed_package(run, storage.load(), words))
+    else:
+        among, rest = _range(words)
+        texts = [_say(among, Bisection(among, rest).run(), rest)]
     markdown.publish("\n".join(texts), options.summary)
     return 0
 
@@ -93,11 +92,11 @@ def _each_changed_package(run: Run, stored: list[Run], for_pytest: list[str]) ->
 def _say(among: Range, found: Found, for_pytest: list[str]) -> str:
     worse = found.evidence.conclusion.having(Verdict.REGRESSED)
     evidence = [line for judgement in worse for line in terminal.explain(judgement)]
-    evidence += terminal.wrap(found.evidence.imported)
+    evidence += wrap(found.evidence.imported)
     if changed := ", ".join(found.evidence.differences) or among.package:
-        evidence += terminal.wrap([f"changed: {changed}"])
+        evidence += wrap([f"changed: {changed}"])
     if skipped := ", ".join(found.skipped):
-        evidence += terminal.wrap([f"not judged, and so possibly first: {skipped}"])
+        evidence += wrap([f"not judged, and so possibly first: {skipped}"])
     text = _bug_report(among, found, evidence, for_pytest)
     if among.package:
         headline = f"first bad release: {among.package} {found.first_bad}"

@@ -47,7 +47,12 @@ def one_run(storage: Storage, wanted: str) -> Run:
     return runs[0]
 
 
-def show(conclusion: Conclusion, summary: Path | None, changes: Sequence[str] | None = None) -> int:
-    ending = Ending.of(conclusion, changes).published(summary)
+def show(
+    conclusion: Conclusion,
+    summary: Path | None,
+    is_verbose: bool,
+    changes: Sequence[str] | None = None,
+) -> int:
+    ending = Ending.of(conclusion, changes, is_verbose=is_verbose).published(summary)
     print(*ending.lines, sep="\n")
     return ending.exit_code

@@ -40,4 +40,8 @@ def main(arguments: argparse.Namespace) -> int:
     is_unexplained = new.red and gone and not new.broken
     doubt = f"{arguments.new} went red and lacks rows, so a test may have broken; run it again"
     events = Events(gone=gone, refusals=[doubt] if is_unexplained else [])
-    return show(conclude(new, references, events, options.gate == "strict"), options.summary)
+    return show(
+        conclude(new, references, events, options.gate == "strict"),
+        options.summary,
+        arguments.verbose,
+    )

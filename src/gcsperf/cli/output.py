@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 
-class _Patient:
+class _IgnoringBrokenPipe:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 
@@ -27,7 +27,7 @@ class _Patient:
 @contextlib.contextmanager
 def outliving_readers() -> Iterator[None]:
     with (
-        contextlib.redirect_stdout(_Patient(sys.stdout)),
-        contextlib.redirect_stderr(_Patient(sys.stderr)),
+        contextlib.redirect_stdout(_IgnoringBrokenPipe(sys.stdout)),
+        contextlib.redirect_stderr(_IgnoringBrokenPipe(sys.stderr)),
     ):
         yield

@@ -121,7 +121,7 @@ def _quotas(arguments: argparse.Namespace) -> dict[str, float]:
 
 
 def measure(plan: Plan, arguments: Sequence[str]) -> list[Answer]:
-    program = steering.program_for(arguments, is_of_commits=True)
+    program = steering.program_for(arguments, prefers_own_tests=True)
     is_named = script.is_in(arguments) or any(word.startswith("perf/test_") for word in arguments)
     tests = [SUITE] if program[-1] == "run" and not is_named else []
     command = [*program, *tests, *arguments, "--perf-gate=portable"]

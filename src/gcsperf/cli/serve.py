@@ -6,6 +6,8 @@ import shlex
 import signal
 import socket
 import sys
+import tempfile
+from pathlib import Path
 
 from gcsperf.base import parsing
 from gcsperf.base.errors import UsageError
@@ -64,7 +66,7 @@ def main(arguments: argparse.Namespace) -> int:
     except (OSError, OverflowError) as error:
         raise UsageError(f"cannot listen there ({error}); choose another --port") from None
 
-    async def serve_until_interrupted() -> None:
+    async def serve_until_interrupted(folder: Path) -> None:
         is_interrupted = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, is_interrupted.set)
@@ -72,13 +74,16 @@ def main(arguments: argparse.Namespace) -> int:
             url = f"http://{arguments.host}:{listener.getsockname()[1]}"
             print(url, flush=True)
             clients = catalog.load().clients.values()
-            variables = environment_for(clients, Target(url, is_local=True), "local")
+            variables = environment_for(clients, Target(url, is_local=True, folder=folder), "local")
             exports = (f"export {name}={shlex.quote(each)}" for name, each in variables.items())
             print("to point clients at it:", *exports, sep="\n  ", file=sys.stderr)
             await is_interrupted.wait()
 
-    with asyncio.Runner(loop_factory=Loop) as runner:
-        runner.run(serve_until_interrupted())
+    with (
+        tempfile.TemporaryDirectory(prefix="gcsperf-") as scratch,
+        asyncio.Runner(loop_factory=Loop) as runner,
+    ):
+        runner.run(serve_until_interrupted(Path(scratch)))
     trace = server.service.between_blocks.trace()
     trace.bucket_type = kind.name
     if network == "none":

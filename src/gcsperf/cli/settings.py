@@ -4,7 +4,7 @@ import argparse
 
 from gcsperf.declarations import catalog, settings
 from gcsperf.declarations.options import DECLARED, flag_of
-from gcsperf.report.table import layout
+from gcsperf.report.text import layout
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -23,6 +23,7 @@ from gcsperf.declarations import catalog
 from gcsperf.declarations.options import Options, load_options
 from gcsperf.report import idle as idle_report
 from gcsperf.report import traces
+from gcsperf.report.text import printable
 from gcsperf.studies import script
 from gcsperf.studies.script import Script
 from gcsperf.tracing import chrome, idle, shape
@@ -89,7 +90,7 @@ def main(arguments: argparse.Namespace) -> int:
 
     runs, whole = _run(traced, arguments, variants)
     first = runs[0]
-    is_whole = not (first.exit_code or first.failure or first.unclocked)
+    is_whole = not (first.exit_code or first.is_interrupted or first.failure or first.unclocked)
     idleness = idle.of(first.trace) if is_whole else None
     if first.failure:  # No advice fits a program that has hung.
         whole = replace(whole, findings=())
@@ -132,7 +133,7 @@ def _run(
 ) -> "tuple[list[Trial], Shape]":
     """Returns a run for each variant, and the first one's shape with its settings tried."""
     # Imported here, so that the offline commands do not wait for an HTTP library to load.
-    from gcsperf.measure import Pass
+    from gcsperf.measure import TrialKind
     from gcsperf.measure.command import Command
     from gcsperf.measure.conditions import Conditions
 
@@ -151,12 +152,14 @@ def _run(
 
     def run_once(program: Command, variant: Options) -> "tuple[Trial, Command]":
         seed = variant.faults.seed if variant.faults else 0
-        conditions = Conditions(variant, Pass.PORTABLE, clients=clients, seed=seed, is_traced=True)
+        conditions = Conditions(
+            variant, TrialKind.PORTABLE, clients=clients, seed=seed, is_traced=True
+        )
         return script.run_with_steps(program, conditions, traced.step_time)
 
     first, again = run_once(program, variants[0])
     runs = [first]
-    if first.exit_code or is_watched:
+    if first.exit_code or first.is_interrupted or is_watched:
         return runs, shape.whole(first.trace)
     again = dataclasses.replace(again, is_quiet=True)
     for variant, labels in zip(variants[1:], trace_variants.labels_of(variants)[1:], strict=True):
@@ -222,5 +225,5 @@ def _ending(run: "Trial") -> list[str]:
     if lines and run.trace.faults:
         lines.append("the same command repeats this, since the faults follow from the seed")
     for name in run.unclosed_streams:
-        lines.append(traces.printable(f"the stream that writes {name} was never closed"))
+        lines.append(printable(f"the stream that writes {name} was never closed"))
     return lines + run.warnings

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gcsperf.base import parsing, processes, signals, units
+from gcsperf.base import parsing, processes, units
 from gcsperf.base.errors import FAILED, INTERRUPTED, PASSED, UsageError
 from gcsperf.base.parsing import parse_value
 from gcsperf.cli.common import prepare_files, project_root
@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--max-memory", metavar="SIZE", help="such as 2GiB")
     add("--max-dollars", metavar="N", help="for the requests of one run")
     add("--runs-a-month", metavar="N", help="show dollars for a month")
-    add("--tries", "--budget", default="40", metavar="N", help="the most settings (default: 40)")
+    add("--tries", default="40", metavar="N", help="the most settings (default: 40)")
     add("--seed", default="0", metavar="N", help="of the search (default: 0)")
     add("--fresh", action="store_true", help="do not resume an interrupted search")
     add("--perf-faults", dest="faults", metavar="NAME", help="add the time on this bad day")
@@ -84,7 +84,7 @@ def main(arguments: argparse.Namespace) -> int:
     prepare_files(arguments.json, arguments.output)
     workers = max(min(len(usable_cores()), processes.available_memory() // WORKER_MEMORY), 1)
     workers = 1 if arguments.mount_at else workers  # Each try mounts that folder.
-    with signals.ending_like_ctrl_c(), contextlib.closing(Tuner(options, workers)) as tuner:
+    with contextlib.closing(Tuner(options, workers)) as tuner:
         try:
             program, todays_values, tuned = _search(arguments, options, tuner)
         except KeyboardInterrupt:
@@ -122,7 +122,7 @@ def _search(
     limits = _limits(arguments)
     budget = parse_value(_budget, arguments.tries, "--tries") - 1  # Today's is one of them.
     seed = parse_value(parsing.at_least(0), arguments.seed, "--seed") % 2**32
-    search.require_a_way(varied, budget)
+    search.require_optuna_if_needed(varied, budget)
     program = _program(arguments, varied)
     # A command cannot run with an empty place, so today's try fills each with its first value.
     needed = {
@@ -145,7 +145,7 @@ def _search(
         if not varied:
             why = today.result.failure or "none of its clients declares a setting to try"
             raise UsageError(f"{why}; name the program's own with --vary NAME=VALUES")
-        search.require_a_way(varied, budget)
+        search.require_optuna_if_needed(varied, budget)
         words = [*arguments.for_pytest, *arguments.after_dashes]
         journal = Journal(
             (words, arguments.sources, arguments.step_time, arguments.cores, options), words, began

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib import metadata
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from packaging.specifiers import SpecifierSet
@@ -53,9 +54,11 @@ class Target:
     """A local store takes no credentials, and nothing may leave the machine to look for them."""
     secure_url: str | None = None
     """The same local store over TLS, with gRPC on its port, for a client that would take other
-    paths at a plain address. None where the store has no TLS, or a row's baseline had none."""
+    paths at a plain address. None where the store has no TLS."""
     key_file: str | None = None
     """The key of a service account that only the local store knows."""
+    folder: Path | None = None
+    """A folder for a client's own files, which lasts as long as the local store is in use."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gcsperf.base.errors import COULD_NOT_JUDGE, FAILED, PASSED
-from gcsperf.gate import invariant, parts, trades, verdicts, warnings
+from gcsperf.gate import ordinary_tests, trades, verdicts, warnings
 from gcsperf.gate.excuses import SAVE, Excuse
 from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.references import Reference
@@ -114,13 +114,13 @@ def _judge_all(
     run: Run, references: Mapping[str, Reference], events: Events, checks: Sequence[verdicts.Check]
 ) -> list[Judgement]:
     judged = (
-        parts.judge(row, run, references[row.name])
-        if row.is_ordinary_test
-        else invariant.enforce(verdicts.judge(row, run, references[row.name], checks), run)
+        ordinary_tests.judge(row, run, references[row.name])
+        if row.is_ordinary_test and references[row.name].portable
+        else verdicts.judge(row, run, references[row.name], checks)
         for row in run.rows
     )
     judgements = trades.allow(list(judged))
-    judgements = parts.with_moves_into_shared_rows(judgements)
+    judgements = ordinary_tests.with_moves_into_shared_rows(judgements)
     for row in (*events.gone, *events.inapplicable):
         judgements.append(Judgement(row, Reference(), is_missing=True))
     for row in events.unmeasured:

@@ -11,7 +11,7 @@ from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.results.record import Row
 from gcsperf.gate.rules import portable, samples, timed
 from gcsperf.gate.verdicts import Judgement
-from gcsperf.measure import Pass, figures
+from gcsperf.measure import TrialKind, figures
 
 # A baseline takes this many portable trials. With three, one odd trial stands out.
 PORTABLE_BASELINE_TRIALS = 3
@@ -33,7 +33,7 @@ class TrialBudget:
 class Wanted(NamedTuple):
     """The next trial, and the reason for it."""
 
-    kind: Pass
+    kind: TrialKind
     why: str = ""
     is_long: bool = False
     """Whether it is to have enough rounds to tell a leak from a pool that fills."""
@@ -47,11 +47,11 @@ def baseline_trials(row: Row) -> int:
 def next_trial(judgements: Sequence[Judgement], budget: TrialBudget) -> Wanted | None:
     """Returns the next trial, given the test's rows so far, the whole row first."""
     if not judgements:
-        return Wanted(Pass.PORTABLE)
+        return Wanted(TrialKind.PORTABLE)
     row = judgements[0].row
     if row.portable.is_only_the_pass:
         why = _why_alone(judgements[0], budget)
-        return Wanted(Pass.PORTABLE, why) if why else None
+        return Wanted(TrialKind.PORTABLE, why) if why else None
     is_paired = judgements[0].reference.took_turns
     most = budget.most or (constants.MOST_PAIRS if is_paired else constants.MOST_TRIALS)
     doubts = _doubts(judgements, budget)
@@ -59,24 +59,28 @@ def next_trial(judgements: Sequence[Judgement], budget: TrialBudget) -> Wanted |
     if not row.trials:
         taken = len(row.portable.trials)
         if taken < _fewest_portable(judgements, budget):
-            return Wanted(Pass.PORTABLE, doubts.get(Pass.PORTABLE, of_a_baseline))
-        if Pass.PORTABLE in doubts and taken < most:
+            return Wanted(TrialKind.PORTABLE, doubts.get(TrialKind.PORTABLE, of_a_baseline))
+        if TrialKind.PORTABLE in doubts and taken < most:
             outcomes = judgements[0].outcomes
             is_long = any(
                 each.wants_more and each.figure.of_rounds == "lasting" for each in outcomes
             )
-            return Wanted(Pass.PORTABLE, doubts[Pass.PORTABLE], is_long)
+            return Wanted(TrialKind.PORTABLE, doubts[TrialKind.PORTABLE], is_long)
     if budget.counts_instructions and not row.growth and _gates_computing(row):
         taken = len(row.instruction_trials)
         fewest = PORTABLE_BASELINE_TRIALS if budget.is_baseline else 1
-        if taken < fewest or (Pass.INSTRUCTIONS in doubts and taken < most):
-            return Wanted(Pass.INSTRUCTIONS, doubts.get(Pass.INSTRUCTIONS, of_a_baseline))
+        if taken < fewest or (TrialKind.INSTRUCTIONS in doubts and taken < most):
+            return Wanted(TrialKind.INSTRUCTIONS, doubts.get(TrialKind.INSTRUCTIONS, of_a_baseline))
     if not budget.fewest_timed or row.is_only_modelled:
         return None
     taken = len(row.trials)
     is_short = taken < min(budget.fewest_timed, most)
-    if is_short or (Pass.TIMED in doubts and taken < most) or _baseline_needs_more(row, budget):
-        return Wanted(Pass.TIMED, doubts.get(Pass.TIMED, of_a_baseline))
+    if (
+        is_short
+        or (TrialKind.TIMED in doubts and taken < most)
+        or _baseline_needs_more(row, budget)
+    ):
+        return Wanted(TrialKind.TIMED, doubts.get(TrialKind.TIMED, of_a_baseline))
     return None
 
 
@@ -116,9 +120,9 @@ def _fewest_portable(judgements: Sequence[Judgement], budget: TrialBudget) -> in
     return max(fewest, budget.most or 0)  # Nothing else is measured, so --perf-trials means these.
 
 
-def _doubts(judgements: Sequence[Judgement], budget: TrialBudget) -> dict[Pass, str]:
+def _doubts(judgements: Sequence[Judgement], budget: TrialBudget) -> dict[TrialKind, str]:
     """Returns the kinds of trial that could change a verdict or steady a baseline, and why."""
-    doubts: dict[Pass, str] = {}
+    doubts: dict[TrialKind, str] = {}
     for judgement in judgements:
         for outcome in () if judgement.is_settled_red else judgement.outcomes:
             if outcome.wants_more:
@@ -131,10 +135,10 @@ def _doubts(judgements: Sequence[Judgement], budget: TrialBudget) -> dict[Pass, 
     return doubts
 
 
-def _pass_of(figure: Figure) -> Pass:
+def _pass_of(figure: Figure) -> TrialKind:
     if figure.depends_on == "build":
-        return Pass.INSTRUCTIONS
-    return Pass.PORTABLE if figure.portable else Pass.TIMED
+        return TrialKind.INSTRUCTIONS
+    return TrialKind.PORTABLE if figure.portable else TrialKind.TIMED
 
 
 def _baseline_needs_more(row: Row, budget: TrialBudget) -> bool:

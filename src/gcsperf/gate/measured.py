@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from gcsperf.base.errors import WorkloadError
 from gcsperf.declarations.figure import Figure
 from gcsperf.gate.results.record import TrialRecord, computing_share
-from gcsperf.measure import Pass, combining, per_call
+from gcsperf.measure import TrialKind, combining, per_call
 from gcsperf.measure.combining import Figures
 from gcsperf.measure.figures import computing
 from gcsperf.measure.trial import WARM_UP, Trial
@@ -66,7 +66,7 @@ class Measured:
     def typical_reported(self) -> dict[str, float]:
         return {name: statistics.median(values) for name, values in self.reported.items()}
 
-    def add(self, kind: Pass, trial: Trial, seed: int = 0) -> None:
+    def add(self, kind: TrialKind, trial: Trial, seed: int = 0) -> None:
         has_warm_up = len(trial.rounds) > 1
         if not has_warm_up:  # Its only round stands in for one, and gives no first round's figures.
             trial = replace(trial, rounds=trial.rounds * 2)
@@ -77,12 +77,11 @@ class Measured:
             raise WorkloadError("the rounds recorded different rows; each must record the same")
         whole, *parts = rows
         calls = max(combining.readings(round)[0].calls for round in rounds)
-        if kind is not Pass.TIMED:
-            trial = replace(trial, rounds=list(map(per_call.of, trial.rounds)))
-            rounds = trial.rounds[WARM_UP + 1 :]
+        trial = replace(trial, rounds=list(map(per_call.of, trial.rounds)))
+        rounds = trial.rounds[WARM_UP + 1 :]
         figures = {row: {"time": tuple(of_round[row] for of_round in times)} for row in rows}
         # Under valgrind, only the count of instructions is meaningful.
-        if kind is Pass.INSTRUCTIONS:
+        if kind is TrialKind.INSTRUCTIONS:
             record = TrialRecord(figures[whole] | combining.instructions(rounds))
             if not any(record.values(computing.INSTRUCTIONS.name)):
                 raise WorkloadError("valgrind counted no instruction; drop --perf-instructions")
@@ -93,31 +92,31 @@ class Measured:
         figures[whole] |= self._of_the_whole_block(kind, trial, has_warm_up)
         for row in rows:
             figures[row] |= combining.counts(rounds) if self.has_counts else {}
-            if kind is not Pass.TIMED and self.network and not self.unclocked:
+            if kind is not TrialKind.TIMED and self.network and not self.unclocked:
                 figures[row] |= combining.clocked_row(row, trial.rounds, self.has_counts)
-        for part in parts if kind is Pass.PORTABLE and self.network else ():
+        for part in parts if kind is TrialKind.PORTABLE and self.network else ():
             figures[part] |= combining.unmodelled_part(figures[part])
         for row in rows:
             record = TrialRecord(
                 combining.without_the_first_round(figures[row])
                 if self.is_bad_day or not has_warm_up
                 else figures[row],
-                probes=combining.probes(rounds if kind is Pass.TIMED else trial.rounds),
-                others=combining.others(rounds) if kind is Pass.TIMED else None,
+                probes=combining.probes(rounds if kind is TrialKind.TIMED else trial.rounds),
+                others=combining.others(rounds) if kind is TrialKind.TIMED else None,
                 ranks=combining.rank_times(rounds) if row == whole else (),
                 seed=seed,
                 calls=calls,
                 parts=trial.parts,
             )
-            (self.trials if kind is Pass.TIMED else self.portable).setdefault(row, []).append(
+            (self.trials if kind is TrialKind.TIMED else self.portable).setdefault(row, []).append(
                 record
             )
 
-    def _of_the_whole_block(self, kind: Pass, trial: Trial, has_warm_up: bool) -> Figures:
+    def _of_the_whole_block(self, kind: TrialKind, trial: Trial, has_warm_up: bool) -> Figures:
         """Returns the figures that are measured only for the whole block, and not for its parts."""
         rounds = trial.rounds[WARM_UP + 1 :]
         found = combining.declared(rounds, self.declared)
-        if kind is Pass.TIMED:
+        if kind is TrialKind.TIMED:
             return found | combining.gauged(rounds) | combining.timed_cpu(rounds)
         is_clocked = bool(self.network) and not self.unclocked
         if is_clocked:
@@ -125,16 +124,13 @@ class Measured:
         if self.is_bad_day:
             found |= combining.of_a_bad_day(rounds)
         found |= combining.counted(rounds, has_warm_up) | combining.resources(rounds)
-        if any(round[0].tally.was_cut_short for round in rounds):
-            for figure in computing.COUNTED:
-                found.pop(figure.name, None)
         if is_clocked:
             return found | combining.estimated_time(trial.rounds)
         if self.network:  # The clock was given up, so this trial had real delays.
             return found | combining.really_delayed(trial.rounds)
         return found
 
-    def _note(self, kind: Pass, trial: Trial) -> None:
+    def _note(self, kind: TrialKind, trial: Trial) -> None:
         """Keeps what a trial tells besides its figures."""
         self.unclocked = self.unclocked or trial.unclocked
         self.imported |= trial.imported
@@ -152,11 +148,11 @@ class Measured:
                 self.first_trace_shape = shape.brief(first)
         last = combining.readings(trial.rounds[-1])
         self.payload = max(reading.payload or 0 for reading in last) or None
-        if kind is Pass.TIMED or not self.trials:
+        if kind is TrialKind.TIMED or not self.trials:
             self.device = " + ".join(sorted({reading.device for reading in last}))
         # What is reported may be a real time, so the timed trials' values replace the others.
-        if kind is Pass.TIMED and not self.trials:
+        if kind is TrialKind.TIMED and not self.trials:
             self.reported = {}
-        if kind is Pass.TIMED or not self.trials:
+        if kind is TrialKind.TIMED or not self.trials:
             for name, values in combining.undeclared(trial.rounds[1:], self.declared).items():
                 self.reported.setdefault(name, []).extend(values)

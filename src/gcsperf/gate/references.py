@@ -76,7 +76,6 @@ class Baselines:
         self.runs = oldest_first(run for run in runs if picked or run.is_baseline)
         self._new = new
         self._picked = picked
-        self._position = {id(run): position for position, run in enumerate(self.runs)}
         self._stored: dict[str, list[Stored]] = defaultdict(list)
         self._history: dict[str, list[Stored]] = defaultdict(list)
         for run in self.runs:

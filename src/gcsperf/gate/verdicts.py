@@ -73,7 +73,7 @@ def figures_of(*runs: Run) -> list[Figure]:
     return [*figures.BUILT_IN, *others.values()]
 
 
-def figures_at_stake(row: Row, run: Run, reference: Reference) -> list[Figure]:
+def _figures_at_stake(row: Row, run: Run, reference: Reference) -> list[Figure]:
     """Returns the figures that the row has, or that a baseline of it has."""
     baselines = [stored for stored in (reference.portable, reference.timed) if stored]
     at_stake = []
@@ -92,20 +92,56 @@ def figures_at_stake(row: Row, run: Run, reference: Reference) -> list[Figure]:
 
 
 def judge(row: Row, run: Run, reference: Reference, checks: Sequence[Check] = ()) -> Judgement:
+    """Returns a row's judgement. It is unjudged unless each figure is compared or excused."""
     outcomes: list[Outcome] = []
     excused = {}
-    for figure in figures_at_stake(row, run, reference):
+    lost = []
+    for figure in _figures_at_stake(row, run, reference):
         baseline = reference.baseline_for(figure)
         if excuse := excuse_for(figure, row, run, reference):
             excused[figure] = excuse
         elif baseline and _are_comparable(figure, baseline.row, row):
-            comparison = Comparison(figure, baseline, row, run, reference)
-            outcomes.append(_apply_its_rule(comparison))
+            outcomes.append(_apply_its_rule(Comparison(figure, baseline, row, run, reference)))
+        else:
+            lost.append(figure)
     failures = []
     if reference.timed and (row.trials or row.is_plain):
         failures = [check(row.stats, reference.timed.row.stats) for check in checks]
+    obstacle = _obstacle(row, reference, outcomes, lost)
     failed_checks = tuple(filter(None, failures))
-    return Judgement(row, reference, tuple(outcomes), excused, failed_checks=failed_checks)
+    return Judgement(row, reference, tuple(outcomes), excused, obstacle, failed_checks)
+
+
+def _obstacle(
+    row: Row, reference: Reference, outcomes: Sequence[Outcome], lost: Sequence[Figure]
+) -> str:
+    """Returns why the row cannot be judged, or an empty string if it can."""
+    old = "side A" if reference.took_turns else "its baseline"
+    if reference.other_work:
+        return f"{old} did other work ({', '.join(reference.other_work[:4])})"
+    if lost:
+        return f"{old} {_what_is_lost(row, reference, lost)}"
+    if reference.is_saved and not outcomes:
+        return f"{old} has none of the figures that this run has"
+    return next((each.caveat for each in outcomes if each.verdict is Verdict.UNJUDGED), "")
+
+
+def _what_is_lost(row: Row, reference: Reference, lost: Sequence[Figure]) -> str:
+    new = row.portable
+    old_network = reference.portable.row.portable.network if reference.portable else ""
+    is_clock_lost = any(figure.depends_on == "network" for figure in lost)
+    if is_clock_lost and new.is_clocked and old_network != new.network:
+        return f"modelled the network {old_network}, and this run {new.network}"
+    titles = []
+    for figure in lost:
+        if figure.depends_on == "clock":
+            titles.append("requests")
+        elif figure.depends_on == "network" and not new.is_clocked:
+            titles.append("modelled time")
+        else:
+            titles.append(figure.title)
+    why = f" ({new.unclocked})" if is_clock_lost and new.unclocked else ""
+    return f"has {' and '.join(dict.fromkeys(titles))}, and it has none{why}"
 
 
 def _apply_its_rule(comparison: Comparison) -> Outcome:

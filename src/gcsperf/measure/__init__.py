@@ -3,7 +3,7 @@
 import enum
 
 
-class Pass(enum.StrEnum):
+class TrialKind(enum.StrEnum):
     """The kinds of trial."""
 
     PORTABLE = "portable"

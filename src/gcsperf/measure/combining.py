@@ -105,6 +105,7 @@ def timed_cpu(rounds: Sequence[Round]) -> Figures:
     """Returns the ranks' CPU time as `rank_cpu`, and with their children and the store as `cpu`."""
     of_all = [
         sum(max(host.cpu_after.ours - host.cpu_before.ours, 0) for host in round)
+        / readings(round)[0].calls
         for round in rounds
     ]
     of_ranks = (sum(reading.cpu for reading in readings(round)) for round in rounds)
@@ -122,7 +123,7 @@ def is_counted(round: Round) -> bool:
 
 
 def _at_full_speed(all_rounds: Sequence[Round], seconds: Iterable[float]) -> list[float]:
-    """Returns each round's seconds. Those of a counted round are at most the round's before it."""
+    """Returns each round's seconds. Counting slows a round, so it takes a neighbour's if less."""
     found = list(seconds)
     for index in range(1, len(found)):
         if is_counted(all_rounds[index]):

@@ -73,7 +73,7 @@ class Command:
             family = None if simulation.table is None else ChildMemory(simulation.table, ranks=())
             give_up_at = time.monotonic() + self.deadline
             process = self._start({**variables, **self.variables}, errors)
-            used = _wait(process, simulation, give_up_at)
+            used, is_interrupted = _wait(process, simulation, give_up_at)
             memory = max(used.ru_maxrss * 1024, family.peak() if family else 0)
             is_late = time.monotonic() > give_up_at and process.returncode == -signal.SIGKILL
             tally = store.stop_counting(is_aborted=True) if is_late else simulation.end_block()
@@ -92,6 +92,7 @@ class Command:
             imported={name: file for line in logged for name, file in json.loads(line).items()},
             unclocked=simulation.unclocked,
             exit_code=process.returncode,
+            is_interrupted=is_interrupted,
             failure=f"it had not ended after {self.deadline:.0f} s"
             if is_late
             else simulation.failure,
@@ -117,9 +118,18 @@ class Command:
             ) from None
 
 
-def _wait(process: "subprocess.Popen[bytes]", simulation: Simulation, give_up_at: float) -> Any:
-    """Waits for the process and returns what it has used, which Popen.wait would discard."""
-    before = signal.signal(signal.SIGTERM, lambda *_: os.kill(process.pid, signal.SIGTERM))
+def _wait(
+    process: "subprocess.Popen[bytes]", simulation: Simulation, give_up_at: float
+) -> tuple[Any, bool]:
+    """Returns what the process has used, which Popen.wait discards, and if it was interrupted."""
+    is_interrupted = False
+
+    def pass_on(number: int, frame: object) -> None:
+        nonlocal is_interrupted
+        is_interrupted = True
+        os.kill(process.pid, number)
+
+    before = signal.signal(signal.SIGTERM, pass_on)
     interrupt_at = math.inf
     # A thread waits, so that the program's end wakes this process before the clock can run on.
     with ThreadPoolExecutor(1) as pool:
@@ -133,11 +143,12 @@ def _wait(process: "subprocess.Popen[bytes]", simulation: Simulation, give_up_at
                     interrupt_at = math.inf
                     os.kill(process.pid, signal.SIGINT)
             except KeyboardInterrupt:
+                is_interrupted = True
                 interrupt_at = time.monotonic() + (GRACE if interrupt_at == math.inf else 0)
     signal.signal(signal.SIGTERM, before)
     _, status, used = ending.result()
     process.returncode = os.waitstatus_to_exitcode(status)
-    return used
+    return used, is_interrupted
 
 
 @contextlib.contextmanager

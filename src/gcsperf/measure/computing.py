@@ -63,17 +63,29 @@ class ComputingMeter:
             self._cpu = ProgramCpu(self._table)
             self._cpu.take()
 
-    def read(self, names_functions: bool) -> Computed:
+    def read(self, names_functions: bool, without_killed: bool) -> Computed:
+        """Returns the counts since the start.
+
+        How far a child gets before a deadline kills it depends on the machine. `without_killed`
+        leaves out the processes that the program has killed.
+        """
         if self._instruction_counts:
             return _instructions(self._instruction_counts) if self._ranks else Computed()
         if self._table is None:
             return Computed()
-        rank_of = {row.id: row.rank for row in self._table.processes_since()}
+        processes = self._table.processes_since()
+        rank_of = {row.id: row.rank for row in processes}
+        killed = {row.id for row in processes if without_killed and row.signalled and row.died_of}
         moved: Counter[int] = Counter()
         owners = self._table.column("process")
         for row, total in _memory_traffic(self._table).items():
-            moved[rank_of.get(owners[row], 0)] += total - self._moved.get(row, 0)
-        changes = {path: self._changes(path) for path in self._tables()}
+            if owners[row] not in killed:
+                moved[rank_of.get(owners[row], 0)] += total - self._moved.get(row, 0)
+        changes = {
+            path: self._changes(path)
+            for path in self._tables()
+            if self._table.processes[int(path.suffix[1:])].id not in killed
+        }
         return Computed(
             has_library=True,
             memory_traffic={rank: max(size, 0) for rank, size in moved.items()},

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gcsperf.declarations.client import Client
 from gcsperf.declarations.options import Options
-from gcsperf.measure import Pass
+from gcsperf.measure import TrialKind
 from gcsperf.measure.backends import Store
 
 
@@ -15,7 +15,7 @@ class Conditions:
 
     options: Options
     """The backend, the network, the type of bucket and the bad day."""
-    kind: Pass
+    kind: TrialKind
     store: Store | None = None
     """A store that is open already. Without one the simulation opens its own."""
     clients: Sequence[Client] = ()
@@ -28,14 +28,14 @@ class Conditions:
     """Whether the store really waits, where there is no virtual clock. A timed trial's does."""
     is_retaken: bool = False
     """Whether the trial is taken again if it loses the clock."""
-    is_plain: bool = False
+    as_an_emulator: bool = False
     """Whether clients are to see the store as an emulator, and not as the service."""
     seed: int = 0
     """The seed of the first round. Each further round has the next."""
     counts_bytecodes: bool = False
     """Whether every second round counts bytecodes, which slows Python several times."""
     number: int = 0
-    """How many such trials the program has had. With one round, it counts in every second trial."""
+    """How many such trials came before. A program of one round counts bytecodes if it is even."""
     is_traced: bool = False
     shares_limits: bool = True
     """Whether a host's bandwidth and a bucket's rates hold requests up."""
@@ -44,7 +44,7 @@ class Conditions:
 
     @property
     def is_portable(self) -> bool:
-        return self.kind is not Pass.TIMED
+        return self.kind is not TrialKind.TIMED
 
     @property
     def deadline(self) -> float:

@@ -14,7 +14,7 @@ from gcsperf.measure.computing import ComputingMeter
 from gcsperf.measure.load import CpuReading
 from gcsperf.measure.ranks.hosts import Hosts
 from gcsperf.measure.ranks.ranks import Ranks
-from gcsperf.measure.simulation import NEEDS_THE_CLOCK, Simulation
+from gcsperf.measure.simulation import Simulation
 from gcsperf.measure.trial import HostRound, Trial, round_name
 from gcsperf.simulation.clock.watcher import Watcher
 
@@ -119,15 +119,16 @@ class Conductor:
         if self._is_counting:
             self._round.tally = simulation.end_block()
             simulation.check()
-        if simulation.unclocked and conditions.options.faults:
-            raise WorkloadError(f"{NEEDS_THE_CLOCK}: {simulation.unclocked}")
+        simulation.require_the_clock_on_a_bad_day()
         if self._is_counting and conditions.is_traced and simulation.store:
             trace = simulation.store.trace()
             ended = max((message.modelled or 0 for message in stopped), default=0)
             self._trial.traces.append(replace(trace, seconds=ended) if ended else trace)
         if conditions.is_portable:
             # This has the work that outlived the block too.
-            self._round.computed = self._meter.read(names_functions=conditions.is_traced)
+            self._round.computed = self._meter.read(
+                conditions.is_traced, without_killed=self._round.tally.timer_rang_amid_computing
+            )
 
     def _end_round(self, ended: Sequence[messages.RoundEnded]) -> None:
         name = round_name(self.round_index)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gcsperf.base.errors import WorkloadError
 from gcsperf.base.parsing import Location
-from gcsperf.measure import Pass
+from gcsperf.measure import TrialKind
 from gcsperf.measure.backends import Backend
 from gcsperf.measure.computing import ComputingMeter
 from gcsperf.measure.conductor import Conductor
@@ -76,17 +76,13 @@ class OnRanks:
                 trial = conductor.run()
             except WorkloadError as error:
                 raise _explained(error, simulation, conductor.round_index) from None
-        if streams := trial.unclosed_streams:
-            raise WorkloadError(
-                f"{len(streams)} stream(s) were never closed, so what was not flushed is lost; "
-                f"close the one that writes {streams[0]}"
-            )
+        trial.require_closed_streams()
         return trial
 
     @contextlib.contextmanager
     def started(self, simulation: Simulation, folder: Location | None) -> Iterator[Conductor]:
         """Starts the ranks, and yields the conductor that is to lead them."""
-        is_under_valgrind = simulation.conditions.kind is Pass.INSTRUCTIONS
+        is_under_valgrind = simulation.conditions.kind is TrialKind.INSTRUCTIONS
         instruction_counts = self.launcher.scratch / "callgrind" if is_under_valgrind else None
         self._load(simulation, instruction_counts)
         with (

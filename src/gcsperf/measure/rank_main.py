@@ -5,7 +5,7 @@ import sys
 from multiprocessing.connection import Connection
 from types import ModuleType
 
-from gcsperf.measure import Pass, messages
+from gcsperf.measure import TrialKind, messages
 from gcsperf.measure.backends import credentials
 from gcsperf.measure.ranks import valgrind, workers
 from gcsperf.measure.ranks.forkserver import apply_once
@@ -24,7 +24,7 @@ def run_task(link: Connection, task: Task, setup: RankSetup) -> messages.Finishe
         apply_once(patch)
     workload = task.workload
     function = pkgutil.resolve_name(workload) if isinstance(workload, str) else workload
-    if setup.kind is Pass.INSTRUCTIONS:
+    if setup.kind is TrialKind.INSTRUCTIONS:
         valgrind.count_children_from_birth()
     if task.has_workers and setup.hooks.is_portable and sys.platform == "linux":
         workers.fork_the_forkserver()

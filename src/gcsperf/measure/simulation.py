@@ -109,7 +109,7 @@ class Simulation:
         """Returns the variables for a process that may outlast this trial."""
         variables = startup.variables(self.lasting_hooks)
         if self.store and self.conditions.uses_the_store:
-            variables |= self.store.environment(self.conditions.is_plain)
+            variables |= self.store.environment(self.conditions.as_an_emulator)
         if self.store and (port := self.conditions.options.emulator):
             variables |= library.variables()
             variables["_GCSPERF_EMULATOR"] = f"{port} {urlsplit(self.store.url).port}"
@@ -186,7 +186,10 @@ class Simulation:
         )
         if self.store:
             self.unclocked = self.store.start_counting(start) or self.unclocked
-        if options.faults and not self.is_clocked:
+        self.require_the_clock_on_a_bad_day()
+
+    def require_the_clock_on_a_bad_day(self) -> None:
+        if self.conditions.options.faults and not self.is_clocked:
             why = self.unclocked or library.why_unsupported()
             raise WorkloadError(f"{NEEDS_THE_CLOCK}: {why}".removesuffix(": "))
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from gcsperf import clock
 from gcsperf.base.parsing import Location
 from gcsperf.declarations.figure import Figure
-from gcsperf.measure import Pass, messages
+from gcsperf.measure import TrialKind, messages
 from gcsperf.measure.backends import credentials
 from gcsperf.measure.figures import memory
 from gcsperf.measure.probe import probe
@@ -25,8 +25,8 @@ T = TypeVar("T")
 PROBE_LASTS = 2  # Real seconds.
 
 
-def _is_gauged(figure: Figure, kind: Pass) -> bool:
-    return kind is (Pass.PORTABLE if figure.portable else Pass.TIMED)
+def _is_gauged(figure: Figure, kind: TrialKind) -> bool:
+    return kind is (TrialKind.PORTABLE if figure.portable else TrialKind.TIMED)
 
 
 class Rank:
@@ -59,7 +59,7 @@ class Rank:
     @property
     def is_timed(self) -> bool:
         """Whether this is a timed trial, and not one of the portable pass."""
-        return self._setup.kind is Pass.TIMED
+        return self._setup.kind is TrialKind.TIMED
 
     @property
     def rounds_wanted(self) -> int:
@@ -157,7 +157,7 @@ class Rank:
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
         """Counts this thread's work, which in the rest of a block is gcsperf's own."""
-        is_under_valgrind = self._setup.kind is Pass.INSTRUCTIONS
+        is_under_valgrind = self._setup.kind is TrialKind.INSTRUCTIONS
         mark_own_work = startup.running("native").mark_own_work
         garbage = startup.running("garbage")
         garbage.is_in_a_block = True
@@ -183,7 +183,7 @@ class Rank:
         """Collects garbage, and waits for the threads that this sets to work, as on a client."""
         collect = startup.running("garbage").collect
         collect()
-        if self._setup.kind is Pass.PORTABLE:
+        if self._setup.kind is TrialKind.PORTABLE:
             self._meet(messages.Settling())
             collect()
 
@@ -226,7 +226,7 @@ class Round:
     def only_computes(self) -> bool:
         """Whether its block has ended on the virtual clock, with no request and no wait."""
         reading = self._reading
-        is_portable = self._rank._setup.kind is Pass.PORTABLE
+        is_portable = self._rank._setup.kind is TrialKind.PORTABLE
         return is_portable and reading.modelled.get(reading.row) == reading.serial_requests == 0
 
     @contextlib.contextmanager
@@ -243,7 +243,7 @@ class Round:
         reading.calls = calls
         rank._device.synchronize()
         rank._settle()
-        if rank._setup.kind is Pass.PORTABLE:
+        if rank._setup.kind is TrialKind.PORTABLE:
             reading.probes.append(rank.recent_probe())
         with (
             self._probing() if rank.is_timed else rank.counting(reading.is_counted),

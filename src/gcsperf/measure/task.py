@@ -7,7 +7,7 @@ from typing import Any
 
 from gcsperf.base.parsing import Location
 from gcsperf.declarations.figure import Figure
-from gcsperf.measure import Pass
+from gcsperf.measure import TrialKind
 from gcsperf.measure.ranks.group import ProcessGroup, Rendezvous
 from gcsperf.simulation.startup import Hooks
 
@@ -43,7 +43,7 @@ class Task:
 class RankSetup:
     """Where and how one trial's ranks do their task."""
 
-    kind: Pass
+    kind: TrialKind
     number: int
     """How many such trials the program has had."""
     hooks: Hooks

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gcsperf.base.errors import WorkloadError
 from gcsperf.measure.computing import Computed
 from gcsperf.measure.load import CpuReading
 from gcsperf.measure.messages import Reading
@@ -47,6 +48,8 @@ class Trial:
     """For an ordinary test: the figures of its call, of its fixtures, and of what it shares."""
     exit_code: int = 0
     """A command's exit code, or minus the signal that ended it."""
+    is_interrupted: bool = False
+    """Whether Ctrl-C or SIGTERM came, and was passed on to the command."""
     failure: str = ""
     """Why gcsperf stopped a command, if it did."""
     unclosed_streams: Sequence[str] = ()
@@ -61,6 +64,14 @@ class Trial:
     def warnings(self) -> list[str]:
         tallies = (host.tally for round in self.rounds for host in round)
         return list(dict.fromkeys(text for tally in tallies for text in tally.warnings))
+
+    def require_closed_streams(self) -> None:
+        """Raises WorkloadError if the program has left a stream open, and so may have lost data."""
+        if streams := self.unclosed_streams:
+            raise WorkloadError(
+                f"{len(streams)} stream(s) were never closed, so what was not flushed is lost; "
+                f"close the one that writes {streams[0]}"
+            )
 
 
 def round_name(index: int) -> str:

@@ -110,6 +110,12 @@ def pytest_configure(config: pytest.Config) -> None:
         if turns:
             turns.begin(config)
         ending = Against(config, options.against) if options.against else SessionEnd(config)
+        is_gating = benchmark.compare or benchmark.keeps_result or config.getoption("tx", None)
+        if orders and (orders.scale or orders.tune) and is_gating:
+            command = "scale" if orders.scale else "tune"
+            raise UsageError(
+                f"`gcsperf {command}` compares and saves nothing, and takes no -n; drop that"
+            )
         if orders and orders.scale:
             config.pluginmanager.register(ScaleCommand(config, orders))
         if orders and orders.tune:
@@ -147,10 +153,8 @@ def pytest_configure(config: pytest.Config) -> None:
 def _configure_an_inner_session(config: pytest.Config, flags: dict[str, Any]) -> None:
     """Gives the fixtures their settings. Such a session only runs tests for the user's pytest."""
     options = load_options(flags, os.environ, config.rootpath)
-    benchmark = dataclasses.replace(benchmark_plugin.take_over(config), compare=False, save=None)
-    known = configuration.load(
-        config, options, benchmark, Placement(), is_a_side=True, is_inner=True
-    )
+    benchmark = benchmark_plugin.take_over(config)
+    known = configuration.load(config, options, benchmark, Placement(), is_inner=True)
     config.stash[CONFIGURATION] = known
     for plugin in (variants, parameters, measure_fixture):
         config.pluginmanager.register(plugin)

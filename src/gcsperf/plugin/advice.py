@@ -1,11 +1,13 @@
 """Builds the commands that a red run suggests."""
 
+import argparse
 import os
 import shlex
 from collections.abc import Mapping, Sequence
 
 import pytest
 
+from gcsperf.declarations.options import DECLARED
 from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.references import Stored
@@ -81,11 +83,12 @@ def for_outdated_baselines(config: pytest.Config, outdated: Sequence[Stored]) ->
 def _without_comparing(config: pytest.Config) -> list[str]:
     """Returns this run's arguments, but for those that compare or save."""
     words = list(map(str, config.invocation_params.args))
-    picked = config.stash[CONFIGURATION].benchmark.compare
-    if isinstance(picked, str) and "--benchmark-compare" in words:
-        words.remove(picked)
-    dropped = ("--benchmark-compare", "--benchmark-save=", "--benchmark-autosave")
-    return [word for word in words if not word.startswith(dropped)]
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--benchmark-compare", nargs="?")
+    parser.add_argument("--benchmark-compare-fail", nargs="+")
+    parser.add_argument("--benchmark-save")
+    parser.add_argument("--benchmark-autosave", action="store_true")
+    return parser.parse_known_args(words)[1]
 
 
 def command_for(
@@ -104,7 +107,9 @@ def command_for(
         if option.startswith("perf_") and option != "perf_keep" and given:
             flag = "--" + option.replace("_", "-")
             values = given if isinstance(given, list) else [given]
-            command += [flag if value == "true" else f"{flag}={value}" for value in values]
+            declared = DECLARED.get(option.removeprefix("perf_"))
+            is_a_switch = declared and declared["default"] == "false"
+            command += [flag if is_a_switch else f"{flag}={value}" for value in values]
     benchmark = config.stash[CONFIGURATION].benchmark
     if "storage" in benchmark.given:
         command.append(f"--benchmark-storage={benchmark.storage}")

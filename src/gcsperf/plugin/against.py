@@ -14,8 +14,9 @@ from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.plugin.items import name_of, reports_of, uses
 from gcsperf.plugin.run_plan import PLAN, Plan
 from gcsperf.plugin.steered import turns
-from gcsperf.report import terminal
+from gcsperf.report import reasons, terminal
 from gcsperf.report.ending import Ending
+from gcsperf.report.text import some_of
 from gcsperf.studies.sides import alternation, git, unreached
 from gcsperf.studies.sides.alternation import SideBySide
 from gcsperf.studies.sides.side import Side
@@ -24,6 +25,8 @@ MOST_FUNCTIONS = 20
 
 
 class Against:
+    """Holds the hooks that run the two sides in place of this session's benchmarks."""
+
     def __init__(self, config: pytest.Config, ref: str) -> None:
         turns.check_options(config)
         self._side = Side("A", ref=ref, commit=git.require_commit(ref))
@@ -54,7 +57,7 @@ class Against:
         failed = self._failed.get(report.nodeid)
         if failed and report.when == "call" and report.passed:
             report.outcome = "failed"
-            report.longrepr = "\n".join(terminal.in_brief(failed))
+            report.longrepr = "\n".join(reasons.in_brief(failed))
             report.user_properties.append(
                 (status.PROPERTY, status.FAILING_VERDICTS[failed.verdict])
             )
@@ -65,15 +68,14 @@ class Against:
         result = alternation.compare(self._side, Side("B"), arguments)
         for item in ours:
             _report(item, result, (time.monotonic() - began) / len(ours))
-        changes = [*result.imported, *(f"from A to B: {each}" for each in result.differences)]
-        changes += terminal.not_gated(result.not_gated)
+        changes = terminal.of_two_sides(result)
         bad = (each for kind in status.FAILING_VERDICTS for each in result.conclusion.having(kind))
         self._failed = {each.row.test: each for each in bad}
         touched = git.changed_lines(self._side.commit)
         if result.ran and (unseen := unreached.changed_functions(touched, result.ran)):
             changes.append(
                 f"no measured block ran {len(unseen)} changed function(s), so the verdicts say "
-                f"nothing of them: {terminal.some_of(unseen, MOST_FUNCTIONS)}"
+                f"nothing of them: {some_of(unseen, MOST_FUNCTIONS)}"
             )
         node_ids = {name_of(item): item.nodeid for item in (*ours, *session.items)}
         found = causes.find(session.config, result.conclusion, node_ids, self._side.commit)
@@ -82,6 +84,7 @@ class Against:
             for each in result.conclusion.judgements
         ]
         conclusion = dataclasses.replace(result.conclusion, judgements=judgements)
+        status.fail_for_shared_rows(session, conclusion)
         return Ending.of(conclusion, changes, is_verbose=session.config.get_verbosity() > 0)
 
     @pytest.hookimpl(tryfirst=True)
@@ -112,7 +115,7 @@ def _report(item: pytest.Item, result: SideBySide, seconds: float) -> None:
         item.user_properties.append((status.PROPERTY, status.BROKEN))
     elif failed:
         outcome = "failed"
-        text = "\n".join(line for each in failed for line in terminal.in_brief(each))
+        text = "\n".join(line for each in failed for line in reasons.in_brief(each))
         item.user_properties.append((status.PROPERTY, status.FAILING_VERDICTS[failed[0].verdict]))
     elif not judged:
         outcome = "skipped"

@@ -31,16 +31,15 @@ def with_accepted_regressions(config: pytest.Config, conclusion: Conclusion) -> 
     except UsageError as error:
         note = f"this cannot tell whether the change accepts a regression: {error}"
         return dataclasses.replace(conclusion, warnings=[*conclusion.warnings, note])
-    accepted = []
+    # The new baseline has more trials than this run, and is what the branch will stand on.
+    rows = []
+    reasons = {}
     for judgement in conclusion.judgements:
-        if judgement.is_missing or judgement.verdict is Verdict.REGRESSED:
-            continue
-        # The new baseline has more trials than this run, and is what the branch will stand on.
-        own = judgement.reference.portable
-        row = own.row if own else judgement.row
-        references = of_the_base.references([row])
-        (against_the_base,) = conclude(replace(conclusion.run, rows=(row,)), references).judgements
-        if against_the_base.verdict is Verdict.REGRESSED:
-            reason = own.run.reason if own else "its baseline was deleted"
-            accepted.append(Accepted(against_the_base, reason))
+        if not (judgement.is_missing or judgement.verdict is Verdict.REGRESSED):
+            own = judgement.reference.portable
+            rows.append(own.row if own else judgement.row)
+            reasons[judgement.row.name] = own.run.reason if own else "its baseline was deleted"
+    run = replace(conclusion.run, rows=tuple(rows))
+    regressed = conclude(run, of_the_base.references(rows)).having(Verdict.REGRESSED)
+    accepted = [Accepted(each, reasons[each.row.name]) for each in regressed]
     return dataclasses.replace(conclusion, accepted=accepted)

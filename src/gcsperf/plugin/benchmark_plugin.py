@@ -258,11 +258,8 @@ def show(config: pytest.Config, options: BenchmarkOptions, conclusion: Conclusio
     It shows wall times, which a row without timed trials does not have.
     """
     session = _session(config)
-    present = {benchmark.fullname for benchmark in session.benchmarks}
     session.benchmarks += [
-        _metadata(row)
-        for row in conclusion.run.rows
-        if row.name not in present and options.given & _DISPLAY and row.trials
+        _metadata(row) for row in conclusion.run.rows if options.given & _DISPLAY and row.trials
     ]
     for judgement in conclusion.judgements:
         if not (stored := judgement.reference.timed):

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pytest
@@ -18,7 +18,7 @@ from gcsperf.plugin import advice
 from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.report import terminal
 from gcsperf.studies import steering
-from gcsperf.studies.causes.proof import MOST_TRIALS, Prover
+from gcsperf.studies.causes.proof import Prover, TrialCounter
 from gcsperf.studies.sides import process
 from gcsperf.studies.sides.side import Side
 
@@ -31,27 +31,26 @@ def find(
     is_affordable = known.options.backend != "gcs" and known.place.size == 1
     if not (known.options.cause and is_affordable) or conclusion.run.is_cut_short:
         return {}
-    rerun = functools.partial(_rerun, config, conclusion, node_ids)
-    groups = terminal.by_line_at_fault(conclusion.having(Verdict.REGRESSED)).values()
+    remeasure = functools.partial(_remeasure, config, conclusion, node_ids)
+    reds = [each for each in conclusion.having(Verdict.REGRESSED) if each.reference.portable]
+    groups = sorted(terminal.by_line_at_fault(reds).values(), key=len, reverse=True)
+    counter = TrialCounter()
     provers: dict[int, Prover] = {}
-    causes = {}
-    trials_left = MOST_TRIALS
+    causes: dict[str, Cause] = {}
     with contextlib.ExitStack() as stack, contextlib.suppress(KeyboardInterrupt):
-        for first, *others in sorted(groups, key=len, reverse=True):
-            if not (baseline := first.reference.portable):
-                continue
-            if id(baseline.run) not in provers:
+        while groups:
+            group = groups.pop(0)
+            assert group[0].reference.portable
+            baseline = group[0].reference.portable.run
+            if id(baseline) not in provers:
                 folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gcsperf-")))
                 storage = known.benchmark.storage
-                provers[id(baseline.run)] = Prover(
-                    baseline.run, conclusion.run, commit, storage, folder.resolve(), rerun
+                provers[id(baseline)] = Prover(
+                    baseline, conclusion.run, commit, storage, folder.resolve(), remeasure, counter
                 )
-            prover = provers[id(baseline.run)]
-            prover.trials_left = trials_left
-            cause = causes[first.row.name] = prover.cause_of(first)
-            trials_left = prover.trials_left
-            alike = Cause((f"it moved as {first.row.name} did",), place=cause.place)
-            causes |= {each.row.name: alike if cause.is_proved else cause for each in others}
+            causes |= provers[id(baseline)].causes_of(group)
+            if unexplained := [each for each in group if each.row.name not in causes]:
+                groups.append(unexplained)
     return causes
 
 
@@ -59,24 +58,29 @@ def given_to(row: Row, causes: Mapping[str, Cause]) -> Row:
     return replace(row, cause=causes[row.name]) if row.name in causes else row
 
 
-def _rerun(
+def _remeasure(
     config: pytest.Config,
     conclusion: Conclusion,
     node_ids: Mapping[str, str],
-    row: Row,
+    rows: Sequence[Row],
     side: Side,
-    is_alone: bool,
-) -> Row | None:
-    tests = [row.test]
-    if row.is_shared or row.portable.why_not_alone:  # It needs the tests around it.
-        own = [each for each in conclusion.run.rows if not each.is_shared]
-        tests = [each.test for each in own if each.file == row.file] or [e.test for e in own]
-    program, *words = advice.command_for(config, list(dict.fromkeys(tests)), node_ids)
+    takes_all_trials: bool,
+) -> dict[str, Row]:
+    tests = dict.fromkeys(test for row in rows for test in _tests_for(row, conclusion))
+    program, *words = advice.command_for(config, list(tests), node_ids)
     words += [f"-p{name}" for name in config.option.plugins]
     with tempfile.TemporaryDirectory(prefix="gcsperf-") as folder:
-        order = steering.Rerun(folder, is_alone)
+        order = steering.Rerun(folder, takes_all_trials)
         command = [sys.executable, "-P", "-m", program, *words]
         with process.started(side, command, steering.Orders(rerun=order)) as child:
             child.process.wait()
-        rows = reading.read(order.result).rows if order.result.exists() else ()
-    return next((each for each in rows if each.name == row.name), None)
+        found = reading.read(order.result).rows if order.result.exists() else ()
+    return {row.name: row for row in found}
+
+
+def _tests_for(row: Row, conclusion: Conclusion) -> list[str]:
+    """Returns the tests that give a row. One that cannot be had alone needs those around it."""
+    if not (row.is_shared or row.portable.why_not_alone):
+        return [row.test]
+    own = [each for each in conclusion.run.rows if not each.is_shared]
+    return [each.test for each in own if each.file == row.file] or [each.test for each in own]

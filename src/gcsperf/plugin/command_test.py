@@ -8,8 +8,8 @@ import pytest
 
 from gcsperf.base.errors import UsageError, WorkloadError
 from gcsperf.gate.measured import Measured
-from gcsperf.gate.results.record import MODEL, Identity, Portable, Row, TrialRecord
-from gcsperf.measure import Pass
+from gcsperf.gate.results.record import Identity, Row, TrialRecord
+from gcsperf.measure import TrialKind
 from gcsperf.measure.figures import modelled
 from gcsperf.plugin import (
     benchmark_plugin,
@@ -48,23 +48,16 @@ def _gate(item: pytest.Item) -> None:
     known = item.config.stash[CONFIGURATION]
     options = known.options
     trials = _trials_of(item, known.ranks)
-    name = items.name_of(item)
     work = {"step_time": trials.script.step_time} | items.store_in_the_work(options, True)
-    day = options.faults
-    blank = Row(
-        name,
-        name,
-        {},
-        msgspec.to_builtins(work),
-        Identity(),
-        model=MODEL,
-        portable=Portable(faults=str(day or ""), first_seed=day.seed if day else 0),
-        benchmark_fields=benchmark_plugin.fields_of(item),
+    if "{RANKS}" in item.config.option.perf_command:
+        work[RANKS] = known.ranks
+    blank = trial_loop.row_without_trials(
+        item, options, msgspec.to_builtins(work), Identity(), benchmark_plugin.fields_of(item)
     )
-    measured = Measured(is_bad_day=bool(day), network=options.modelled_network)
+    measured = Measured(is_bad_day=bool(options.faults), network=options.modelled_network)
     rows: list[Row] = []
     while trial_loop.choose_trial(item, rows, measured):
-        measured.add(Pass.PORTABLE, trials.take())
+        measured.add(TrialKind.PORTABLE, trials.take())
         whole, *parts = rows_of(item, measured, blank)
         rows = [whole, *map(_with_only_its_time, parts)]
     trial_loop.keep(item, rows, measured)
@@ -88,5 +81,5 @@ def _grow(item: pytest.Item, study: growth_runs.Study) -> None:
         raise WorkloadError(study.refusal)
     ranks = int(study.size.get(RANKS, 1))
     trials = _trials_of(item, ranks)
-    sized = growth_rows.Sized(lambda _: trials.take(shares_limits=False), ranks, trials.options)
+    sized = growth_rows.Sized(lambda _: trials.take(is_grown=True), ranks, trials.options)
     growth_rows.take_step(sized, study)

@@ -115,7 +115,7 @@ def for_a_rerun(
         benchmark,
         compare=False,
         checks=(),
-        save="rerun" if order.takes_trials else None,
+        save="rerun" if order.takes_all_trials else None,
         autosave=None,
         json=order.result,
         storage=Path(order.folder),
@@ -127,7 +127,7 @@ def load(
     options: Options,
     benchmark: BenchmarkOptions,
     place: Placement,
-    is_a_side: bool,
+    is_a_side: bool = False,
     is_inner: bool = False,
 ) -> Configuration:
     """Returns the configuration. An inner session is being measured, and so starts no program."""
@@ -136,7 +136,7 @@ def load(
     # The doctor meets no other host, and checks only this host's share.
     if config.option.perf_doctor:
         place = replace(locate(os.environ, options.accelerator), index=0)
-    if place.index == 0:
+    if place.index == 0 and not is_inner:
         _check_options(benchmark, options, is_a_side)
     else:
         benchmark = replace(benchmark, compare=False, save=None, autosave=None, json=None)
@@ -154,7 +154,8 @@ def load(
     else:
         runs = storage.load() if benchmark.compare or benchmark.save else []
     log.info("read %d stored run(s)", len(runs))
-    accelerator = "cpu" if is_dry(config) and not config.option.perf_doctor else options.accelerator
+    needs_no_device = is_inner or (is_dry(config) and not config.option.perf_doctor)
+    accelerator = "cpu" if needs_no_device else options.accelerator
     # An xdist worker is told which devices there are, since a TPU answers one process at a time.
     here, told = getattr(config, "workerinput", {}).get("gcsperf_machine", (None, None))
     found = accelerators.Accelerators(*told or ())

@@ -17,12 +17,12 @@ from gcsperf.plugin import items as tests
 from gcsperf.plugin.configuration import CONFIGURATION, Configuration
 from gcsperf.plugin.resources import RESOURCES
 from gcsperf.plugin.run_plan import PLAN, check_comparison, check_test
-from gcsperf.report import terminal
+from gcsperf.report.text import wrap
 from gcsperf.service import costs
 from gcsperf.service.costs import CostModel
 
 _HAS_FAILED = pytest.StashKey[bool]()
-STARTING = 2  # Seconds to start a trial's ranks and build their state.
+SECONDS_TO_START = 2  # For a trial to start its ranks and build their state.
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -30,7 +30,7 @@ def pytest_runtestloop(session: pytest.Session) -> bool | None:
     if session.testsfailed:  # pytest is about to end with the collection error.
         return None
     config = session.config
-    selected = [i for i in session.items if tests.uses(i, "measure")]
+    selected = [item for item in session.items if tests.block_of(item)]
     known = config.stash[CONFIGURATION]
     checks = [_devices(known), *_tests(config, selected), *_store(config, selected)]
     plan = config.stash[PLAN]
@@ -38,7 +38,7 @@ def pytest_runtestloop(session: pytest.Session) -> bool | None:
     checks.append(Check("ok", _estimate(known, selected)))
     reporter = config.pluginmanager.getplugin("terminalreporter")
     for check in dict.fromkeys(checks):
-        first, *rest = terminal.wrap([check.text], indent=9)
+        first, *rest = wrap([check.text], indent=9)
         reporter.write_line("\n".join([f"{check.level:<9}{first.lstrip()}", *rest]))
     config.stash[_HAS_FAILED] = any(check.level == "FAILED" for check in checks)
     return True
@@ -117,7 +117,7 @@ def _estimate(known: Configuration, selected: Sequence[pytest.Item]) -> str:
         rounds = 2 * portable + timed_rounds
         total += one * rounds
         waited = rounds if options.backend == "gcs" else timed_rounds
-        seconds += (portable + timing) * STARTING + waited * one.in_series(network)
+        seconds += (portable + timing) * SECONDS_TO_START + waited * one.in_series(network)
     text = f"estimate: {max(seconds / 60, 1):.0f} min if no request overlaps another"
     if options.backend == "gcs":
         cost = network.dollars({"upload": total.writes, "download": total.reads})

@@ -14,7 +14,7 @@ from gcsperf.plugin import benchmark_plugin, items
 from gcsperf.plugin.configuration import CONFIGURATION, is_worker
 from gcsperf.plugin.run_plan import planned_run
 from gcsperf.plugin.status import BROKEN, FAILING_VERDICTS, PROPERTY
-from gcsperf.report import terminal
+from gcsperf.report import reasons
 
 ROWS = pytest.StashKey[list[Row]]()
 VERSIONS = pytest.StashKey[dict[str, str]]()
@@ -101,7 +101,7 @@ def judge(item: pytest.Item, fields: dict[str, Any]) -> str:
     warnings = item.stash.get(WARNINGS, [])
     item.stash[_RESULT] = Result(items.name_of(item), entries, failure, imported, warnings)
     if failed:
-        return "\n".join(line for judgement in failed for line in terminal.in_brief(judgement))
+        return "\n".join(line for judgement in failed for line in reasons.in_brief(judgement))
     if any(judgement.is_suspect for judgement in conclusion.judgements):
         _retry_at_the_end(item)
     return ""

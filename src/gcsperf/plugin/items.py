@@ -177,7 +177,7 @@ def threshold_of(item: pytest.Item, row: str) -> float | None:
     return item.config.stash[CONFIGURATION].options.threshold_for(row, marked)
 
 
-def cause_of(report: pytest.TestReport) -> str:
+def failure_message(report: pytest.TestReport) -> str:
     """Returns the message that says why a test failed."""
     crash = getattr(report.longrepr, "reprcrash", None)
     cause = str(crash.message if crash else report.longreprtext).removeprefix("Failed: ")

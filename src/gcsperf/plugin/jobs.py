@@ -9,7 +9,7 @@ import pytest
 from gcsperf.declarations import needs
 from gcsperf.declarations.client import Client
 from gcsperf.declarations.workload import Workload
-from gcsperf.measure import Pass, figures, workarounds
+from gcsperf.measure import TrialKind, figures, workarounds
 from gcsperf.measure.backends import Backend
 from gcsperf.measure.conditions import Conditions
 from gcsperf.measure.on_ranks import OnRanks
@@ -69,7 +69,7 @@ def job_for(
         ),
         Conditions(
             options,
-            Pass.PORTABLE,
+            TrialKind.PORTABLE,
             store,
             counts_bytecodes=IS_TUNED not in item.config.stash,
             uses_the_store=bool(bucket),

@@ -19,7 +19,7 @@ from gcsperf.measure.ranks.cluster import Cluster
 from gcsperf.measure.ranks.hosts import Hosts
 from gcsperf.measure.ranks.placement import locate
 from gcsperf.plugin.configuration import CONFIGURATION, is_dry
-from gcsperf.plugin.items import cause_of, name_of
+from gcsperf.plugin.items import failure_message, name_of
 from gcsperf.plugin.resources import Resources
 from gcsperf.plugin.run_plan import planned_run
 
@@ -122,7 +122,7 @@ class InStep:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed and not self._failure:
-            self._failure = cause_of(report)
+            self._failure = failure_message(report)
             self._cluster.fail(self._failure)
 
     @pytest.hookimpl(wrapper=True)

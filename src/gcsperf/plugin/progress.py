@@ -12,7 +12,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from gcsperf.gate.effort import Wanted
 from gcsperf.gate.results.record import Row
-from gcsperf.measure import Pass
+from gcsperf.measure import TrialKind
 from gcsperf.plugin.configuration import is_dry, is_worker
 
 SECONDS_BETWEEN_DRAWINGS = 0.1
@@ -131,7 +131,7 @@ def show_trial(item: pytest.Item, rows: Sequence[Row], wanted: Wanted) -> None:
     """Shows which trial of the test is next, and why it is needed."""
     taken = 0
     for row in rows[:1] if rows and not rows[0].portable.is_only_the_pass else ():
-        by_kind = {Pass.TIMED: row.trials, Pass.INSTRUCTIONS: row.instruction_trials}
+        by_kind = {TrialKind.TIMED: row.trials, TrialKind.INSTRUCTIONS: row.instruction_trials}
         taken = len(by_kind.get(wanted.kind, row.portable.trials))
     text = f"{item.name}, {wanted.kind} trial {taken + 1}{f': {wanted.why}' if wanted.why else ''}"
     if DISPLAY in item.config.stash:

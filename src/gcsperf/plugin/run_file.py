@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from gcsperf.base.errors import PASSED
 from gcsperf.gate.conclusion import Conclusion, Events
-from gcsperf.gate.references import Baselines
+from gcsperf.gate.references import Baselines, oldest_first
 from gcsperf.gate.results import writing
 from gcsperf.gate.results.record import Run
 from gcsperf.gate.results.storage import SELECTION, Storage
@@ -20,6 +20,8 @@ from gcsperf.report import review
 
 
 class Kept(NamedTuple):
+    """Says what was stored."""
+
     lines: Sequence[str] = ()
     refusal: str = ""
     """Why nothing was stored, if that must fail the run."""
@@ -57,7 +59,10 @@ def _write(config: pytest.Config, conclusion: Conclusion, events: Events) -> lis
     if run.is_baseline:
         lines.append(f"rewrote {_shown(config, review.rewrite(storage))}; commit both")
     if run.selection and (file := storage.folder / SELECTION).exists():
-        file.write_text("\n".join([*run.selection, ""]))
+        text = "\n".join([*run.selection, ""])
+        if file.read_text(errors="replace") != text:
+            file.write_text(text)
+            lines.append(f"rewrote {_shown(config, file)}, which chooses the workflow's tests")
     if benchmark.json:
         benchmark.json.parent.mkdir(parents=True, exist_ok=True)
         writing.write(benchmark.json, _document(config, run, with_data=True))
@@ -68,10 +73,18 @@ def _write(config: pytest.Config, conclusion: Conclusion, events: Events) -> lis
 def _with_its_selection(config: pytest.Config, run: Run, earlier: Sequence[Run]) -> Run:
     """Returns a baseline with the arguments that chose its tests, unless it has left some out."""
     known = config.stash[CONFIGURATION]
-    gated = Baselines(earlier, run).expected(run.profile)
-    if not {each.row.name for each in gated} <= {*run.retired, *(row.name for row in run.rows)}:
-        return run
+    # The workflow gates what the last such baseline chose, whatever the options of this one.
+    chosen = [each for each in oldest_first(earlier) if each.is_baseline and each.selection]
+    profile = chosen[-1].profile if chosen else run.profile
+    gated = {
+        each.row.name
+        for each in Baselines(earlier, run).expected(profile)
+        if not each.row.is_shared
+    }
     option = config.option
+    is_repeatable = not (option.ignore_glob or getattr(option, "lf", False))
+    if not (is_repeatable and gated <= {*run.retired, *(row.name for row in run.rows)}):
+        return run
     is_named = config.args_source is pytest.Config.ArgsSource.ARGS
     here, root = config.invocation_params.dir, config.rootpath
     words = [os.path.relpath(here / word, root) for word in config.args if is_named]

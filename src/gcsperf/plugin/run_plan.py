@@ -169,7 +169,8 @@ def _plan(
         each.row.name
         for each in known.baselines.expected(known.run.profile | profile)
         if each.row.test not in (existing if each.row.is_ordinary_test else benchmarks)
-        and _is_covered(config, each.row.file, files)
+        # Under a filter, the tests that need a shared row may only have been left out.
+        and _is_covered(config, each.row.file, set() if each.row.is_shared else files)
     )
     skipped = tuple(config.stash.get(_SKIPPED_FILES, ()))
     return Plan(names, profile, gone, inapplicable, warnings, tuple(notes), skipped_files=skipped)

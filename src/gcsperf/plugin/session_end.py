@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import pytest
 
-from gcsperf.gate.conclusion import Conclusion, Events, conclude
+from gcsperf.gate.conclusion import Events, conclude
 from gcsperf.gate.results import reading
 from gcsperf.gate.results.record import Row, short_names
 from gcsperf.plugin import advice, base_branch, benchmark_plugin, causes, run_file, status
@@ -18,6 +18,7 @@ from gcsperf.plugin.resources import RESOURCES
 from gcsperf.plugin.run_plan import PLAN, Plan, planned_run
 from gcsperf.report import terminal
 from gcsperf.report.ending import Ending
+from gcsperf.report.text import some_of
 
 
 class WorkerOutput(msgspec.Struct, frozen=True):
@@ -29,6 +30,8 @@ class WorkerOutput(msgspec.Struct, frozen=True):
 
 
 class SessionEnd:
+    """Holds the hooks that collect the tests' results, and conclude on them at the end."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._configuration = config.stash[CONFIGURATION]
@@ -115,7 +118,7 @@ class SessionEnd:
             events = dataclasses.replace(events, refusals=[*events.refusals, kept.refusal])
             conclusion = conclude_on(config, rows, events, **fields)
         conclusion = base_branch.with_accepted_regressions(config, conclusion)
-        _fail_for_shared_rows(session, conclusion)
+        status.fail_for_shared_rows(session, conclusion)
         benchmark_plugin.show(config, benchmark, conclusion)
         next_steps = advice.for_a_red_run(config, conclusion, self._node_ids)
         is_brief = config.get_verbosity() <= 0
@@ -139,14 +142,13 @@ class SessionEnd:
             row = stored.row
             result = self._results.get(row.test)
             is_left_out = row.is_ordinary_test and not self._configuration.gates_ordinary_tests
-            if (
-                row.name in measured
-                or is_left_out
-                or row.is_shared
-                or (result and result.failure == status.BROKEN)
-            ):
+            if row.name in measured or is_left_out or (result and result.failure == status.BROKEN):
                 continue
-            if result and result.entries:  # Its test has other rows.
+            if row.is_shared:
+                gone += (
+                    [row] if row.name in plan.gone and row.file not in plan.skipped_files else []
+                )
+            elif result and result.entries:  # Its test has other rows.
                 gone.append(row)
             elif row.test in self._passed:
                 unmeasured.append(row)
@@ -184,19 +186,6 @@ def _one_of_each(shared: Iterable[Row]) -> list[Row]:
     return sorted({row.name: row for row in alone_last}.values(), key=lambda row: row.name)
 
 
-def _fail_for_shared_rows(session: pytest.Session, conclusion: Conclusion) -> None:
-    """Reports each red row that is no test's as a test that failed, so that it reaches JUnit."""
-    for verdict, word in status.FAILING_VERDICTS.items():
-        for judgement in (each for each in conclusion.having(verdict) if each.row.is_shared):
-            row = judgement.row
-            text = "\n".join(terminal.in_brief(judgement))
-            place: tuple[str, Any, Any] = (row.name, (row.file, 0, row.short_name), {})
-            for when, outcome in (("call", "failed"), ("teardown", "passed")):
-                report = pytest.TestReport(*place, outcome, text if when == "call" else None, when)  # type: ignore[arg-type]
-                report.user_properties = [(status.PROPERTY, word)]
-                session.config.hook.pytest_runtest_logreport(report=report)
-
-
 def _warnings(results: Iterable[Result]) -> Iterator[str]:
     """Yields a line for each warning, and for each cause that some tests have no row."""
     warned, not_gated = defaultdict(list), defaultdict(list)
@@ -205,5 +194,5 @@ def _warnings(results: Iterable[Result]) -> Iterator[str]:
             warned[warning].append(result.test)
         if result.why_not_gated:
             not_gated[result.why_not_gated].append(result.test)
-    yield from (f"{terminal.some_of(tests)}: {warning}" for warning, tests in warned.items())
+    yield from (f"{some_of(tests)}: {warning}" for warning, tests in warned.items())
     yield from terminal.not_gated(not_gated)

@@ -1,12 +1,14 @@
 """Separates pytest's own exit status from the gate's verdicts, and prints gcsperf's section."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pytest
 
 from gcsperf.base.errors import FAILED, PASSED
+from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.outcomes import Verdict
-from gcsperf.report import terminal
+from gcsperf.report import reasons, terminal
 from gcsperf.studies.sides.provenance import SAME_CODE
 
 PROPERTY = "gcsperf"
@@ -44,6 +46,19 @@ class Status:
         """Returns the exit status that pytest would have if no verdict had failed a test."""
         is_explained = self._has_failed_verdict and not self._has_other_failure
         return PASSED if session.exitstatus == FAILED and is_explained else int(session.exitstatus)
+
+
+def fail_for_shared_rows(session: pytest.Session, conclusion: Conclusion) -> None:
+    """Reports each red row that is no test's as a test that failed, so that it reaches JUnit."""
+    for verdict, word in FAILING_VERDICTS.items():
+        for judgement in (each for each in conclusion.having(verdict) if each.row.is_shared):
+            row = judgement.row
+            text = "\n".join(reasons.in_brief(judgement))
+            place: tuple[str, Any, Any] = (row.name, (row.file, 0, row.short_name), {})
+            for when, outcome in (("call", "failed"), ("teardown", "passed")):
+                report = pytest.TestReport(*place, outcome, text if when == "call" else None, when)  # type: ignore[arg-type]
+                report.user_properties = [(PROPERTY, word)]
+                session.config.hook.pytest_runtest_logreport(report=report)
 
 
 def write_section(reporter: pytest.TerminalReporter, lines: Sequence[str]) -> None:

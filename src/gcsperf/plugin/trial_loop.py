@@ -9,13 +9,14 @@ from typing import Any
 
 import pytest
 
+from gcsperf.declarations.options import Options
 from gcsperf.declarations.workload import Workload
 from gcsperf.gate import effort
 from gcsperf.gate.effort import Wanted
 from gcsperf.gate.measured import Measured
 from gcsperf.gate.results import distributions, work
 from gcsperf.gate.results.record import MODEL, Identity, Portable, Row
-from gcsperf.measure import Pass
+from gcsperf.measure import TrialKind
 from gcsperf.plugin import item_results, items, progress
 from gcsperf.plugin.configuration import CONFIGURATION
 from gcsperf.plugin.resources import RESOURCES
@@ -25,7 +26,7 @@ from gcsperf.studies.trials import Job
 from gcsperf.tracing import chrome, profile
 
 CHOOSER = pytest.StashKey[Callable[[Sequence[Row], Measured], Wanted | None]]()
-"""Under `gcsperf ab`, it says in the gate's place which trial comes next."""
+"""It holds the function that picks the next trial, if `ab`, `bisect` or `tune` steers the run."""
 
 
 IS_TUNED = pytest.StashKey[bool]()
@@ -86,6 +87,16 @@ def blank_row(
     fields, defaults = work.describe(own, arguments, options, task.workload)
     workload = items.workload_of(item) or Workload("")
     identity = Identity(workload.name, workload.version, defaults)
+    return row_without_trials(item, options, fields, identity, benchmark_fields)
+
+
+def row_without_trials(
+    item: pytest.Item,
+    options: Options,
+    work: dict[str, Any],
+    identity: Identity,
+    benchmark_fields: dict[str, Any],
+) -> Row:
     test = items.name_of(item)
     day = options.faults
     portable = Portable(faults=str(day or ""), first_seed=day.seed if day else 0)
@@ -93,7 +104,7 @@ def blank_row(
         test,
         test,
         {},
-        fields,
+        work,
         identity,
         model=MODEL,
         portable=portable,
@@ -115,7 +126,7 @@ def _next_trial(config: pytest.Config, rows: Sequence[Row]) -> Wanted | None:
     benchmark = configuration.benchmark
     most = configuration.options.trials
     if benchmark.disabled:
-        return None if rows else Wanted(Pass.PORTABLE)
+        return None if rows else Wanted(TrialKind.PORTABLE)
     # A kept run may be accepted as a timing baseline, which takes more than one trial.
     first = 2 if benchmark.keeps_result else 1
     fewest = most or first

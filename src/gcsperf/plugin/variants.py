@@ -97,8 +97,8 @@ def why_not(item: pytest.Item) -> str | None:
     if marked_faults(item) and (known.options.backend == "gcs" or known.place.size > 1):
         return "a bad day needs a local store, and all ranks under one pytest"
     is_grown = hasattr(item, "callspec") and item.callspec.params.get(SCALE)
-    is_on_a_laptop = known.options.backend == "embedded" and known.options.accelerator == "cpu"
-    if is_grown and (known.place.size > 1 or not is_on_a_laptop):
+    is_embedded_cpu = known.options.backend == "embedded" and known.options.accelerator == "cpu"
+    if is_grown and (known.place.size > 1 or not is_embedded_cpu):
         return "a prediction needs the embedded store, and CPU ranks under one pytest"
     is_fake = known.options.backend == "fake-gcs"
     fixed = "flat" if is_fake else item.config.stash.get(FIXED_TYPE, None)

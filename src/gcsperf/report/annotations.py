@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.outcomes import Verdict
-from gcsperf.report import terminal
+from gcsperf.report import reasons, terminal
 
 
 def of(conclusion: Conclusion) -> list[str]:
@@ -21,7 +21,7 @@ def of(conclusion: Conclusion) -> list[str]:
         file = os.path.relpath(file or ".", os.environ.get("GITHUB_WORKSPACE", "."))
         more = f" and {len(others)} more" if others else ""
         title = f"gcsperf: {first.row.short_name}{more} regressed"
-        message = _escaped("\n".join(terminal.in_brief(first)), "%\r\n")
+        message = _escaped("\n".join(reasons.in_brief(first)), "%\r\n")
         file, title = (_escaped(each, "%\r\n:,") for each in (file, title))
         commands.append(f"::error file={file},line={line},title={title}::{message}")
     return commands

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from gcsperf.base import units
 from gcsperf.report import traces
+from gcsperf.report.text import printable
 from gcsperf.tracing.shape import Shape, Sizes, Step
 from gcsperf.tracing.spans import COMPUTE, SLEEP
 
@@ -26,7 +27,7 @@ def explain(old: Shape | None, new: Shape) -> list[str]:
                 f"it reads {new.objects_read:,} objects, where it read {old.objects_read:,}"
             )
         lines += _shape(old, new)
-    return list(map(traces.printable, lines))
+    return list(map(printable, lines))
 
 
 def _that_grew(old: Shape, new: Shape) -> list[tuple[Step | None, Step]]:
@@ -40,6 +41,9 @@ def _that_grew(old: Shape, new: Shape) -> list[tuple[Step | None, Step]]:
         has_more = step.total > (before.total if before else 0) and (before is None or before.total)
         if before and _is_the_same_computing(before, step):
             continue
+        # A step that the baseline did not keep took at most as long as the shortest that it did.
+        if not (before or old.has_every_step) and old.path:
+            was_seconds = old.path[-1].seconds
         is_slower = step.seconds > LEAST_RISE * was_seconds
         if is_slower or (has_more and (before or old.has_every_step)):
             grown.append((max(step.seconds - was_seconds, 0), before, step))

@@ -10,7 +10,7 @@ from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.results.record import Run
 from gcsperf.gate.verdicts import Judgement, figures_of
 from gcsperf.measure.figures import computing, estimated
-from gcsperf.report.traces import printable
+from gcsperf.report.text import printable
 from gcsperf.tracing import profile
 from gcsperf.tracing.profile import FunctionCost
 
@@ -73,7 +73,7 @@ def explain(judgement: Judgement) -> list[str]:
         baseline = judgement.reference.baseline_for(outcome.figure)
         if not (figure.by_function and outcome.figure in worse and baseline):
             continue
-        if is_first_round and figure in worse:
+        if (is_first_round and figure in worse) or not baseline.row.functions:
             continue
         old, new = baseline.row.functions, judgement.row.functions
         rise = outcome.new - outcome.old

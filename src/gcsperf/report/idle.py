@@ -1,7 +1,7 @@
 """The accelerator's idle time in words: its share, its price, and the best interval of saves."""
 
 from gcsperf.base import units
-from gcsperf.report import columns, traces
+from gcsperf.report.text import layout, printable
 from gcsperf.tracing.idle import DATA, OTHER, SAVES, START, Idle
 from gcsperf.tracing.spans import Trace
 
@@ -28,7 +28,7 @@ def lines(idle: Idle, price: float | None, between_failures: float | None) -> li
     return [
         f"the accelerator is idle {idle.share:.0%} of the run (modelled): {total} of "
         f"{units.seconds(idle.whole)}",
-        *map(traces.printable, columns.aligned(table, right=range(1, len(table[0]) - 1))),
+        *map(printable, layout(table, right=range(1, len(table[0]) - 1))),
         f"{idle.steps:,} step(s) of {units.seconds(idle.step_time)}: {idle.found_at}",
         *([_interval(idle, between_failures)] if between_failures else []),
         "",

@@ -85,7 +85,7 @@ function history(element, runs, at, values, { name, band, usual, unit, marks = [
 }
 
 function drawRow(holder, chart, runs, isFirst) {
-  const { at, baseline, reads, ranks } = chart;
+  const { at, baseline, ranks } = chart;
   const drawings = [];
   const add = (title, isSmall, draw) => drawings.push([figure(holder, title, isSmall), draw]);
   if (isFirst && chart.time.some(Boolean)) {
@@ -99,13 +99,6 @@ function drawRow(holder, chart, runs, isFirst) {
   for (const { title, unit, values, marks, baseline: before } of chart.figures.filter((f) => f.is_first === isFirst)) {
     const usual = before == null ? null : Array(3).fill(before);
     add(title, false, (element) => history(element, runs, at, values, { name: title.toLowerCase(), usual, unit: text(unit), marks }));
-  }
-  if (isFirst && reads.length && reads.every(Boolean)) {
-    add("Reads and their mean size", true, (element) => plot(element, [{
-      type: "bar", x: ["before", "now"], y: reads.map((read) => read.count), hoverinfo: "skip",
-      text: reads.map((read) => read.text), textposition: "outside", cliponaxis: false,
-      marker: { color: [colour("quiet"), colour("first")] },
-    }], { xaxis: { title: named("run") }, yaxis: { title: named("reads") } }));
   }
   if (isFirst && ranks[1].length) {
     const bars = (y, name, shade) => ({ type: "bar", y, name, marker: { color: colour(shade) } });

@@ -42,7 +42,7 @@ def render(history: History, workloads: Mapping[str, Workload]) -> str:
             found["file"] += f" · {titles[setup]}"
         return found
 
-    red = sorted((pair for pair in every if pair[1].is_red), key=lambda pair: pair[1].rank)
+    red = sorted((pair for pair in every if pair[1].is_red), key=lambda pair: pair[1].sort_key)
     red.sort(key=lambda pair: pair[1].red_since, reverse=True)
     unexplained = [
         f"{title}: the newest run went red; a test broke, or it was interrupted. See its log."
@@ -79,7 +79,7 @@ def _calm(every: Sequence[Trend]) -> list[Trend]:
 
     def order(trend: Trend) -> tuple[object, ...]:
         trace = trend.judgement.row.trace
-        return *trend.rank, -trace.findings[0].cost if trace and trace.findings else 0
+        return *trend.sort_key, -trace.findings[0].cost if trace and trace.findings else 0
 
     return sorted((trend for trend in every if not trend.is_red), key=order)
 

@@ -10,8 +10,8 @@ from gcsperf.gate.results.record import commit_change
 from gcsperf.report import (
     charts,
     functions,
+    reasons,
     table,
-    terminal,
     traces,
     trends,
 )
@@ -45,7 +45,7 @@ def of(trend: Trend, places: dict[Path, int], newest: Entry) -> dict[str, Any]:
         "is_red": trend.is_red,
         "findings": _findings(trend),
         "since": _since(trend),
-        "reasons": terminal.reasons(judgement),
+        "reasons": reasons.in_full(judgement),
         "notes": _notes(trend, newest),
         "chart": charts.of_row(trend, places),
         "change_points": list(_change_points(trend)),
@@ -63,11 +63,14 @@ def _findings(trend: Trend) -> list[str]:
     shape = trend.judgement.row.trace
     if not shape or trend.judgement.verdict is Verdict.REGRESSED:
         return []
+    # The trace is of one round, and a row's time is of them all. A share holds beside either.
     lines = []
     for finding in shape.findings:
         where = finding.place or traces.NO_SITE
-        lines.append(f"{finding.pattern} at {where}: {traces.cost(finding, shape)}")
-        lines += [f"fix: {fix}"] if (fix := traces.fix(finding, shape)) else []
+        share = f"{finding.cost / shape.seconds:.0%}" if shape.seconds else "all"
+        cost = f"{share} of" if finding.is_priced else f"about {share} on top of"
+        lines.append(f"{finding.pattern} at {where}: {cost} its slowest round")
+        lines += [f"fix: {finding.fix}"] if finding.fix else []
     return lines
 
 

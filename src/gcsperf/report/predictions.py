@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from gcsperf.base import units
-from gcsperf.report import columns, terminal
-from gcsperf.report.traces import printable, within_the_models_error
+from gcsperf.report.text import layout, printable, wrap
+from gcsperf.report.traces import within_the_models_error
 from gcsperf.studies.scaling import gated
 from gcsperf.studies.scaling.growth import Growth
 from gcsperf.studies.scaling.plan import Size, spell
@@ -45,15 +45,15 @@ class Predicted:
 def lines(rows: Sequence[Predicted], refusals: Sequence[str]) -> list[str]:
     found = []
     if rows:
-        found += [*terminal.wrap([heading(rows[0])]), ""]
-        found += columns.aligned(table(rows), right=range(2, 7))
+        found += [*wrap([heading(rows[0])]), ""]
+        found += layout(table(rows), right=range(2, 7))
     for test in dict.fromkeys(row.test for row in rows):
         seconds = {row.bucket_type: row.prediction.seconds for row in rows if row.test == test}
-        found += terminal.wrap([f"{test}: {line}" for line in within_the_models_error(seconds)])
+        found += wrap([f"{test}: {line}" for line in within_the_models_error(seconds)])
     for row in rows:
-        found += ["", row.title, *terminal.wrap(details(row), indent=2)]
+        found += ["", row.title, *wrap(details(row), indent=2)]
     for refusal in refusals:
-        found += ["", *terminal.wrap([f"{NO_PREDICTION}  {refusal}"])]
+        found += ["", *wrap([f"{NO_PREDICTION}  {refusal}"])]
     return list(map(printable, found))
 
 

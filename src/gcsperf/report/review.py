@@ -6,16 +6,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gcsperf.base import units
-from gcsperf.gate import references
+from gcsperf.gate import references, row_times
 from gcsperf.gate.conclusion import conclude
 from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.references import Baselines
 from gcsperf.gate.results.record import Row, Run
 from gcsperf.gate.results.storage import Storage
-from gcsperf.gate.rules import portable
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.measure.figures import growth, modelled
-from gcsperf.report import table, terminal, traces
+from gcsperf.report import reasons, table, terminal
+from gcsperf.report.text import printable, wrap
 
 FILE = "baselines.txt"
 HEADING = (
@@ -49,7 +49,7 @@ def with_its_changes(run: Run, stored: Sequence[Run]) -> Run:
         if move := _move(judgement):
             moves[row.name] = move
             if judgement.verdict in (Verdict.UNCHANGED, Verdict.NEW):
-                changes += terminal.wrap([f"MOVED  {row.name}: {move}"])
+                changes += wrap([f"MOVED  {row.name}: {move}"])
     for verdict in (Verdict.IMPROVED, Verdict.INCONCLUSIVE, Verdict.UNJUDGED, Verdict.REGRESSED):
         moved = [each for each in judgements if each.row.name in moves]
         changes += terminal.explain_all([each for each in moved if each.verdict is verdict])
@@ -61,7 +61,7 @@ def _move(judgement: Judgement) -> str:
     """Returns what moved in a row, such as `modelled time 1.62 s to 2.45 s`."""
     if judgement.reference.other_work:
         return f"other work: {', '.join(judgement.reference.other_work[:MOST_NAMED])}"
-    moved = [each for each in terminal.moved(judgement) if each.verdict is not Verdict.INCONCLUSIVE]
+    moved = [each for each in reasons.moved(judgement) if each.verdict is not Verdict.INCONCLUSIVE]
     if judgement.time and judgement.time.verdict in (Verdict.REGRESSED, Verdict.IMPROVED):
         moved.insert(0, judgement.time)
     pairs = [(each.figure, each.old, each.new) for each in moved[:MOST_NAMED]]
@@ -101,7 +101,7 @@ def text_of(stored: Sequence[Run]) -> str:
                     exact,
                     f"{label}: {', '.join(exact + _other_figures(row, run))}{note}",
                 )
-    found = (traces.printable(line) for _, (_, line) in sorted(lines.items()))
+    found = (printable(line) for _, (_, line) in sorted(lines.items()))
     return "\n".join([HEADING, *found, ""])
 
 
@@ -126,7 +126,7 @@ def _exact_figures(row: Row) -> list[str]:
 
 def _other_figures(row: Row, run: Run) -> list[str]:
     found = []
-    if computing := portable.counted_time(row):
+    if computing := row_times.counted_time(row):
         found.append(f"{units.seconds(computing)} computing")
     if run.timings and (row.trials or row.is_plain):
         found.append(f"{units.seconds(row.stats['median'])} measured")

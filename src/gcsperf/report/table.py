@@ -1,23 +1,16 @@
 """The table of rows: its cells, which the terminal, Markdown and HTML share, and its layout."""
 
-import io
-from collections.abc import Sequence
-
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
-
 from gcsperf.base import units
 from gcsperf.declarations.figure import Figure
+from gcsperf.gate import row_times
 from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.outcomes import WORST_FIRST, Verdict
 from gcsperf.gate.results.record import Row, Run
-from gcsperf.gate.rules import portable
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.measure.figures import growth, modelled
-from gcsperf.service.request import KINDS
+from gcsperf.report.text import layout
+from gcsperf.service import counting
 
-WIDEST_CELL = 72  # A longer one is folded.
 MOST_TESTS = 20
 WASTEFUL = 1.3  # Bytes moved, over useful bytes.
 CHANGE = "change (interval)"
@@ -31,8 +24,8 @@ def cells(judgement: Judgement, run: Run) -> dict[str, str]:
     row = judgement.row
     time = row.stats.get("median") if row.trials or row.is_plain else None
     # The pass counts bytecodes, which slows Python too much for an estimate.
-    estimate = None if row.portable.is_only_the_pass else portable.estimate(row)
-    computed = portable.counted_time(row) if estimate is None else None
+    estimate = None if row.portable.is_only_the_pass else row_times.estimate(row)
+    computed = row_times.counted_time(row) if estimate is None else None
     counts = row.typical_counts
     moved = counts.get("bytes_up", 0) + counts.get("bytes_down", 0)
     waste = moved / row.payload if row.payload else 0
@@ -73,7 +66,7 @@ def _basis(judgement: Judgement) -> str:
 
 def requests(row: Row) -> float | None:
     typical = row.typical_counts
-    return sum(typical.get(kind, 0) for kind in KINDS) if typical else None
+    return counting.requests(typical) if typical else None
 
 
 def _change(judgement: Judgement) -> str:
@@ -130,27 +123,15 @@ def lines(conclusion: Conclusion) -> list[str]:
             rows.append([file])
         rows.append([f" {row.short_name}", *(found[name] for name in columns)])
         if isinstance(hosts, int) and hosts > 1 and row.rank_times and not judgement.is_missing:
-            rows.append([f"   {slowest_rank(row, hosts)}"])
+            rows.append([f"   {_slowest_rank(row, hosts)}"])
     numeric = [place for place, name in enumerate(columns, 1) if name not in WORDS]
     return (layout(rows, numeric) if rows[1:] else []) + left_out(conclusion)
 
 
-def slowest_rank(row: Row, hosts: int = 1) -> str:
+def _slowest_rank(row: Row, hosts: int) -> str:
     times = row.rank_times
     rank = times.index(max(times))
     host = f" on host {rank * hosts // len(times)}" if hosts > 1 else ""
     slowest = units.seconds(max(times))
     fastest = units.seconds(min(times))
     return f"slowest: rank {rank}{host}, {slowest}; the fastest took {fastest}"
-
-
-def layout(rows: Sequence[Sequence[str]], numeric: Sequence[int] = ()) -> list[str]:
-    columns = (
-        Column(justify="right" if n in numeric else "left", max_width=WIDEST_CELL, overflow="fold")
-        for n in range(len(rows[0]))
-    )
-    table = Table(*columns, box=None, show_header=False, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(Text, row))  # As Text, brackets in a name are not markup.
-    Console(file=(text := io.StringIO()), width=10_000, color_system=None).print(table)
-    return [line.rstrip() for line in text.getvalue().splitlines()]

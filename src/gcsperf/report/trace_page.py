@@ -6,6 +6,7 @@ from typing import Any
 from gcsperf.base import units
 from gcsperf.report import templates, traces
 from gcsperf.report.idle import TITLES
+from gcsperf.report.text import printable
 from gcsperf.service.request import KINDS
 from gcsperf.tracing import order
 from gcsperf.tracing.idle import Idle
@@ -21,7 +22,7 @@ def render(trace: Trace, shape: Shape, lines: Sequence[str], idle: Idle | None =
             "pattern": finding.pattern,
             "place": finding.place,
             "cost": traces.cost(finding, shape),
-            "what": traces.printable(finding.what),
+            "what": printable(finding.what),
             "fix": traces.fix(finding, shape),
         }
         for finding in shape.findings
@@ -68,7 +69,7 @@ def _columns(trace: Trace) -> dict[str, Any]:
     return {
         "seconds": trace.seconds,
         "kinds": _KINDS,
-        "names": list(map(traces.printable, names)),
+        "names": list(map(printable, names)),
         "callers": [[caller.rank, caller.place] for caller in trace.callers],
         "kind": [_KINDS.index(span.kind) for span in spans],
         "name": [names[span.name] for span in spans],

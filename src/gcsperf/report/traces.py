@@ -1,11 +1,11 @@
-"""A trace in words."""
+"""Describes a trace in words."""
 
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from gcsperf.base import units
-from gcsperf.report import columns
+from gcsperf.report.text import layout, printable
 from gcsperf.service import costs
 from gcsperf.service.bucket_types import BUCKET_TYPES
 from gcsperf.service.counting import is_refusal
@@ -97,7 +97,7 @@ def _failures(trace: Trace) -> list[str]:
 
 
 def what_if(runs: Sequence[tuple[Mapping[str, str], int, Trace]]) -> list[str]:
-    """Each run is what sets it apart, by column, then its exit code and its trace."""
+    """Returns a table that compares runs, each given as its labels, exit code and trace."""
     table = [[*runs[0][0], "modelled time", "requests", "cost", ""]]
     for variant, code, trace in runs:
         prices = costs.CostModel(bucket_type=BUCKET_TYPES[trace.bucket_type])
@@ -109,7 +109,7 @@ def what_if(runs: Sequence[tuple[Mapping[str, str], int, Trace]]) -> list[str]:
         notes = [f"exited with {code}" if code else trace.caveat, *_failures(trace)]
         table.append([*variant.values(), *figures, "; ".join(filter(None, notes))])
     labels = len(runs[0][0])
-    lines = columns.aligned(table, right=range(labels, labels + 3))
+    lines = layout(table, right=range(labels, labels + 3))
     return ["", *map(printable, lines), *_too_close_to_tell(runs)]
 
 
@@ -152,11 +152,6 @@ def size_range(floor: int) -> str:
         units.size(size).replace(".00", "").replace(".0", "") for size in (floor, 4 * floor)
     )
     return f"{low} to {high}" if floor else "under 1 KiB"
-
-
-def printable(text: str) -> str:
-    """An object's name may hold a line break, or a command for the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def count(number: int, kind: str) -> str:

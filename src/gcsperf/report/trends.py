@@ -1,11 +1,11 @@
-"""From a history to what a reader wants of each row: its verdict, and since when."""
+"""Gives each row of a history its newest verdict, and the run at which it moved."""
 
 import dataclasses
 import functools
 import json
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,8 @@ class Trend:
     baseline: Entry | None
     since: int | None
     """For a row that has moved: which of `entries` it moved at."""
+    reds: list[bool]
+    """For each of `entries`, whether the row regressed in a run that went red."""
 
     @functools.cached_property
     def points(self) -> list[Point]:
@@ -70,8 +72,8 @@ class Trend:
         }
 
     @property
-    def rank(self) -> tuple[int, float]:
-        """Worst news first."""
+    def sort_key(self) -> tuple[int, float]:
+        """The key that puts the worst news first."""
         moved = _largest_move(self.judgement)
         return WORST_FIRST.index(self.judgement.verdict), -_size(moved) if moved else 0
 
@@ -103,12 +105,21 @@ def setups(history: History) -> list[Setup]:
         entries = list(rows)
         newest = {name: entry for entry in entries for name in rows[entry]}
         trends = []
+        reds: set[tuple[Entry, str]] = set()
         for place, entry in enumerate(entries):
-            if names := {name for name in rows[entry] if newest[name] is entry}:
-                names.difference_update(*(later.run.retired for later in entries[place + 1 :]))
-                before = history.entries[: history.entries.index(entry)]
-                trends += _trends(entry, names, entries[:place], before, read)
-        found.append(Setup(json.loads(key), entries, sorted(trends, key=lambda trend: trend.rank)))
+            ending = {name for name in rows[entry] if newest[name] is entry}
+            if not (names := rows[entry] if entry.run.red else ending):
+                continue
+            ending.difference_update(*(later.run.retired for later in entries[place + 1 :]))
+            before = history.entries[: history.entries.index(entry)]
+            for judgement in _judged(entry, names, entries[:place], before, read):
+                if entry.run.red and judgement.verdict is Verdict.REGRESSED:
+                    reds.add((entry, judgement.row.name))
+                if judgement.row.name in ending:
+                    trends.append(_trend(judgement, entries[: place + 1], before, reds))
+        found.append(
+            Setup(json.loads(key), entries, sorted(trends, key=lambda trend: trend.sort_key))
+        )
     return sorted(found, key=lambda setup: setup.entries[-1].run.date, reverse=True)
 
 
@@ -124,14 +135,14 @@ def changes(old: Entry, new: Entry) -> list[str]:
     return [*found[:MOST_CHANGES], f"{more} more"] if more > 1 else found
 
 
-def _trends(
+def _judged(
     newest: Entry,
     names: set[str],
     of_the_setup: Sequence[Entry],
     before: Sequence[Entry],
     read: Callable[[Path], Run],
-) -> list[Trend]:
-    """Returns the trends of the rows whose last run is `newest`, judged as that run was.
+) -> Sequence[verdicts.Judgement]:
+    """Returns the judgements of those rows of `newest`, as that run would have given them.
 
     So only the runs `before` it count. Those `of_the_setup` are the rows' history.
     """
@@ -147,21 +158,28 @@ def _trends(
     references = Baselines(runs, run).references(rows)
     if run.is_baseline:  # Saving it accepted its work.
         references = {n: dataclasses.replace(r, other_work=()) for n, r in references.items()}
-    trends = []
-    for judgement in conclude(run, references).judgements:
-        row = judgement.row
-        stored = judgement.reference.timed or judgement.reference.portable
-        entries = [
-            entry
-            for entry in (*earlier, newest)
-            if (point := entry.points.get(row.name)) and not work.changes(point.row, row)
-        ]
-        baseline = next((e for e in before if stored and e.path == stored.run.path), None)
-        trend = Trend(judgement, entries, baseline, None)
-        if moved := _largest_move(judgement):
-            trend = dataclasses.replace(trend, since=_since(trend.points, moved))
-        trends.append(trend)
-    return trends
+    return conclude(run, references).judgements
+
+
+def _trend(
+    judgement: verdicts.Judgement,
+    of_the_setup: Sequence[Entry],
+    before: Sequence[Entry],
+    reds: Container[tuple[Entry, str]],
+) -> Trend:
+    row = judgement.row
+    stored = judgement.reference.timed or judgement.reference.portable
+    entries = [
+        entry
+        for entry in of_the_setup
+        if (point := entry.points.get(row.name)) and not work.changes(point.row, row)
+    ]
+    baseline = next((each for each in before if stored and each.path == stored.run.path), None)
+    was_red = [(entry, row.name) in reds for entry in entries]
+    trend = Trend(judgement, entries, baseline, None, was_red)
+    if moved := _largest_move(judgement):
+        return dataclasses.replace(trend, since=_since(trend.points, moved))
+    return trend
 
 
 def _largest_move(judgement: verdicts.Judgement) -> Outcome | None:

@@ -11,7 +11,8 @@ import msgspec
 
 from gcsperf.base import units
 from gcsperf.declarations.options import Options
-from gcsperf.report import columns, log_axis, templates, terminal, traces
+from gcsperf.report import log_axis, templates, traces
+from gcsperf.report.text import layout, printable, wrap
 from gcsperf.studies.tuning import space
 from gcsperf.studies.tuning.programs import CommandLine, Program
 from gcsperf.studies.tuning.space import BUCKET_TYPE
@@ -44,13 +45,13 @@ class Advice:
 
 
 def lines(advice: Advice) -> list[str]:
-    found = [*terminal.wrap([headline(advice)]), ""]
+    found = [*wrap([headline(advice)]), ""]
     cells = table(advice, advice.shown)
-    found += columns.aligned(cells, right=range(len(advice.tuned.varied) + 1, len(cells[0])))
+    found += layout(cells, right=range(len(advice.tuned.varied) + 1, len(cells[0])))
     for label, one in list(advice.shown.items())[1:]:
         found += ["", f"{label}:", *(f"  {line}" for line in to_paste(advice, one))]
-    found += [""] * bool(notes(advice)) + terminal.wrap(notes(advice))
-    return list(map(traces.printable, found))
+    found += [""] * bool(notes(advice)) + wrap(notes(advice))
+    return list(map(printable, found))
 
 
 def headline(advice: Advice) -> str:
@@ -158,7 +159,7 @@ def measured_lines(advice: Advice) -> list[str]:
     found = ["measured on the real bucket, once each:"]
     for label, one in advice.shown.items():
         if one.measured_failure:
-            found.append(traces.printable(f"{label}: failed: {one.measured_failure}"))
+            found.append(printable(f"{label}: failed: {one.measured_failure}"))
         elif one.measured_seconds is not None:
             found.append(f"{label}: {units.seconds(one.measured_seconds)}")
     return found

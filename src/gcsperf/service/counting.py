@@ -1,5 +1,7 @@
 """Defines every count of requests and bytes. No other module decides what is counted."""
 
+from collections.abc import Mapping
+
 from gcsperf.service import costs
 from gcsperf.service.request import KINDS, Request
 
@@ -20,6 +22,11 @@ NAMES = (
 
 def empty_counts() -> Counts:
     return dict.fromkeys(NAMES, 0)
+
+
+def requests(counts: Mapping[str, float]) -> float:
+    """Returns the number of requests of all kinds."""
+    return sum(counts.get(kind, 0) for kind in KINDS)
 
 
 def count(request: Request, counts: Counts) -> None:

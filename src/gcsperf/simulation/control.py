@@ -55,8 +55,8 @@ class Tally(Struct, frozen=True):
     """The block's estimated time."""
     computing: float = 0
     """The CPU seconds that went into the estimated time."""
-    was_cut_short: bool = False
-    """Whether a timer rang amid computing. How far that had got depends on the machine."""
+    timer_rang_amid_computing: bool = False
+    """Whether a deadline came due while the program was computing."""
     attempts: int = 0
     """On a bad day, the number of all requests, whether they failed or not."""
     bytes_sent_again: int = 0

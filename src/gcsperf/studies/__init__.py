@@ -1,1 +1,1 @@
-"""Studies that repeat a measurement: over sizes in `scaling`, and over code in `sides`."""
+"""Holds the loops that repeat a measurement: the gate's trials, and each study's."""

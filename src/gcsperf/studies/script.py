@@ -1,4 +1,4 @@
-"""A command line as the thing under study, with the options that every study takes for it."""
+"""Describes a command under study, and parses the options that go with it."""
 
 import argparse
 import dataclasses
@@ -94,9 +94,13 @@ def run_with_steps(
     from gcsperf.measure.run import run
 
     trial = run(command, conditions)
+    # A script may well exit with 0 then. Only a run that the user watches shows its trace so far.
+    if trial.is_interrupted and command.is_quiet:
+        raise KeyboardInterrupt
     if step_time:
         idle.mark_steps(trial.trace, step_time)
-    if command.step_time and not trial.exit_code and idle.has_steps_twice(trial.trace):
+    is_whole = not (trial.exit_code or trial.is_interrupted)
+    if command.step_time and is_whole and idle.has_steps_twice(trial.trace):
         print("gcsperf: it has steps of its own; running it with only those", file=sys.stderr)
         own = dataclasses.replace(command, step_time=0, is_quiet=True)
         return run_with_steps(own, conditions, step_time)

@@ -9,7 +9,7 @@ from pathlib import Path
 from gcsperf.base.errors import WorkloadError, redact
 from gcsperf.declarations.client import Client
 from gcsperf.declarations.options import Options
-from gcsperf.measure import Pass, probe
+from gcsperf.measure import TrialKind, probe
 from gcsperf.measure.conditions import Conditions
 from gcsperf.measure.figures import memory
 from gcsperf.measure.messages import Reading
@@ -30,11 +30,16 @@ class ScriptTrials:
         self._clients = clients
         self._command = dataclasses.replace(script.command(), is_quiet=True, is_gated=True)
 
-    def take(self, shares_limits: bool = True) -> Trial:
-        """Returns a trial. Its first round also stands in for the warm-up that a script lacks."""
+    def take(self, is_grown: bool = False) -> Trial:
+        """Returns a trial, with a round for each seed of a bad day.
+
+        A bad day and a prediction skip a trial's warm-up, so its first round stands in for one.
+        """
         day = self.options.faults
         seeds = range(day.seed, day.seed + day.seeds) if day else [0]
-        runs = [self._run(seed, shares_limits) for seed in seeds]
+        runs = [self._run(seed, shares_limits=not is_grown) for seed in seeds]
+        if not (day or is_grown):
+            return runs[0]
         rounds: list[Round] = [each.rounds[0] for each in runs]
         traces = [each.trace for each in runs]
         return dataclasses.replace(runs[0], rounds=rounds[:1] + rounds, traces=traces[:1] + traces)
@@ -42,7 +47,7 @@ class ScriptTrials:
     def _run(self, seed: int, shares_limits: bool) -> Trial:
         conditions = Conditions(
             self.options,
-            Pass.PORTABLE,
+            TrialKind.PORTABLE,
             clients=self._clients,
             seed=seed,
             is_traced=True,
@@ -62,6 +67,7 @@ class ScriptTrials:
         if trial.failure or trial.exit_code:
             why = trial.failure or f"the command exited with {trial.exit_code}"
             raise WorkloadError(f"{why}\n{said}".strip())
+        trial.require_closed_streams()
         if why := trial.unclocked or trial.trace.caveat:
             raise WorkloadError(f"the command has no modelled time: {why}")
         self._fill_in(reading, trial.trace)

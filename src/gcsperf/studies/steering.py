@@ -27,7 +27,7 @@ class Rerun(msgspec.Struct, frozen=True):
     """Has a pytest measure its tests with the portable gate, compare nothing, and leave a file."""
 
     folder: str
-    takes_trials: bool
+    takes_all_trials: bool
     """Whether it takes as many trials as a baseline has, and not the fewest."""
 
     @property
@@ -130,7 +130,7 @@ def steered(
             process.kill()
 
 
-def program_for(arguments: Sequence[str], is_of_commits: bool = False) -> list[str]:
+def program_for(arguments: Sequence[str], prefers_own_tests: bool = False) -> list[str]:
     """Returns the command that runs the tests which these arguments mean.
 
     With no file or folder of tests named, those are the suite's, or a repository's own.
@@ -139,7 +139,7 @@ def program_for(arguments: Sequence[str], is_of_commits: bool = False) -> list[s
         return [sys.executable, "-P", "-m", "gcsperf", "run"]
     is_asked = (word.endswith(("gcsperf.fixtures", "--perf-tests")) for word in arguments)
     is_own = _names_tests(arguments) or any(is_asked)
-    if is_of_commits and not any(word.startswith("perf/test_") for word in arguments):
+    if prefers_own_tests and not any(word.startswith("perf/test_") for word in arguments):
         is_initialized = Path(git.repository() or "", DEFAULT_FOLDER, SELECTION).exists()
         is_own = is_own or is_initialized or git.mentions("gcsperf.fixtures")
     return [sys.executable, "-P", "-m", *(["pytest"] if is_own else ["gcsperf", "run"])]

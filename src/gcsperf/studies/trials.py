@@ -10,7 +10,7 @@ from gcsperf.gate import constants
 from gcsperf.gate.effort import Wanted
 from gcsperf.gate.measured import Measured
 from gcsperf.gate.results.record import LONG_TRIAL
-from gcsperf.measure import Pass
+from gcsperf.measure import TrialKind
 from gcsperf.measure.conditions import Conditions
 from gcsperf.measure.on_ranks import BrokenByTheClock, OnRanks
 from gcsperf.measure.ranks.group import ProcessGroup
@@ -68,13 +68,13 @@ def unmeasured(job: Job) -> Measured:
 
 
 def measure(job: Job, choose: Callable[[Measured], Wanted | None]) -> Measured:
-    """Before each trial, `choose` says which is wanted, or that there is none."""
+    """Takes the trials that `choose` asks for, until it returns None."""
     program = job.program
     measured = unmeasured(job)
     while wanted := program.hosts.decide(lambda: choose(measured), Wanted | None):
         kind = wanted.kind
         if (
-            kind is Pass.TIMED
+            kind is TrialKind.TIMED
             and measured.trials
             and measured.computing > constants.MOSTLY_COMPUTING
         ):
@@ -84,10 +84,10 @@ def measure(job: Job, choose: Callable[[Measured], Wanted | None]) -> Measured:
     return measured
 
 
-def _take_trial(job: Job, kind: Pass, measured: Measured) -> None:
+def _take_trial(job: Job, kind: TrialKind, measured: Measured) -> None:
     program = job.program
     log.info("%s trial of %d rank(s) begins", kind, program.task.group.size)
-    if kind is not Pass.TIMED:
+    if kind is not TrialKind.TIMED:
         group = job.portable_group or program.task.group
         program = replace(
             program, task=replace(program.task, rounds=job.portable_rounds, group=group)
@@ -103,17 +103,17 @@ def _take_trial(job: Job, kind: Pass, measured: Measured) -> None:
         trial.traces = (trial.traces + more.traces)[: job.portable_rounds + 1]
     if backend and requests_before is not None:
         measured.is_silent = backend.requests_seen() == requests_before
-    measured.add(kind, trial, _seed(job, measured) if kind is Pass.PORTABLE else 0)
+    measured.add(kind, trial, _seed(job, measured) if kind is TrialKind.PORTABLE else 0)
 
 
 def _run_with_the_clock_if_possible(
-    job: Job, program: OnRanks, kind: Pass, measured: Measured
+    job: Job, program: OnRanks, kind: TrialKind, measured: Measured
 ) -> Trial:
     """Runs a trial. One that loses the clock is taken again, and the second time without it."""
     for is_last_try in (False, True):
         try:
             trial = run(program, _conditions(job, kind, measured))
-            if kind is not Pass.PORTABLE or not trial.unclocked:
+            if kind is not TrialKind.PORTABLE or not trial.unclocked:
                 return trial
             reason = trial.unclocked
         except BrokenByTheClock as error:
@@ -124,6 +124,7 @@ def _run_with_the_clock_if_possible(
         if is_last_try or not measured.network:
             break
     measured.unclocked = reason
+    measured.portable.clear()  # A row's trials must all be of one meaning.
     return run(program, _conditions(job, kind, measured))
 
 
@@ -135,21 +136,21 @@ def _seed(job: Job, measured: Measured) -> int:
     return _taken(measured) % job.seeds if job.seeds else _taken(measured)
 
 
-def _conditions(job: Job, kind: Pass, measured: Measured) -> Conditions:
+def _conditions(job: Job, kind: TrialKind, measured: Measured) -> Conditions:
     shared = job.conditions
-    if kind is Pass.TIMED:
+    if kind is TrialKind.TIMED:
         store = shared.store if shared.uses_the_store else None
         return replace(shared, kind=kind, store=store, is_clocked=False, counts_bytecodes=False)
     day = shared.options.faults
     taken = _taken(measured)
-    seed = 0 if kind is Pass.INSTRUCTIONS else SEEDS_A_TRIAL * _seed(job, measured)
+    seed = 0 if kind is TrialKind.INSTRUCTIONS else SEEDS_A_TRIAL * _seed(job, measured)
     return replace(
         shared,
         kind=kind,
         is_clocked=bool(measured.network) and not measured.unclocked,
-        has_real_delays=bool(measured.network) and kind is Pass.PORTABLE,
+        has_real_delays=bool(measured.network) and kind is TrialKind.PORTABLE,
         # A bad day's many rounds would be slow to count, and its good day has counted them.
-        counts_bytecodes=shared.counts_bytecodes and kind is Pass.PORTABLE and not day,
+        counts_bytecodes=shared.counts_bytecodes and kind is TrialKind.PORTABLE and not day,
         number=taken,
         is_retaken=not day,
         # On a bad day the warm-up has the seed before the first.

@@ -1,5 +1,6 @@
 """Splits the time in which the accelerator is idle by what it waits for."""
 
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -126,8 +127,9 @@ def _steps(trace: Trace) -> list[int]:
     for index, span in enumerate(trace.spans):
         if span.kind == COMPUTE and span.end <= trace.seconds + 1e-6:
             by_rank[trace.caller(span).rank].append(index)
-    of_all = zip(*by_rank.values(), strict=False)
-    return [max(each, key=lambda index: trace.spans[index].start) for each in of_all]
+    # A rank whose data has run out takes no further step, and the others go on.
+    of_all = ({*each} - {None} for each in itertools.zip_longest(*by_rank.values()))
+    return [max(sorted(each), key=lambda index: trace.spans[index].start) for each in of_all]
 
 
 class _Kinds:

@@ -59,7 +59,6 @@ class Bar(Struct, frozen=True, array_like=True):
     end: Count
     count: Count
     is_critical: bool
-    label: str = ""
 
 
 class Shape(Struct, frozen=True, omit_defaults=True):
@@ -80,10 +79,9 @@ class Shape(Struct, frozen=True, omit_defaults=True):
     bars: tuple[Bar, ...] = ()
 
 
-def whole(trace: Trace, most_bars: int = 400) -> Shape:
-    """Returns a trace's shape with every step and finding, and with labels on its bars."""
-    evidence = Evidence(trace)
-    return replace(_without_bars(evidence), bars=_bars(evidence, most_bars, has_labels=True))
+def whole(trace: Trace) -> Shape:
+    """Returns a trace's shape with every step and finding, and without bars."""
+    return _without_bars(Evidence(trace))
 
 
 def brief(trace: Trace) -> Shape:
@@ -151,7 +149,7 @@ def _sizes(trace: Trace, kind: str) -> Sizes:
     return dict(sorted(Counter(floors).items()))
 
 
-def _bars(evidence: Evidence, most: int, has_labels: bool = False) -> tuple[Bar, ...]:
+def _bars(evidence: Evidence, most: int) -> tuple[Bar, ...]:
     trace = evidence.trace
     groups = defaultdict(list)
     ranks = [trace.caller(span).rank for span in evidence.path]
@@ -169,9 +167,8 @@ def _bars(evidence: Evidence, most: int, has_labels: bool = False) -> tuple[Bar,
             part = spans[first : first + each]
             start = part[0].start
             end = max(span.end for span in part)
-            label = f"{part[0].name} {evidence.place(part[0])}".strip() if has_labels else ""
             ends = round(start * scale), min(round(end * scale), TICKS)
-            bars.append(Bar(rank, kind, *ends, len(part), is_critical, label))
+            bars.append(Bar(rank, kind, *ends, len(part), is_critical))
     return tuple(sorted(bars, key=lambda bar: (bar.rank, bar.start, bar.end)))
 
 

@@ -51,7 +51,7 @@ class TrialRecord(Struct, frozen=True, omit_defaults=True):
     ranks: tuple[Amount, ...] = ()
     """Each rank's own time in the median round."""
     seed: int = 0
-    """Its place among the seeds, which is the same in a baseline and in the runs that meet it."""
+    """Its index among the seeds, which pairs it with the baseline's trial of that index."""
     calls: int = 1
     """The calls in its full-speed rounds. Its figures are those of one call."""
     parts: dict[str, dict[str, Value]] = {}
@@ -100,7 +100,7 @@ class Identity(Struct, frozen=True, omit_defaults=True):
 
 
 class Portable(Struct, frozen=True, omit_defaults=True):
-    """A row's portable pass. Its trials' times are of an unshaped network, and gate nothing."""
+    """Holds a row's portable trials. Their wall times have no delays in them, and gate nothing."""
 
     trials: tuple[TrialRecord, ...] = ()
     network: str = ""
@@ -115,7 +115,7 @@ class Portable(Struct, frozen=True, omit_defaults=True):
     in_the_pass: TrialRecord | None = None
     """For an ordinary test whose trials were taken alone, its figures among the other tests."""
     is_only_the_pass: bool = False
-    """Whether its one trial is that of the pass."""
+    """Whether the row was measured only among the other tests, and never alone."""
     why_not_alone: str = ""
     """Why it cannot run alone, if it was tried and could not."""
 
@@ -155,7 +155,7 @@ class Row(Struct, frozen=True, omit_defaults=True):
     is_silent: bool = False
     """Whether it has a bucket, and the store saw no request in a whole trial."""
     cpu_share: Amount | None = None
-    """For a plain row, how much of its time was computing, from 0 to 1."""
+    """For a plain row of an older format, how much of its time was computing, from 0 to 1."""
     trials: tuple[TrialRecord, ...] = ()
     """The timed trials."""
     model: Annotated[int, Meta(ge=1, le=MODEL)] = 1

@@ -1,4 +1,4 @@
-"""The two rules: `portable`, whose heart is `samples`, and `timed` for wall time.
+"""Holds the rules.
 
-`noisy` and `plain` are parts of the second.
+`portable` and `samples` judge portable figures, `timed` and `plain` wall time, and `noisy` peaks.
 """

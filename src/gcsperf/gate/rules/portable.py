@@ -1,16 +1,16 @@
 """Applies the one rule in `samples.py` to a figure: finds its two samples and its tolerance."""
 
 import statistics
-from typing import NamedTuple
 
 from gcsperf.base import units
 from gcsperf.declarations.figure import Figure, Tolerance
 from gcsperf.gate.comparison import Comparison
 from gcsperf.gate.outcomes import Outcome, Verdict, worsening
-from gcsperf.gate.results.record import Row, TrialRecord
+from gcsperf.gate.results.record import Row
+from gcsperf.gate.row_times import split_estimate, whole_time
 from gcsperf.gate.rules import samples
 from gcsperf.gate.rules.samples import Value
-from gcsperf.measure.figures import computing, estimated, modelled
+from gcsperf.measure.figures import estimated, modelled
 
 # A change in a figure that has a price must be worth this share of the row's time, unless half
 # of the figure's own share is smaller still.
@@ -93,64 +93,10 @@ def wavers(figure: Figure, row: Row) -> bool:
     return samples.wavers(values, tolerance(figure, figure.tolerance, row, row.portable.threshold))
 
 
-def whole_time(row: Row) -> float:
-    """Returns a row's waiting and its computing together."""
-    waiting = row.typical(modelled.TIME)
-    if waiting is None and row.has_requests:
-        return float(row.stats["median"])  # With no virtual clock, only the stopwatch knows.
-    has_estimate = row.has(estimated.TIME) and not row.portable.is_only_the_pass
-    measured = parts(row, estimated.TIME).added if has_estimate else 0
-    return (waiting or 0) + max(counted_time(row) or 0, measured)
-
-
-def counted_time(row: Row) -> float | None:
-    """Returns what a row's counted computing is worth, or None if none was counted."""
-    amounts = {figure: row.typical(figure) for figure in computing.COUNTED}
-    worth = [amount * figure.price for figure, amount in amounts.items() if amount is not None]
-    return sum(worth) if worth else None
-
-
-class Parts(NamedTuple):
-    """An estimated time, taken apart."""
-
-    modelled: float
-    added: float
-    """What computing adds to the modelled time. Computing that overlaps a wait adds nothing."""
-    computing: float
-
-
-def parts(row: Row, figure: Figure, rounds: int | None = None) -> Parts:
-    """Returns the row's estimate, with the least that any trial gave. The row must have it."""
-    each = [_parts_of(trial, figure, rounds) for trial in row.trials_with(figure)]
-    waiting = estimated.WAITING_IN.get(figure.name)
-    return Parts(
-        (row.typical(waiting) if waiting else 0) or 0,
-        min(own.added for own in each),
-        min(own.computing for own in each),
-    )
-
-
-def _parts_of(trial: TrialRecord, figure: Figure, rounds: int | None) -> Parts:
-    def mean(name: str) -> float:
-        return statistics.fmean(trial.values(name)[:rounds] or [0])
-
-    waiting = estimated.WAITING_IN.get(figure.name)
-    waited = mean(waiting.name) if waiting else 0
-    cpu = estimated.COMPUTING_IN.get(figure.name, "")
-    return Parts(
-        waited, mean(figure.name) - waited, mean(cpu if cpu in trial.figures else figure.name)
-    )
-
-
-def estimate(row: Row) -> float | None:
-    """Returns the row's estimated time, if it has one."""
-    return sum(parts(row, estimated.TIME)[:2]) if row.has(estimated.TIME) else None
-
-
 def _judge_computing(comparison: Comparison, declared: Tolerance, rounds: int) -> Outcome:
     """Judges what computing adds to a time. The waiting in it is a figure of its own."""
     figure = comparison.figure
-    old, new = (parts(row, figure, rounds) for row in (comparison.old, comparison.new))
+    old, new = (split_estimate(row, figure, rounds) for row in (comparison.old, comparison.new))
     share = declared.share
     if comparison.reference.took_turns and comparison.are_alike:
         share = estimated.SHARE_IN_TURNS

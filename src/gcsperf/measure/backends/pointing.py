@@ -50,7 +50,8 @@ class Pointing:
         is_secure = bool(self._trust)
         secure_url = f"https://{self._secure_address}{PRODUCTION_PATH}" if is_secure else None
         credentials = {} if self._has_own_credentials else self._credentials
-        target = Target(url, True, secure_url, credentials.get("GOOGLE_APPLICATION_CREDENTIALS"))
+        key_file = credentials.get("GOOGLE_APPLICATION_CREDENTIALS")
+        target = Target(url, True, secure_url, key_file, Path(self._folder.name))
         variables = environment_for(self._clients, target, self._project)
         variables |= self._for_googles_commands | credentials | self._trust
         if is_secure and bucket_type.is_zonal:

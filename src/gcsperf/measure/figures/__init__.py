@@ -1,9 +1,9 @@
 """The instrument's own figures. A run stores the declarations of any others that it has."""
 
-from gcsperf.declarations.figure import Figure, Noisy
+from gcsperf.declarations.figure import Figure
 from gcsperf.measure.figures import computing, counts, estimated, growth, leaks, memory, modelled
 
-TIME = Figure("time", "s", portable=False, rule=Noisy(0.1), takes_threshold=True, group="time")
+TIME = Figure("time", "s", portable=False, group="time")
 """Wall time, which has a statistical rule of its own."""
 
 BUILT_IN = (

@@ -4,7 +4,7 @@ from gcsperf.declarations.figure import Figure, Tolerance
 
 # The prices only decide whether a rise matters, and are those of a middling cloud machine.
 BYTECODE_PRICE = 20e-9
-BYTE_PRICE = 0.5e-9  # To copy a byte into new memory counts twice, and so costs a nanosecond.
+COPY_PRICE = 0.5e-9  # To copy a byte into new memory counts twice, and so costs a nanosecond.
 SYNC_PRICE = 2e-3
 INSTRUCTION_PRICE = 0.3e-9
 
@@ -29,7 +29,7 @@ MEMORY_TRAFFIC = Figure(
     "B",
     rule=_FIVE_PERCENT,
     label="allocated and copied",
-    price=BYTE_PRICE,
+    price=COPY_PRICE,
     takes_threshold=True,
     depends_on="python",  # Two versions differ too much for any tolerance to serve.
     group="computing",

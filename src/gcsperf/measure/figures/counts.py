@@ -2,7 +2,7 @@
 
 from gcsperf.declarations.figure import Figure, Tolerance
 
-BYTE_PRICE = 10e-9  # One stream moves about 100 MB a second. A request's price is in dollars.
+TRANSFER_PRICE = 10e-9  # One stream moves about 100 MB a second. A request's price is in dollars.
 
 _EXACT = Tolerance()
 _BYTES = Tolerance(0.01)  # A checkpoint holds its own path, whose length may differ.
@@ -19,7 +19,7 @@ def _count(name: str, label: str, off_the_clock: Tolerance, unit: str = "") -> F
         depends_on="clock",
         otherwise=off_the_clock,
         group="counts",
-        price=BYTE_PRICE if unit == "B" else 0,
+        price=TRANSFER_PRICE if unit == "B" else 0,
     )
 
 

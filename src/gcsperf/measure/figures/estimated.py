@@ -1,4 +1,4 @@
-"""Times with the computing in them. They see all of a round, and they see it with noise."""
+"""Defines the times that include computing. They cover native code too, but they are noisy."""
 
 from gcsperf.declarations.figure import Figure, Tolerance
 from gcsperf.measure.figures import modelled

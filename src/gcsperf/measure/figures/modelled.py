@@ -37,7 +37,8 @@ CONNECTIONS = _count("connections", "new connections", "resources", Tolerance(0.
 # Only a bad day has these two.
 ATTEMPTS = _count("attempts_made", "attempts", "counts")
 SENT_AGAIN = replace(
-    _count("bytes_sent_again", "sent again", "counts", Tolerance(0.01), counts.BYTE_PRICE), unit="B"
+    _count("bytes_sent_again", "sent again", "counts", Tolerance(0.01), counts.TRANSFER_PRICE),
+    unit="B",
 )
 
 FIGURES = (

@@ -8,7 +8,7 @@ import pytest
 from gcsperf.gate.effort import Wanted
 from gcsperf.gate.measured import Measured
 from gcsperf.gate.results.record import BLOCK, FIXTURE, IMPORT, Row
-from gcsperf.measure import Pass
+from gcsperf.measure import TrialKind
 from gcsperf.measure.ranks.ranks import RankRaised
 from gcsperf.plugin import benchmark_plugin, items, trial_loop
 from gcsperf.plugin.configuration import CONFIGURATION
@@ -38,7 +38,7 @@ class SharedRow(pytest.Item):
         return cls.from_parent(session, name=short_name, nodeid=name, path=path)
 
 
-def cause_of(error: Exception) -> str:
+def first_line_of(error: Exception) -> str:
     """Returns the first line of a rank's error, without the words that every such error has."""
     cause = str(error).partition("\n")[0]
     for prefix in _OF_A_RANK:
@@ -54,8 +54,8 @@ def benchmark_job(item: pytest.Item, station: Station) -> Job:
     )
 
 
-class Ordinary:
-    """The row of an ordinary test, or one that such tests share, on its way to a verdict."""
+class OrdinaryRow:
+    """Settles an ordinary test's row, or a shared one, from the pass, or else measures it alone."""
 
     def __init__(self, item: pytest.Item, seen: Seen, one_pass: OnePass) -> None:
         self.item = item
@@ -81,7 +81,7 @@ class Ordinary:
         self._blank = msgspec.structs.replace(blank, sources=seen.subject.sources, imports=imports)
         if seen.trial and is_usable:
             self._measured = trials.unmeasured(job)
-            self._measured.add(Pass.PORTABLE, seen.trial)
+            self._measured.add(TrialKind.PORTABLE, seen.trial)
             self._measured.imported = one_pass.imported
             (row,) = rows_of(item, self._measured, self._blank)
             self._of_the_pass = _with(row, is_only_the_pass=True)
@@ -140,7 +140,7 @@ class Ordinary:
 
         def choose(measured: Measured) -> Wanted | None:
             if self._of_the_pass and not measured.rows:
-                return Wanted(Pass.PORTABLE)  # The pass has asked for it already.
+                return Wanted(TrialKind.PORTABLE)  # The pass has asked for it already.
             return trial_loop.choose_trial(self.item, rows(measured), measured)
 
         try:
@@ -151,7 +151,7 @@ class Ordinary:
         except RankRaised as error:
             if not (self._of_the_pass and is_last_try):
                 raise
-            row = _with(self._of_the_pass, why_not_alone=cause_of(error))
+            row = _with(self._of_the_pass, why_not_alone=first_line_of(error))
             while trial_loop.choose_trial(self.item, [row], self._measured):
                 pass  # The other side of a comparison may still want trials.
             return trial_loop.keep(self.item, [row], self._measured)
@@ -160,9 +160,15 @@ class Ordinary:
     def try_a_good_day(self, station: Station) -> None:
         """Raises RankRaised if the test also fails alone without its bad day."""
         self._options = replace(self._options, faults=None)
-        trials.measure(
-            self._job(station), lambda so_far: None if so_far.rows else Wanted(Pass.PORTABLE)
-        )
+        try_a_good_day(self._job(station))
+
+
+def try_a_good_day(job: Job) -> None:
+    """Takes one trial without the job's bad day. Raises RankRaised if the test fails even so."""
+    options = replace(job.conditions.options, faults=None)
+    conditions = replace(job.conditions, options=options)
+    once = replace(job, conditions=conditions, portable_rounds=program.ROUNDS)
+    trials.measure(once, lambda so_far: None if so_far.rows else Wanted(TrialKind.PORTABLE))
 
 
 def _with(row: Row, **fields: object) -> Row:

@@ -15,7 +15,7 @@ import pytest
 from gcsperf.base.errors import WorkloadError
 from gcsperf.declarations.options import Options
 from gcsperf.gate.results.record import IMPORT
-from gcsperf.measure import Pass
+from gcsperf.measure import TrialKind
 from gcsperf.measure.conductor import Conductor
 from gcsperf.measure.simulation import Simulation
 from gcsperf.measure.trial import Trial
@@ -83,7 +83,9 @@ class OnePass:
         )
         conditions = replace(job.conditions, is_traced=is_traced, is_retaken=True)
         if not self._is_measured:
-            conditions = replace(conditions, kind=Pass.TIMED, counts_bytecodes=False, is_plain=True)
+            conditions = replace(
+                conditions, kind=TrialKind.TIMED, counts_bytecodes=False, as_an_emulator=True
+            )
         self._open = {}
         with contextlib.ExitStack() as stack:
             simulation = stack.enter_context(Simulation(conditions))

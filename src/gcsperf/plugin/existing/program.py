@@ -11,7 +11,7 @@ import pytest
 
 from gcsperf.base.errors import ProofError, WorkloadError
 from gcsperf.declarations.options import Options
-from gcsperf.measure import Pass, figures, workarounds
+from gcsperf.measure import TrialKind, figures, workarounds
 from gcsperf.measure.backends.local_store import LocalStore
 from gcsperf.measure.conditions import Conditions
 from gcsperf.measure.on_ranks import OnRanks
@@ -76,21 +76,28 @@ class TestOnRank(OnRanks):
         store = simulation.store
         assert store is not None
         needed = tuple(step for step in self.early_steps if not isinstance(step, Importing))
-        for steps in (self.early_steps, needed, needed[:1], ()):
-            if steps in _refused:
+        for steps in (self.early_steps, needed, needed[:1]):
+            if not steps or steps in _refused:
                 continue
-            if isinstance(store, LocalStore):
-                store.empty(simulation.conditions.options.bucket_kind)
-            seen = store.requests_seen()
-            with contextlib.suppress(*[WorkloadError] * bool(steps)):
+            seen = _empty_the_store(simulation)
+            with contextlib.suppress(WorkloadError):
                 OnRanks._load(replace(self, early_steps=steps), simulation, instruction_counts)
-                if store.requests_seen() == seen or not steps:
+                if store.requests_seen() == seen:
                     return
-            # Both ways to take the first step begin with the same forkserver.
-            _refused.update(
-                [steps, needed, needed[:1]] if store.requests_seen() != seen else [steps]
-            )
-            _refused.discard(())
+            _refused.add(steps)
+            if store.requests_seen() != seen:  # The step that made a request is in the shorter too.
+                _refused.update([needed, needed[:1]])
+        _empty_the_store(simulation)
+        OnRanks._load(replace(self, early_steps=()), simulation, instruction_counts)
+
+
+def _empty_the_store(simulation: Simulation) -> int | None:
+    """Empties a local store, and returns how many requests the store has seen."""
+    store = simulation.store
+    assert store is not None
+    if isinstance(store, LocalStore):
+        store.empty(simulation.conditions.options.bucket_kind)
+    return store.requests_seen()
 
 
 def seed_of(test: str) -> int:
@@ -140,7 +147,7 @@ def job_for(
         TestOnRank(task, station.launcher, config.stash[RESOURCES].hosts, None, None, steps, row),
         Conditions(
             options,
-            Pass.PORTABLE,
+            TrialKind.PORTABLE,
             station.store,
             counts_bytecodes=IS_TUNED not in config.stash,
             is_traced=True,

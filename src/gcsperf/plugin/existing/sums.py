@@ -21,7 +21,7 @@ _WAITING = (*KINDS, "bytes_up", "bytes_down", "modelled_time", "serial_requests"
 _LEAST = {
     "cpu": 1e-3,
     computing.BYTECODES.name: 1e-4 / computing.BYTECODE_PRICE,
-    computing.MEMORY_TRAFFIC.name: 1e-4 / computing.BYTE_PRICE,
+    computing.MEMORY_TRAFFIC.name: 1e-4 / computing.COPY_PRICE,
     computing.SYNCS.name: 1,
     memory.PORTABLE.name: 2**20,
 }

@@ -15,12 +15,10 @@ from gcsperf.studies.scaling.exchange import Answer
 
 
 class ScaleCommand:
+    """Holds the hooks that grow each test, and send its points to `gcsperf scale`."""
+
     def __init__(self, config: pytest.Config, orders: steering.Orders) -> None:
         known = config.stash[CONFIGURATION]
-        if known.benchmark.compare or known.benchmark.keeps_result or config.getoption("tx", None):
-            raise UsageError(
-                "`gcsperf scale` compares and saves nothing, and takes no -n; drop that"
-            )
         if known.options.backend != "embedded" or known.options.accelerator != "cpu":
             raise UsageError(
                 "`gcsperf scale` runs on the embedded store and the CPU; drop the other"
@@ -36,7 +34,7 @@ class ScaleCommand:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed and not self._failure:
-            self._failure = items.cause_of(report).partition("\n")[0]
+            self._failure = items.failure_message(report).partition("\n")[0]
             self._is_broken = True
         elif report.skipped:
             self._failure = "it was skipped"

@@ -5,13 +5,12 @@ from collections.abc import Generator, Sequence
 import pytest
 from msgspec.structs import replace
 
-from gcsperf.base.errors import UsageError
 from gcsperf.declarations import settings
+from gcsperf.gate import row_times
 from gcsperf.gate.effort import Wanted
 from gcsperf.gate.measured import Measured
 from gcsperf.gate.results.record import Row
-from gcsperf.gate.rules import portable
-from gcsperf.measure import Pass
+from gcsperf.measure import TrialKind
 from gcsperf.measure.figures import memory, modelled
 from gcsperf.plugin import items, variants
 from gcsperf.plugin.configuration import CONFIGURATION
@@ -21,15 +20,10 @@ from gcsperf.studies.tuning.exchange import Answer
 
 
 class TuneCommand:
-    """Holds the hooks of that pytest."""
+    """Holds the hooks that take one trial of each test, and send its figures to `gcsperf tune`."""
 
     def __init__(self, config: pytest.Config, orders: steering.Orders) -> None:
         self._known = config.stash[CONFIGURATION]
-        benchmark = self._known.benchmark
-        if benchmark.compare or benchmark.keeps_result or config.getoption("tx", None):
-            raise UsageError(
-                "`gcsperf tune` compares and saves nothing, and takes no -n; drop that"
-            )
         self._orders = orders
         self._answer: Answer | None = None
         config.stash[CHOOSER] = self._choose
@@ -41,13 +35,13 @@ class TuneCommand:
     def _choose(self, rows: Sequence[Row], measured: Measured) -> Wanted | None:
         is_real = self._known.options.backend == "gcs"
         if not rows:
-            return Wanted(Pass.TIMED if is_real else Pass.PORTABLE)
+            return Wanted(TrialKind.TIMED if is_real else TrialKind.PORTABLE)
         row = rows[0]
         seconds = row.typical(modelled.TIME)
         self._answer = Answer(
             {},
             {},
-            estimated_seconds=portable.estimate(row) or seconds or 0,
+            estimated_seconds=row_times.estimate(row) or seconds or 0,
             modelled_seconds=seconds or 0,
             measured_seconds=row.stats["median"] if is_real else 0,
             memory=round(row.typical(memory.PORTABLE) or 0),
@@ -61,7 +55,7 @@ class TuneCommand:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
-            self._answer = Answer({}, {}, failure=items.cause_of(report).partition("\n")[0])
+            self._answer = Answer({}, {}, failure=items.failure_message(report).partition("\n")[0])
         elif report.skipped and self._answer is None:
             self._answer = Answer({}, {}, failure="it was skipped")
 

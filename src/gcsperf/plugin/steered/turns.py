@@ -15,7 +15,7 @@ from gcsperf.gate.measured import Measured
 from gcsperf.gate.results import distributions
 from gcsperf.gate.results.record import TEST, Row
 from gcsperf.plugin.configuration import CONFIGURATION, is_dry
-from gcsperf.plugin.items import block_of, cause_of, name_of
+from gcsperf.plugin.items import block_of, failure_message, name_of
 from gcsperf.plugin.resources import RESOURCES
 from gcsperf.plugin.run_plan import PLAN, Plan, planned_run
 from gcsperf.plugin.trial_loop import CHOOSER
@@ -76,7 +76,7 @@ class Turns:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed and not self._ending.failure:
-            self._ending = messages.TestEnded(failure=cause_of(report).partition("\n")[0])
+            self._ending = messages.TestEnded(failure=failure_message(report).partition("\n")[0])
         elif report.skipped:
             self._ending = messages.TestEnded(was_skipped=True)
         elif why := getattr(report, "gcsperf", {}).get("why_not_gated"):

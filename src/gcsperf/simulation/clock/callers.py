@@ -1,5 +1,6 @@
 """Finds out who made a request or set a timer in native code, which cannot say so itself."""
 
+import functools
 import signal
 from collections.abc import Callable
 
@@ -7,7 +8,8 @@ import msgspec
 
 from gcsperf.base import processes
 from gcsperf.service.request import Request
-from gcsperf.simulation.startup.gcsperf_hooks.table import Process, Table
+from gcsperf.simulation.clock.timers import Timer
+from gcsperf.simulation.startup.gcsperf_hooks.table import SPIN, Process, Table
 from gcsperf.tracing.spans import Caller
 
 ANY_THREAD = -1
@@ -68,3 +70,35 @@ def _tell(waiting: list[Callable[[str], None]], caller: str) -> None:
 def _without_a_line(process: Process) -> str:
     caller = Caller(rank=process.rank, ranks=process.ranks, process=process.id)
     return msgspec.json.encode(caller).decode()
+
+
+class TimerCallers:
+    """Finds the line that set a timer, just before the timer rings."""
+
+    def __init__(self, callers: Callers) -> None:
+        self._callers = callers
+        self._answers: dict[Timer, str] = {}
+        # A spinner is asked only once where it is: the question costs it the GIL, and time.
+        self._spinning_at: dict[int, str] = {}
+
+    def of(self, timer: Timer) -> str | None:
+        """Returns the timer's caller. If that is not known yet, it asks and returns None."""
+        if timer in self._answers:
+            return self._answers[timer]
+        if timer.kind == SPIN and timer.thread in self._spinning_at:
+            return self._spinning_at[timer.thread]
+        answered = functools.partial(self._answers.__setitem__, timer)
+        self._callers.ask(timer.process, timer.thread, answered)
+        self._callers.step()
+        return None
+
+    def note_ring(self, timer: Timer, caller: str | None) -> None:
+        self._answers.clear()
+        self._spinning_at.pop(timer.thread, None)
+        if timer.kind == SPIN and caller is not None:
+            self._spinning_at[timer.thread] = caller
+
+    def note_answer(self) -> None:
+        """Forgets every line, since the answer to a request may send any thread elsewhere."""
+        self._answers.clear()
+        self._spinning_at.clear()

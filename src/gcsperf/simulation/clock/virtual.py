@@ -11,16 +11,17 @@ import functools
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 from gcsperf.service.costs import CostModel
 from gcsperf.service.request import Connection, Request
 from gcsperf.service.timeline import Event, Timeline
 from gcsperf.simulation.bad_day import BadDay
 from gcsperf.simulation.clock import hangs
+from gcsperf.simulation.clock.bodies import Bodies
 from gcsperf.simulation.clock.budget import EventBudget, Stretch
-from gcsperf.simulation.clock.callers import ANY_THREAD, Callers
+from gcsperf.simulation.clock.callers import ANY_THREAD, Callers, TimerCallers
 from gcsperf.simulation.clock.estimate import Estimate, ProgramCpu
+from gcsperf.simulation.clock.held import Held
 from gcsperf.simulation.clock.outside import CannotTell, OutsideWaits
 from gcsperf.simulation.clock.run_on import RunOn
 from gcsperf.simulation.clock.timers import Timer, Timers
@@ -33,29 +34,16 @@ from gcsperf.tracing.spans import COMPUTE, SLEEP, Span
 
 # A body that has not moved for this long is with a client that waits for another answer.
 STALLED = 0.05
-# A client that gives up on a request sooner than this has cancelled it, and not timed out.
-SHORTEST_TIMEOUT = 0.05
 # A busy event loop polls as a spinner does. With no answer held, a thread may owe this many times
 # before it is taken to be waiting for the time to pass, and charged.
 FREE_SPINS = 200
 # After computing for this many seconds at one instant, a program may be waiting for a deadline.
 PREEMPT_AFTER = 1
-_PLACE = {name: place for place, name in enumerate(SO_FAR)}
 REAL_TIMEOUT = "a client timed out by the real clock"
 JUMPED_TO_TIMEOUT = "a timeout rang while the program waited for something outside the clock"
 
 HasInput = Callable[[float], bool]
 """Waits that many real seconds at most, and returns whether the store has something to do."""
-
-
-@dataclass
-class _Held:
-    """An answer, or the end of some declared computing, that is not due yet."""
-
-    released: asyncio.Future[None]
-    span: int
-    lag: float
-    """How far the estimated time was ahead of the modelled time when it began."""
 
 
 _mapped = functools.lru_cache(maxsize=1)(Table.map)  # A pass has thousands of blocks on one table.
@@ -90,27 +78,18 @@ class VirtualClock:
         self._stretch = Stretch(self._watcher.cpu_times)
         self._goes_on_in_doubt = clocking.goes_on_in_doubt
         self._doubt = ""
-        self._was_cut_short = False
+        self._timer_rang_amid_computing = False
         self._hang: hangs.Hang | None = None
         self._began = time.monotonic_ns()
-        self._held: dict[Event, _Held] = {}
-        self._held_requests = 0
-        self._releases = 0
+        self._held = Held(self._timeline, self._table)
+        self._bodies = Bodies(costs, self._estimate)
+        self._timer_callers = TimerCallers(self._callers)
         self._quiet_at = 0.0
-        self._timed_out: dict[str, int] = {}
-        """The requests that a client gave up on, each with the number of releases by then."""
-        self._receiving = 0
-        self._beside_upload: dict[Request, float] = {}
         self._busy = 0
-        self._last_answered = Connection()
         self._all_asleep: asyncio.Future[None] | None = None
         self._has_begun = False
         self._spins = 0
-        # A spinner is asked only once where it is: the question costs it the GIL, and time.
-        self._spinning_at: dict[int, str] = {}
         self._run_on: RunOn | None = None
-        self._caller_of: dict[Timer, str] = {}
-        """The answer to who set the timer that is to ring next."""
 
     @property
     def now(self) -> float:
@@ -152,7 +131,7 @@ class VirtualClock:
 
     async def end(self, runs_on: bool) -> Tally:
         """Ends the block. With `runs_on`, it first waits for the work that outlives the block."""
-        may_have_broken_it = REAL_TIMEOUT if self._timed_out else ""
+        may_have_broken_it = REAL_TIMEOUT if self._held.timed_out else ""
         if self._outside.has_just_timed_out:
             may_have_broken_it = JUMPED_TO_TIMEOUT
         self._estimate.wait(self._outside.take_seconds())
@@ -171,7 +150,7 @@ class VirtualClock:
             quiet_at=self._quiet_at,
             estimated=estimated,
             computing=computing,
-            was_cut_short=self._was_cut_short,
+            timer_rang_amid_computing=self._timer_rang_amid_computing,
             attempts=attempts.count if attempts else 0,
             bytes_sent_again=attempts.bytes_sent_again if attempts else 0,
             warnings=tuple(
@@ -211,7 +190,7 @@ class VirtualClock:
             self._cannot_tell(str(error))
 
     async def hold(self, request: Request) -> None:
-        if self._timed_out.get(request.identity) == self._releases:
+        if self._held.is_sent_again_in_real_time(request):
             self.give_up(f"{REAL_TIMEOUT}, and tried again")
         self._events.count_request(request)
         self._stop_if_endless()
@@ -220,89 +199,27 @@ class VirtualClock:
         request.start = request.end = self.now
         # All were asleep until the last release, so that is what this request waited for.
         request.after = self.last_span if self.last_span < request.span else -1
-        event = self._timeline.add_request(request)
-        sent = (time.monotonic(), self._releases)
-        request.on_abandoned = lambda request: self._abandon(event, *sent)
         began = self._estimate.now(self._callers.sender_of(request))
-        began -= self._beside_upload.pop(request, 0)
-        self._held_requests += 1
+        began -= self._bodies.take_computing_beside(request)
         try:
-            await self._wait(event, request.span, began, request.connection.is_closed)
-        except asyncio.CancelledError:
-            request.abandon()  # The handler of a gRPC call is cancelled when its client gives up.
-            raise
+            await self._held.answer(request, began - self.now)
         finally:
-            self._held_requests -= 1
-            request.on_abandoned = None
-            request.end = self.now
-            self._publish(request)
             if self._bad_day:
                 self._bad_day.attempts.note_end(request)
         if not request.is_abandoned:
             self._quiet_at = self.now
-            self._last_answered = request.connection
-
-    def _publish(self, request: Request) -> None:
-        """Adds a request to the figures that the program can read, before it gets its answer."""
-        so_far = self._table.so_far
-        so_far[_PLACE[request.kind]] += 1
-        so_far[_PLACE["connections"]] += request.is_first_on_connection
-        if request.kind in ("upload", "download"):
-            so_far[_PLACE["bytes_up" if request.kind == "upload" else "bytes_down"]] += request.size
-
-    def _abandon(self, event: Event, sent_at: float, releases_then: int) -> None:
-        request = event.request
-        assert request is not None
-        if event not in self._held:
-            return
-        request.is_abandoned = True
-        # With no release since it was sent, only a real timer can have ended the client's wait.
-        if releases_then == self._releases and time.monotonic() - sent_at > SHORTEST_TIMEOUT:
-            self._timed_out[request.identity] = self._releases
-        moved = self._timeline.withdraw(event)
-        if request.kind == "download":
-            request.size = moved
-        self._held.pop(event).released.set_result(None)
+            self._bodies.last_answered = request.connection
 
     async def compute(self, seconds: float, caller: str, process: int) -> None:
         """Returns when that much declared computing is done."""
         if seconds and not self.unclocked:
             span = Span(COMPUTE, start=self.now, after=self.last_span, status=200)
             index = self._recorder.add(span, caller)
-            event = self._timeline.add_computing(seconds)
-            await self._wait(event, index, self._estimate.now(process))
+            await self._held.computing(seconds, index, self._estimate.now(process) - self.now)
             span.end = self.now
 
-    async def _wait(self, event: Event, span: int, began: float, is_closed: bool = False) -> None:
-        released = asyncio.get_running_loop().create_future()
-        self._held[event] = _Held(released, span, began - self.now)
-        if is_closed and event.request:
-            event.request.abandon()
-        await asyncio.shield(released)
-
-    @contextlib.contextmanager
-    def transfer(self, request: Request) -> Iterator[Pace]:
-        """Lets bytes move at once, since `hold` charges for them. Waits for an upload's.
-
-        What the program computes while they move would, on a network, overlap their transfer.
-        """
-
-        async def pace(size: int) -> None:
-            pass
-
-        is_receiving = request.kind != "download"
-        self._receiving += is_receiving
-        computed_before = self._estimate.computed()
-        try:
-            yield pace
-        finally:
-            self._receiving -= is_receiving
-            transfer_time = request.size / self.costs.rate(request.kind)
-            beside = min(self._estimate.computed() - computed_before, transfer_time)
-            if is_receiving:
-                self._beside_upload[request] = beside
-            else:
-                self._estimate.hide(beside)
+    def transfer(self, request: Request) -> contextlib.AbstractContextManager[Pace]:
+        return self._bodies.transfer(request)
 
     @contextlib.contextmanager
     def busy(self) -> Iterator[None]:
@@ -318,7 +235,7 @@ class VirtualClock:
             if self._table.has_accelerator:
                 raise CannotTell(HAS_AN_ACCELERATOR)
             if self._is_all_asleep(has_input):
-                self._last_answered = Connection()
+                self._bodies.last_answered = Connection()
                 return self._move_on()
             self._outside.saw_one_awake()
             self._preempt()
@@ -332,8 +249,7 @@ class VirtualClock:
             return False
         # A body on its way may be with the kernel, which is no thread of the program's.
         for pause in (STALLED / 10, STALLED):
-            is_moving = self._receiving or self._last_answered.has_unsent_bytes()
-            if is_moving and (has_input(pause) or not self._watcher.are_asleep()):
+            if self._bodies.are_moving and (has_input(pause) or not self._watcher.are_asleep()):
                 return False
         return not has_input(0)  # A request may have been sent just before its sender slept.
 
@@ -347,7 +263,7 @@ class VirtualClock:
         if not self._has_begun:
             self._end_wait_for_sleep()
         elif not (self._held or (self._bad_day and self._bad_day.is_waited_for)):
-            self._was_cut_short |= self._timers.let_pass(self._stretch.take())
+            self._timer_rang_amid_computing |= self._timers.let_pass(self._stretch.take())
         if self.is_waited_for and self._stretch.seconds > self._patience:
             raise CannotTell(
                 f"a thread did not sleep for {self._patience:g} s; if it was computing "
@@ -416,23 +332,20 @@ class VirtualClock:
         return timer
 
     def _release(self, event: Event) -> None:
-        held = self._held.pop(event)
+        held = self._held.take(event)
         self._note_release(held.span, self.now + held.lag)
         self._outside.woke_a_thread()
         self.has_just_rung = False
         self._spins = 0
-        self._spinning_at.clear()
+        self._timer_callers.note_answer()
         held.released.set_result(None)
 
     def _note_release(self, span: int, estimated: float) -> None:
-        self._releases += 1
+        self._held.note_move()
         self.last_span = span
         self._timers.publish(self.now, span)
-        self._table.so_far[_PLACE["modelled_time"]] = self.now
-        self._table.so_far[_PLACE["serial_requests"]] = self.serial_requests
         self._estimate.begin_stretch(estimated)
         self._stretch.renew()
-        self._caller_of.clear()
 
     def _ring_when_allowed(self, timer: Timer) -> bool:
         if self._timers.drop_if_orphaned(timer):
@@ -447,14 +360,8 @@ class VirtualClock:
         is_background = (self._held or self._run_on) and (timer.kind == SPIN or not timer.is_python)
         if is_background or not self._recorder.has_room:
             self._ring(timer, None)
-        elif timer in self._caller_of:
-            self._ring(timer, self._caller_of[timer])
-        elif timer.kind == SPIN and timer.thread in self._spinning_at:
-            self._ring(timer, self._spinning_at[timer.thread])
-        else:
-            answered = functools.partial(self._caller_of.__setitem__, timer)
-            self._callers.ask(timer.process, timer.thread, answered)
-            self._callers.step()
+        elif (caller := self._timer_callers.of(timer)) is not None:
+            self._ring(timer, caller)
         return True
 
     def _ring(self, timer: Timer, caller: str | None) -> None:
@@ -468,12 +375,10 @@ class VirtualClock:
         self._note_release(index, was_set + self._outside.take_seconds() + due - timer.start)
         self._timers.ring(timer.row)
         self.has_just_rung = True
-        self._spinning_at.pop(timer.thread, None)
-        if timer.kind == SPIN and caller is not None:
-            self._spinning_at[timer.thread] = caller
+        self._timer_callers.note_ring(timer, caller)
         if self._run_on:
             self._run_on.count_timer()
-        elif not self._held_requests and timer.kind != SPIN:
+        elif not self._held.requests and timer.kind != SPIN:
             forked = (row.id for row in self._table.processes_since() if row.is_forked_after_grpc)
             is_suspect = timer.kind == TIMEOUT and timer.process in forked
             self._events.count_timer(caller or "[]", is_suspect)
@@ -496,7 +401,6 @@ class VirtualClock:
         self._timers.return_to_real_time()
         if self._bad_day:
             self._bad_day.release()
-        while self._held:
-            self._held.popitem()[1].released.set_result(None)
+        self._held.release_all()
         self._end_wait_for_sleep()
         self._watcher.close()

@@ -14,6 +14,7 @@ from gcsperf.studies.sides import git, trees
 
 MOST_FILES = 500
 LARGEST_TEXT = 2**20  # A larger file is undone whole.
+LARGEST_FILE = 2**24  # A larger file is data, and is neither undone nor copied.
 LONGEST_QUOTE = 70
 _NEVER_RUN = (".md", ".rst", ".pyc")
 
@@ -125,6 +126,7 @@ def hunks_since(commit: str, repository: Path, storage: Path) -> list[Hunk]:
         for file in git.changed_files(repository, commit)
         if file.suffix not in _NEVER_RUN and not file.is_relative_to(storage)
         if trees.is_source(file, repository) and not (file.is_dir() or file.is_symlink())
+        if not (file.exists() and file.stat().st_size > LARGEST_FILE)
     ]
     if len(files) > MOST_FILES:
         raise UsageError(f"{len(files):,} files have changed, and the limit is {MOST_FILES}")

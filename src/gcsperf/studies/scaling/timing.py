@@ -115,7 +115,7 @@ def _latency(growth: Growth, key: str, costs: CostModel) -> float:
 
 
 def _priced(bytecodes: float, copied: float) -> float:
-    return bytecodes * computing.BYTECODE_PRICE + copied * computing.BYTE_PRICE
+    return bytecodes * computing.BYTECODE_PRICE + copied * computing.COPY_PRICE
 
 
 def priced_computing(point: Point) -> float:

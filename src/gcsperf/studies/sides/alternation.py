@@ -15,7 +15,7 @@ from gcsperf.gate.conclusion import Conclusion, Events, conclude
 from gcsperf.gate.references import Reference, Stored
 from gcsperf.gate.results import work
 from gcsperf.gate.results.record import Row, short_names
-from gcsperf.measure import Pass
+from gcsperf.measure import TrialKind
 from gcsperf.studies.sides import provenance, trees
 from gcsperf.studies.sides.messages import Message, Planned, Sharing, TestEnded, Waiting
 from gcsperf.studies.sides.process import SideProcess, running
@@ -203,7 +203,7 @@ class _Alternation:
 
     def _take_turns(self, test: str, states: list[Message]) -> list[Pair]:
         """Takes trials until there are enough. `states` has the last message of each side."""
-        taken: Counter[Pass] = Counter()
+        taken: Counter[TrialKind] = Counter()
         while isinstance(states[0], Waiting) and isinstance(states[1], Waiting):
             self._imported[0] |= states[0].imported
             old = {row.name: row for row in states[0].rows}

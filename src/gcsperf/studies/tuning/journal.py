@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from gcsperf.studies.sides import overlays
 from gcsperf.studies.tuning.space import Settings
 from gcsperf.studies.tuning.tries import Try
 
@@ -24,11 +25,11 @@ class Journal:
         times = (path.stat().st_mtime for path in paths if os.path.isfile(path))
         changed = [each for each in times if each < began]
         name = hashlib.sha256(ascii((os.getcwd(), search, changed)).encode()).hexdigest()[:16]
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        self._path = cache / "gcsperf" / f"tune-{name}.jsonl"
-        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._path = overlays.cache("tune") / f"{name}.jsonl"
         self._path.touch()
-        whole_lines = self._path.read_bytes().rpartition(b"\n")[0]
+        written = self._path.read_bytes()
+        whole_lines = written[: written.rfind(b"\n") + 1]
+        os.truncate(self._path, len(whole_lines))  # A killed search may have left half a line.
         self.tries: list[Try] = msgspec.json.Decoder(Try).decode_lines(whole_lines)
 
     def of(self, settings: Settings) -> list[Try]:

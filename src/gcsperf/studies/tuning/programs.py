@@ -18,12 +18,11 @@ from msgspec.structs import replace
 from gcsperf.base.errors import UsageError, WorkloadError, redact
 from gcsperf.declarations import catalog
 from gcsperf.declarations.options import Options
-from gcsperf.measure import Pass
+from gcsperf.measure import TrialKind
 from gcsperf.measure.command import Command
 from gcsperf.measure.conditions import Conditions
-from gcsperf.service import costs
+from gcsperf.service import costs, counting
 from gcsperf.service.costs import CostModel
-from gcsperf.service.request import KINDS
 from gcsperf.studies import steering
 from gcsperf.studies.script import run_with_steps
 from gcsperf.studies.tuning.exchange import Answer
@@ -76,7 +75,7 @@ def _priced(result: Try, counts: Mapping[str, float], options: Options) -> Try:
         result,
         dollars=CostModel(bucket_type=options.bucket_kind).dollars(counts),
         egress_dollars=costs.egress_dollars(counts),
-        requests=round(sum(counts.get(kind, 0) for kind in KINDS)),
+        requests=round(counting.requests(counts)),
         bytes=round(counts.get("bytes_down", 0) + counts.get("bytes_up", 0)),
         bytes_written=round(counts.get("bytes_up", 0)),
     )
@@ -125,7 +124,9 @@ class CommandLine:
     def _run_once(self, settings: Settings, options: Options, deadline: float, seed: int) -> Ran:
         variables = {k: v for k, v in _variables(settings).items() if not self.has_place_for(k)}
         clients = list(catalog.load().clients.values())
-        conditions = Conditions(options, Pass.PORTABLE, clients=clients, seed=seed, is_traced=True)
+        conditions = Conditions(
+            options, TrialKind.PORTABLE, clients=clients, seed=seed, is_traced=True
+        )
         with tempfile.TemporaryDirectory(prefix="gcsperf-") as scratch:
             errors = Path(scratch, "errors")
             command = dataclasses.replace(
@@ -222,7 +223,7 @@ class Tests:
         self, words: Sequence[str], variables: Settings, deadline: float, is_first: bool
     ) -> tuple[list[Answer], str]:
         """Returns each test's answer, and why there are none if the pytest gave none."""
-        program = steering.program_for(self.arguments, is_of_commits=True)
+        program = steering.program_for(self.arguments, prefers_own_tests=True)
         command = [*program, *self.arguments, "-p", "gcsperf.fixtures", *words]
         try:
             done = steering.ask(command, steering.Orders(tune=True), Answer, variables, deadline)

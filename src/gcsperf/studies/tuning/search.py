@@ -16,7 +16,7 @@ ASKS_A_TRY = 10  # Optuna may name settings again, and is asked at most this oft
 RunAll = Callable[[Sequence[Settings]], list[Try]]
 
 
-def require_a_way(varied: Sequence[Varied], budget: int) -> None:
+def require_optuna_if_needed(varied: Sequence[Varied], budget: int) -> None:
     """Raises UsageError if the search needs Optuna, and that is not installed."""
     if space.combinations(varied) > budget:
         try:

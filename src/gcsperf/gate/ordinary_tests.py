@@ -1,12 +1,13 @@
 """Judges an ordinary test in its parts, so that work which only moves is no regression or gain."""
 
 import dataclasses
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from gcsperf.gate import invariant, verdicts
+from gcsperf.declarations.figure import Figure
+from gcsperf.gate import verdicts
 from gcsperf.gate.outcomes import Outcome, Verdict
 from gcsperf.gate.references import Reference, Stored
 from gcsperf.gate.results.record import CALL, SHARED, Row, Run, TrialRecord, short_names
@@ -15,14 +16,14 @@ from gcsperf.gate.verdicts import Judgement
 from gcsperf.measure.figures import estimated, modelled
 
 MOVED = "it only moved"
+_MAY_BE_WORSE = (Verdict.REGRESSED, Verdict.INCONCLUSIVE)
 _Outcomes = Mapping[str, Outcome]
 
 
 def judge(row: Row, run: Run, reference: Reference) -> Judgement:
     """Returns the judgement of an ordinary test, or of a row that such tests share."""
     baseline = reference.portable
-    if baseline is None:
-        return invariant.enforce(verdicts.judge(row, run, reference), run)
+    assert baseline is not None
     old, new = _taken_alike(baseline.row, row)
 
     def judged(view: Callable[[Row], Row]) -> Judgement:
@@ -33,7 +34,7 @@ def judge(row: Row, run: Run, reference: Reference) -> Judgement:
     def outcomes(view: Callable[[Row], Row]) -> _Outcomes:
         return {each.figure.name: each for each in judged(view).outcomes}
 
-    whole = invariant.enforce(judged(lambda each: each), run)
+    whole = judged(lambda each: each)
     found = {each.figure.name: each for each in whole.outcomes}
     if any(CALL in trial.parts for each in (old, new) for trial in each.portable.trials):
         found = _with_rises_of_the_call(found, outcomes(_call))
@@ -44,7 +45,8 @@ def judge(row: Row, run: Run, reference: Reference) -> Judgement:
             found = _without_new_set_up(found, rest, edited)
     if new.portable.is_only_the_pass:
         found = {name: _from_one_trial(each) for name, each in found.items()}
-    found |= _new_imports(row, baseline.row, baseline.run)
+    if baseline.run.python == run.python:  # Another Python's own modules import other ones.
+        found |= _new_imports(row, baseline.row, baseline.run)
     return dataclasses.replace(whole, row=row, reference=reference, outcomes=tuple(found.values()))
 
 
@@ -91,7 +93,7 @@ def _adding(row: Row, parts: Collection[str], sign: int) -> Row:
         for part in parts:
             for name, value in _part(trial, part).items():
                 if name in figures:
-                    figures[name] = (figures[name][0] + sign * value,)
+                    figures[name] = tuple(each + sign * value for each in figures[name])
         return figures
 
     return _with_trials(row, summed)
@@ -158,9 +160,12 @@ def _without_new_set_up(
     """Lets a rise pass that lies wholly in the edited fixtures. `rest` is without those."""
     found = dict(own)
     for name, outcome in own.items():
-        is_worse = outcome.verdict in (Verdict.REGRESSED, Verdict.INCONCLUSIVE)
-        is_elsewhere = name in rest and rest[name].verdict is Verdict.REGRESSED
-        if is_worse and not is_elsewhere and outcome.caveat != "in its call":
+        is_elsewhere = name in rest and rest[name].verdict in _MAY_BE_WORSE
+        if (
+            outcome.verdict in _MAY_BE_WORSE
+            and not is_elsewhere
+            and outcome.caveat != "in its call"
+        ):
             found[name] = outcome.passing_as(f"new set-up in {' and '.join(edited)}")
     return found
 
@@ -177,18 +182,27 @@ def _from_one_trial(outcome: Outcome) -> Outcome:
 
 def with_moves_into_shared_rows(judgements: Sequence[Judgement]) -> list[Judgement]:
     """Lets shared rows change by as much as has moved between them and the tests."""
-    moved: Counter[tuple[str, bool]] = Counter()
-    for outcome in (each for judgement in judgements for each in judgement.outcomes):
-        if outcome.passes_as == MOVED:
-            key = (outcome.figure.name, _change(outcome) < 0)
-            moved[key] = max(moved[key], abs(_change(outcome)))  # type: ignore[assignment]
+    # By figure, and by whether it has left the tests.
+    moved: dict[tuple[Figure, bool], float] = defaultdict(float)
+    files = set()
+    for judgement in judgements:
+        for outcome in (each for each in judgement.outcomes if each.passes_as == MOVED):
+            key = (outcome.figure, _change(outcome) < 0)
+            moved[key] = max(moved[key], abs(_change(outcome)))
+            files.add(judgement.row.file)
+    # What has gone into a new fixture explains no rise in another.
+    other_files = {each.row.file for each in judgements if not each.row.is_shared} - files
+    for row in (each.row for each in judgements if each.verdict is Verdict.NEW):
+        if row.is_shared and row.file not in other_files:
+            for key in [each for each in moved if each[1]]:
+                moved[key] = max(moved[key] - (row.typical(key[0]) or 0), 0)
 
     def settled(outcome: Outcome) -> Outcome:
-        key = (outcome.figure.name, _change(outcome) > 0)
+        key = (outcome.figure, _change(outcome) > 0)
         rest = abs(_change(outcome)) - moved[key]
         if outcome.verdict is Verdict.UNCHANGED or not moved[key] or rest > outcome.bound:
             return outcome
-        moved[key] = max(-rest, 0)  # type: ignore[assignment]
+        moved[key] = max(-rest, 0)
         return outcome.passing_as(MOVED)
 
     return [
