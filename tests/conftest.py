@@ -75,6 +75,11 @@ CONFIG = """
 """
 
 
+def pytest_collection_modifyitems(items):
+    # In its own place the longest test would come last, and leave the other workers idle.
+    items.sort(key=lambda item: item.path.name != "test_tutorial.py")
+
+
 @pytest.fixture(autouse=True)
 def _no_inherited_options(monkeypatch):
     manifest = {each.mark("variable") for each in declarations.declared(CATALOG.workload("fsdp"))}

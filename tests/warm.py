@@ -15,6 +15,7 @@ _CONTEXT.set_forkserver_preload(
         "scipy.stats",
         "gcsperf.cli",
         "gcsperf.suite.declarations",
+        "numpy",
         "gcsperf.studies.trials",
         "requests",
     ]

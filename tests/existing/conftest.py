@@ -1,5 +1,6 @@
 import pytest
 
+from tests import warm
 from tests.experiments.repository import Repository
 
 # A storage library in miniature. Every request leaves it from one line.
@@ -39,5 +40,5 @@ def repository(pytester, monkeypatch):
         found.write("loader.py", LIBRARY.replace(old, new))
 
     found.change = change
-    found.pytest = lambda *arguments: pytester.run(found.python, "-m", "pytest", *arguments)
+    found.pytest = lambda *arguments: warm.run(pytester, *arguments)
     return found

@@ -3,8 +3,12 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from gcsperf.studies.causes import search
+from gcsperf.studies.causes.proof import Prover, TrialCounter
+from gcsperf.studies.causes.scratch import Scratch
+from tests.builders import clocked, concluded, run
 
 
 def prove(count, experiment):
@@ -46,6 +50,51 @@ def test_a_rise_that_no_change_explains_is_not_proved():
     assert prove(8, lambda kept: 1.0)[0] is None
 
 
+def rows_of(folder):
+    """Three rows, whose downloads follow from two constants in a file."""
+    reads = {}
+    exec((folder / "reads.py").read_text(), reads)
+    downloads = {"a": reads["A"], "also a": reads["A"] + 1, "b": reads["B"]}
+    return [
+        replace(clocked(download=[n] * 3), name=name, test=name) for name, n in downloads.items()
+    ]
+
+
+def test_a_row_is_given_only_a_cause_that_restores_it_and_no_library_is_installed(
+    repository, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    repository.write("reads.py", "A = 1\n\nB = 1\n")
+    commit = repository.commit("Read")
+    libraries = [f"absent{number}" for number in range(5)]
+    old = run(*rows_of(repository.path), versions=dict.fromkeys(libraries, "1"))
+    repository.write("reads.py", "A = 5\n\nB = 5\n")
+    new = run(*rows_of(repository.path), versions=dict.fromkeys(libraries, "2"))
+
+    def remeasure(rows, side, takes_all_trials):
+        return {row.name: row for row in rows_of(side.tree.folder)}
+
+    prover = Prover(
+        old, new, commit, repository.path / "baselines", tmp_path, remeasure, TrialCounter()
+    )
+    reds = concluded([old], new).judgements
+    places = {name: cause.place for name, cause in prover.causes_of(reds).items()}
+    assert places == {"a": "reads.py:1", "also a": "reads.py:1"}
+    assert prover.causes_of(reds[2:])["b"].place == "reads.py:3"
+
+
+def test_a_write_into_an_ignored_folder_stays_in_the_copy(repository, tmp_path):
+    repository.write(".gitignore", ".venv\nout\n")
+    repository.write("out/deep/kept", "mine")
+    Scratch(repository.path, tmp_path / "copy", [])
+    (tmp_path / "copy/out/deep/kept").write_text("a trial's")
+    (tmp_path / "copy/out/new").touch()
+    assert [path.read_text() for path in repository.path.glob("out/**/*") if path.is_file()] == [
+        "mine"
+    ]
+    assert (tmp_path / "copy/.venv").is_symlink()
+
+
 SETTINGS = "WORKERS = 8\n\nNAME = 'a'\n"
 TEST = """
 import os, urllib.request
@@ -65,8 +114,7 @@ CAUSE = "*cause   settings.py:1  WORKERS = 8 -> 1; undoing it gives modelled tim
 
 def test_a_constant_in_another_file_is_proved_wherever_a_red_is_shown(repository, monkeypatch):
     def gate(*words):
-        command = ("-m", "pytest", "-q", "test_it.py", "--perf-tests", "--perf-gate=portable")
-        return repository.pytester.run(repository.python, *command, *words)
+        return repository.pytest("-q", "test_it.py", "--perf-tests", "--perf-gate=portable", *words)
 
     repository.write("settings.py", SETTINGS)
     repository.write("test_it.py", TEST)

@@ -80,7 +80,12 @@ def test_from_a_save_to_a_red_row_and_its_acceptance(repository, monkeypatch):
     assert "and 1 more that moved alike: test_it.py::test_read[2]" in said_by(result)
     assert "| 126 ms → 166 ms |" in (repository.path / "summary.md").read_text()
 
-    assert repository.pytest(*GATE, "-k", "test_read", "--benchmark-save=reads twice").ret == 0
+    assert (
+        repository.pytest(
+            *GATE, "-k", "test_read", "--benchmark-save=reads twice", "--perf-cause=no"
+        ).ret
+        == 0
+    )
     assert repository.pytest(*comparing).ret == 0
     headline = "## gcsperf: accepts 2 regression(s), as `reads twice`\n"
     assert (repository.path / "summary.md").read_text().startswith(headline)
@@ -104,6 +109,33 @@ def test_a_saved_row_that_is_not_compared_never_passes(repository):
     repository.write("test_other.py", ONE.format("pass"))
     result = repository.pytest(*GATE, "--benchmark-compare")
     assert result.ret == 4
+
+
+WIDE = """
+@pytest.fixture(scope="module")
+def wide():
+    loader.read("c")
+def test_c(wide):
+    pass
+"""
+
+
+def test_only_a_save_of_every_gated_test_changes_the_workflows_selection(repository):
+    def save(*arguments):
+        assert repository.pytest(*GATE, *arguments, "--benchmark-save=base").ret == 0
+        return (repository.path / "baselines/selection.txt").read_text().split()
+
+    repository.write("baselines/selection.txt", "")
+    repository.write("test_it.py", ONE.format("pass") + WIDE)
+    assert save("test_it.py") == ["test_it.py", "--perf-tests"]
+    assert save("test_it.py", "-k", "test_a", "--perf-size=smoke") == ["test_it.py", "--perf-tests"]
+    assert repository.pytest(*GATE, "test_it.py", "--perf-doctor", "--benchmark-compare").ret == 0
+
+    repository.write("test_it.py", ONE.format("pass"))
+    assert save(".", "--deselect=perf") == [".", "--deselect=perf", "--perf-tests"]
+    assert "<fixture wide>" in (repository.path / "baselines/baselines.txt").read_text()
+    save(".")
+    assert "<fixture wide>" not in (repository.path / "baselines/baselines.txt").read_text()
 
 
 @pytest.mark.nightly

@@ -2,11 +2,13 @@
 
 import multiprocessing
 import threading
+import time
 
 import pytest
 from msgspec.structs import replace
 
 from gcsperf.report import reasons
+from gcsperf.simulation.clock.virtual import PREEMPT_AFTER
 from gcsperf.tracing import shape
 from gcsperf.tracing.profile import FunctionCost
 from tests.builders import clocked, in_series, judged
@@ -95,3 +97,40 @@ def test_the_larger_cause_is_named_first(waiting, first):
     said = reasons.in_full(judged(made(1, 5_000_000, 1), made(waiting, 45_000_000, 20)))
     named = [name for line in said for name in ("train.py:3", "parse") if name in line]
     assert (named[0], set(named)) == (first, {"train.py:3", "parse"})
+
+
+def beside_a_heartbeat(rank):
+    def beat():
+        while not done.wait(0.05):
+            pass
+
+    for round in rank.rounds():
+        done = threading.Event()
+        with round.timed():
+            threading.Thread(target=beat).start()
+            count_to(50_000)
+            until = time.thread_time() + (0 if round.is_warm_up else PREEMPT_AFTER + 0.3)
+            while time.thread_time() < until:
+                max(range(1_000_000))
+            done.set()
+
+
+def test_a_timer_that_rings_amid_computing_costs_no_count(model):
+    (trial,) = model(beside_a_heartbeat, counts_bytecodes=True).portable[""]
+    assert trial.values("bytecodes")[0] > 3 * 50_000
+
+
+def killed_at_a_deadline(rank):
+    for round in rank.rounds():
+        with round.timed():
+            child = multiprocessing.get_context("fork").Process(target=count_to, args=(10**12,))
+            if not round.is_warm_up:
+                child.start()
+                child.join(0.1)
+                child.kill()
+                child.join()
+
+
+def test_how_far_a_child_got_before_its_deadline_is_not_counted(model):
+    (trial,) = model(killed_at_a_deadline, counts_bytecodes=True).portable[""]
+    assert 0 < trial.values("bytecodes")[0] < 50_000

@@ -1,3 +1,4 @@
+import re
 import sys
 
 import pytest
@@ -99,6 +100,25 @@ def test_a_new_row_shows_its_finding_and_fix(tmp_path):
     save(tmp_path, 1, replace(clocked(), trace=shape.brief(in_series(637))))
     assert "small reads in series at train.py:3" in page_of(tmp_path)
     assert "fix: fetch the file in one request" in page_of(tmp_path)
+
+
+def test_a_finding_gives_no_time_that_could_contradict_its_rows(tmp_path):
+    save(tmp_path, 1, replace(clocked(modelled_time=2), trace=shape.brief(in_series(637))))
+    assert re.search(r"train\.py:3 torch\.load: 9\d% of its slowest round", page_of(tmp_path))
+
+
+def test_a_chart_marks_a_run_red_only_where_the_gate_found_that_row_red(tmp_path):
+    def rows(first, second):
+        # Its user lets the second row's time rise by half.
+        patient = clocked(modelled_time=second, threshold=0.5)
+        return clocked(modelled_time=first), replace(patient, name="b.py::b", test="b.py::b")
+
+    save(tmp_path, 1, *rows(1, 1))
+    save(tmp_path, 2, *rows(2, 1.2), kind="history", red=True)
+    save(tmp_path, 3, *rows(1, 2), kind="history", red=True)
+    (setup,) = trends.setups(history.load(tmp_path))
+    reds = {trend.judgement.row.short_name: trend.reds for trend in setup.trends}
+    assert reds == {"test_a": [False, True, False], "b": [False, False, True]}
 
 
 def test_an_unreadable_run_is_named_and_the_rest_are_shown(folder, tmp_path, capsys):

@@ -3,10 +3,13 @@
 import json
 import subprocess
 import sys
+import time
 
 import pytest
 
+from gcsperf.tracing import idle
 from gcsperf.tracing.idle import Idle
+from gcsperf.tracing.spans import COMPUTE, Caller, Span, Trace
 
 JOB = """
 import os, sys, time, urllib.request
@@ -115,10 +118,10 @@ def test_a_script_that_crashes_or_has_no_step_gets_no_share(gcsperf, program, sa
 
 
 def test_the_best_interval_loses_least():
-    idle = Idle(100, 10, 1, "", {"start": 60, "data": 0, "saves": 40, "other": 0}, {}, 2, 20)
-    best = idle.best_interval(8 * 3600)
+    found = Idle(100, 10, 1, "", {"start": 60, "data": 0, "saves": 40, "other": 0}, {}, 2, 20)
+    best = found.best_interval(8 * 3600)
     assert best == pytest.approx(1054, abs=1)
-    losses = [idle.share_lost(factor * best, 8 * 3600) for factor in (0.8, 1, 1.25)]
+    losses = [found.share_lost(factor * best, 8 * 3600) for factor in (0.8, 1, 1.25)]
     assert min(losses) == losses[1]
 
 
@@ -132,3 +135,37 @@ def test_a_command_is_gated_in_a_row_for_each_kind(gcsperf, monkeypatch):
     reds = [line for line in done.stdout.splitlines() if line.startswith("REGRESSED")]
     assert done.returncode == 1
     assert [line.rpartition("job.py")[2] for line in reds] == ["", ":idle_saves"]
+
+
+def test_the_further_steps_of_one_rank_are_no_idle_time():
+    steps = (Span(COMPUTE, "", 0, n, n + 1, n or -1, status=200) for n in range(3))
+    spans = [Span(COMPUTE, "", 1, 0, 1, status=200), *steps]
+    found = idle.of(Trace(spans, [Caller(rank=0), Caller(rank=1)], seconds=3, network="gcs"))
+    assert (found.steps, found.share) == (3, 0)
+
+
+ENDS_WELL = """
+import signal, sys
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+open("began", "w").close()
+while True:
+    pass
+"""
+
+
+def test_a_cancelled_script_is_not_saved_though_it_exits_with_0(tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "gcsperf",
+        "run",
+        "--benchmark-save=base",
+        "--",
+        sys.executable,
+    ]
+    with subprocess.Popen([*command, "-c", ENDS_WELL], cwd=tmp_path) as process:
+        while process.poll() is None and not (tmp_path / "began").exists():
+            time.sleep(0.05)
+        process.terminate()
+        assert process.wait(120) == pytest.ExitCode.INTERRUPTED
+    assert not list(tmp_path.glob("baselines/*/*.json"))

@@ -115,3 +115,12 @@ def test_a_journal_outlives_the_programs_output_and_not_an_edit(tmp_path, monkey
     assert not resumed.is_outdated_by(Try({}, 2, 1, requests=8))
     assert resumed.is_outdated_by(Try({}, 1, 1, requests=9))
     assert Journal("search", [str(output)], began=9).tries == []
+
+
+def test_half_a_line_in_the_journal_costs_only_its_own_try(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    Journal("search", [], began=0).add(Try({}, 1, 1))
+    (file,) = tmp_path.rglob("*.jsonl")
+    file.write_bytes(file.read_bytes() + b'{"sett')
+    Journal("search", [], began=0).add(Try({}, 2, 2))
+    assert [each.modelled_seconds for each in Journal("search", [], began=0).tries] == [1, 2]
