@@ -102,7 +102,6 @@ def test_it(measure, cpu_process, bucket):
 """
 
 
-@pytest.mark.nightly
 def test_a_run_makes_the_same_checks_and_fetches_no_token_in_a_round(project, service, monkeypatch):
     project.write(SIGNED_IN)
     service.sign_in(project.path, monkeypatch)

@@ -1,6 +1,7 @@
 """One pass over a session: no work falls between its rows, and its order is no matter."""
 
 import json
+import shutil
 
 import pytest
 
@@ -79,10 +80,18 @@ class Old(unittest.TestCase):
 """
 
 
+@pytest.fixture(scope="module")
+def saved_once(tmp_path_factory):
+    return tmp_path_factory.mktemp("saved") / "baselines"
+
+
 @pytest.fixture
-def gate(repository, monkeypatch):
+def gate(repository, monkeypatch, saved_once):
     repository.write("test_it.py", TESTS)
-    assert repository.pytest(*GATE, "--benchmark-save=base").ret == 0
+    if not saved_once.exists():
+        saving = ("--benchmark-save=base", f"--benchmark-storage={saved_once}")
+        assert repository.pytest(*GATE, *saving).ret == 0
+    shutil.copytree(saved_once, repository.path / "baselines")
 
     def run(change, *arguments):
         monkeypatch.setenv("CHANGE", change)

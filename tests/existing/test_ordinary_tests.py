@@ -248,7 +248,6 @@ def test_fixtures_of_wider_scope_and_of_other_plugins(repository):
     ]
 
 
-@pytest.mark.nightly
 def test_ctrl_c_ends_a_stuck_test_and_tears_its_fixtures_down(repository):
     stuck = "def test_stuck(made):\n    open('began', 'w').close()\n    time.sleep(600)\n"
     repository.write("test_it.py", SHARED + stuck)

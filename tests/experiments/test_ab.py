@@ -39,7 +39,6 @@ def test_a_patched_wheel_with_the_same_version_is_another_side(gcsperf, tmp_path
     result.stdout.fnmatch_lines(["IMPROVED *", "*lists 40 -> 1"])
 
 
-@pytest.mark.nightly
 def test_a_side_whose_package_is_hidden_is_refused(gcsperf, project):
     (project.path / "perf/loader.py").write_text("REQUESTS, SECONDS = 1, 1")
     result = gcsperf("ab", "--a=loader==1", "--b=loader==6", "perf", "--perf-gate=portable")

@@ -19,8 +19,8 @@ def all_cases():
     [
         ("stored", 200),
         ("paired", 60),
-        pytest.param("stored", 2000, marks=pytest.mark.nightly),
-        pytest.param("paired", 400, marks=pytest.mark.nightly),
+        ("stored", 2000),
+        ("paired", 400),
     ],
 )
 def test_unchanged_code_raises_no_alarm_where_stock_does(rule, name, most):
@@ -32,7 +32,7 @@ def test_unchanged_code_raises_no_alarm_where_stock_does(rule, name, most):
 @pytest.mark.parametrize(
     ("rule", "name", "slowdown", "most", "least"),
     [
-        pytest.param("paired", "calm", 1.15, 1000, 0.9, marks=pytest.mark.nightly),
+        ("paired", "calm", 1.15, 1000, 0.9),
         ("paired", "busy", 1.3, 100, 0.95),
         ("stored", "calm", 1.5, 1000, 0.9),
     ],

@@ -125,7 +125,6 @@ def test_every_test_skipped(gated):
     result.stdout.fnmatch_lines(["*4 unjudged;*", "CANNOT JUDGE: *gave no row*"])
 
 
-@pytest.mark.nightly
 def test_a_run_from_another_directory(gated, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     result = gated.run(gated.path / "perf", "--benchmark-compare", slow=3)
@@ -134,7 +133,6 @@ def test_a_run_from_another_directory(gated, monkeypatch, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.nightly
 def test_a_compare_after_a_save_of_one_test(gated):
     assert gated.run("perf", "-k", "test_a", "--benchmark-save=a", slow=3).ret == 0
     result = gated.run(*COMPARE, slow=3)

@@ -109,7 +109,6 @@ def test_an_interrupted_search_is_resumed(folder, capsys):
     assert not list(folder.glob("cache/*/*"))
 
 
-@pytest.mark.nightly
 def test_a_real_bucket_is_used_only_after_its_cost_is_agreed(folder, serve, capsys):
     admin = serve()
     real = ["--vary=THREADS=8", "--perf-backend=gcs", f"--perf-endpoint={admin.endpoint}"]

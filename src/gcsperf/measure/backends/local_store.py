@@ -228,6 +228,8 @@ def start_store(
 ) -> tuple["subprocess.Popen[bytes]", str]:
     """Starts a store, which ends with this process. Returns its process and its address."""
     variables = {**os.environ, **options.store_variables}
+    if not upstream:  # It calls nobody, and aiohttp would read the system's certificates on import.
+        variables |= {"SSL_CERT_FILE": os.devnull, "SSL_CERT_DIR": os.devnull}
     # Bound here, so that the port is known at once and nobody else can take it.
     with socket.create_server(("127.0.0.1", 0)) as listener:
         arguments = [str(listener.fileno()), *filter(None, [upstream])]
