@@ -138,12 +138,11 @@ def _shape(old: Shape, new: Shape) -> list[str]:
 
 
 def _change_of_sizes(old: Sizes, new: Sizes) -> str:
-    before, after = (
-        _sizes(each, max(each, key=each.__getitem__, default=0)) for each in (old, new)
-    )
-    if before == after:  # The commonest size is as it was, so show the one that grew most.
-        grown = max(new, key=lambda size: new[size] - old.get(size, 0), default=0)
-        before, after = (_sizes(each, grown) for each in (old, new))
+    shown = [max(each, key=each.__getitem__, default=0) for each in (old, new)]
+    if (shown[0], old.get(shown[0])) == (shown[1], new.get(shown[1])):
+        # The commonest size is as it was, so show the one that grew most.
+        shown = [max(new, key=lambda size: new[size] - old.get(size, 0), default=0)] * 2
+    before, after = map(_sizes, (old, new), shown)
     return f"{before} -> {after}"
 
 
