@@ -134,7 +134,7 @@ CASES = {
     ),
 }
 
-# Where a store departs from that, and what it answers. docs/backends.md lists these.
+# Where a store departs from that, and what it answers. docs/limits.md lists these.
 DIFFERENCES = {
     ("embedded", "md5 of a large object"): False,
     ("fake-gcs", "glob"): [["a.x", "b.y", "d/c.x"]],
