@@ -46,6 +46,11 @@ def test_a_pair_that_runs_only_together_is_never_blamed(order):
     assert prove(12, experiment)[0] in ({cause}, None)
 
 
+@given(st.sets(st.integers(0, 19), min_size=2, max_size=3))
+def test_changes_that_are_each_enough_are_all_named(causes):
+    assert prove(20, lambda kept: float(bool(causes & kept)))[0] == causes
+
+
 def test_a_rise_that_no_change_explains_is_not_proved():
     assert prove(8, lambda kept: 1.0)[0] is None
 

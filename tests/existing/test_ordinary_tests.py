@@ -58,7 +58,7 @@ def test_from_a_save_to_a_red_row_and_its_acceptance(repository, monkeypatch):
     repository.commit("Test")
     result = repository.pytest(*GATE, "--benchmark-save=base")
     result.assert_outcomes(passed=7, xfailed=1)
-    assert "7 row(s) of tests, fixtures and imports have no request and no wait" in said_by(result)
+    assert "7 row(s) have no request and no wait; their computing is not gated" in said_by(result)
     assert "test_own_emulator tried port" in said_by(result)
     repository.commit("Save")
 
@@ -68,7 +68,7 @@ def test_from_a_save_to_a_red_row_and_its_acceptance(repository, monkeypatch):
     result = repository.pytest(*GATE, "--benchmark-compare", "-n2", "-k", "not leftovers")
     assert result.ret == 0
     result.stdout.fnmatch_lines(["0 regressed, 0 improved, * unchanged, *1 new, 1 missing;*"])
-
+    assert "test_write is gone and TestOld::test_put is new" in said_by(result)
     repository.git("switch", "-qc", "change")
     repository.change(READ, READ.replace("return ", "") + "    # Again.\n" + READ)
     monkeypatch.setenv("GITHUB_ACTIONS", "true")

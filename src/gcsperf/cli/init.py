@@ -44,7 +44,7 @@ def main(arguments: argparse.Namespace) -> int:
     _write(root, f"{DEFAULT_FOLDER}/{SELECTION}", "\n".join([*(saved or selection), ""]))
     url = arguments.url or _own_url()
     if _write(root, WORKFLOW, _workflow(root, url or NO_URL)) and not url:
-        print(f"in it, put where gcsperf is to come from in the place of {NO_URL}")
+        print(f"edit it: replace {NO_URL} with the URL of your gcsperf")
     gate = shlex.join(["pytest", *(saved or selection), "--perf-gate=portable"])
     print(
         "next, from the repository's root:",

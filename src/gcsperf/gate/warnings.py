@@ -21,6 +21,7 @@ def of_comparison(run: Run, judgements: Sequence[Judgement]) -> Iterator[str]:
     if weak := [each.time for each in compared if each.time and _has_a_plain_side(each)]:
         yield f"{len(weak)} plain row(s) have {max(outcome.caveat for outcome in weak)}"
     yield from _wavering(compared)
+    yield from _perhaps_renamed(judgements)
     if all(judgement.reference.took_turns for judgement in compared):
         return  # There is no baseline to save.
     if any(judgement.verdict is Verdict.IMPROVED for judgement in judgements):
@@ -64,6 +65,19 @@ def _wavering(judgements: Sequence[Judgement]) -> Iterator[str]:
         yield f"{name}: {wavering}"
     if len(rows) > MOST_WAVERING:
         yield f"the baselines of {len(rows) - MOST_WAVERING} more row(s) waver"
+
+
+def _perhaps_renamed(judgements: Sequence[Judgement]) -> Iterator[str]:
+    """Yields a line if an ordinary test with requests is gone, and another in its file is new."""
+    tests = [each for each in judgements if each.row.is_ordinary_test and each.row.has_requests]
+    new = {each.row.file: each.row for each in tests if each.verdict is Verdict.NEW}
+    for old in (each.row for each in tests if each.verdict is Verdict.MISSING):
+        if row := new.get(old.file):
+            yield (
+                f"{old.name} is gone and {row.short_name} is new; "
+                "a renamed test is not compared, so rename it in a change of its own"
+            )
+            break
 
 
 def _has_a_plain_side(judgement: Judgement) -> bool:

@@ -4,11 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from gcsperf.gate import verdicts
-from gcsperf.gate.outcomes import Verdict
 from gcsperf.measure import figures
 from gcsperf.measure.figures import modelled
+from gcsperf.report import reasons
 from gcsperf.report.trends import Trend
 from gcsperf.service import counting
+
+MOST_AT_FIRST = 2  # The figures that have moved and are drawn at once. The others are a click away.
 
 
 def of_row(trend: Trend, places: dict[Path, int]) -> dict[str, Any]:
@@ -19,7 +21,7 @@ def of_row(trend: Trend, places: dict[Path, int]) -> dict[str, Any]:
     row = judgement.row
     reference = judgement.reference
     usual = trend.baseline.points[row.name] if trend.baseline else None
-    moved = (f.figure for f in judgement.outcomes if f.verdict is not Verdict.UNCHANGED)
+    moved = [each.figure for each in reasons.moved(judgement)[:MOST_AT_FIRST]]
     first = dict.fromkeys((modelled.TIME, *run.figures, *moved))
     at = [places[entry.path] for entry in trend.entries]
     marks = {

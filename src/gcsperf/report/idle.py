@@ -21,7 +21,7 @@ def lines(idle: Idle, price: float | None, between_failures: float | None) -> li
             units.value(seconds, "s"),
             f"{seconds / idle.whole:.0%}",
             *([_dollars(idle, kind, price)] if price else []),
-            idle.places.get(kind, "") if seconds else "",
+            "; ".join(idle.places.get(kind, ())) if seconds else "",
         ]
         for kind, seconds in idle.seconds.items()
     ]

@@ -57,7 +57,7 @@ function history(element, runs, at, values, { name, band, usual, unit, marks = [
     return {
       x, y: 1, yref: "paper", yanchor: "bottom", showarrow: false, font: { color: colour("second") },
       xanchor: share > 0.7 ? "right" : share < 0.3 ? "left" : "center",
-      text: text(first.slice(0, 44)) + (others.length ? ` +${others.length}` : ""),
+      text: text(first.length > 44 ? `…${first.slice(-43)}` : first) + (others.length ? ` +${others.length}` : ""),
     };
   });
   const edge = { x: at, mode: "lines", line: { width: 0 }, hoverinfo: "skip" };

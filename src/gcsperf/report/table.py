@@ -99,7 +99,7 @@ def left_out(conclusion: Conclusion) -> list[str]:
     others = len(conclusion.judgements) - len(shown(conclusion)) - zeros
     lines = {
         f"{others:,} rows of ordinary tests are left out of the table": others,
-        f"{zeros:,} row(s) of tests, fixtures and imports have no request and no wait": zeros,
+        f"{zeros:,} row(s) have no request and no wait; their computing is not gated": zeros,
     }
     return [line for line, count in lines.items() if count]
 

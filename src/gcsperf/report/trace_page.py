@@ -34,7 +34,7 @@ def render(trace: Trace, shape: Shape, lines: Sequence[str], idle: Idle | None =
                 TITLES[kind],
                 units.value(seconds, "s"),
                 seconds / idle.whole,
-                idle.places.get(kind, ""),
+                "; ".join(idle.places.get(kind, ())),
             )
             for kind, seconds in idle.seconds.items()
         ]

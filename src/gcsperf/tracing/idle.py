@@ -36,8 +36,8 @@ class Idle(NamedTuple):
     """How the steps were found."""
     seconds: dict[str, float]
     """The idle time of each kind."""
-    places: dict[str, str]
-    """For each kind, the call site with most of it."""
+    places: dict[str, list[str]]
+    """For each kind, the call site with most of it, and the next if that has a fifth."""
     saves: int
     saving: float
     """How long a save is under way, whether or not a step waits for it."""
@@ -115,10 +115,15 @@ def of(trace: Trace) -> Idle | None:
         sum(trace.spans[index].seconds for index in steps) / len(steps),
         caller.within if is_added else f"the program's own, at {caller.site}",
         {kind: round(each, 6) for kind, each in seconds.items()},
-        {kind: own.most_common(1)[0][0] for kind, own in places.items()},
+        {kind: _main_places(own) for kind, own in places.items()},
         len(saves),
         sum(saves) / len(saves) if saves else 0,
     )
+
+
+def _main_places(seconds: Counter[str]) -> list[str]:
+    (first, _), *others = seconds.most_common(2)
+    return [first, *(place for place, own in others if 5 * own >= seconds.total() and place)]
 
 
 def _steps(trace: Trace) -> list[int]:
@@ -184,7 +189,7 @@ def blocking_saves(evidence: Evidence) -> Iterator[Finding]:
     idle = of(evidence.trace)
     if not (idle and idle.is_saving_in_turn and idle.steps > idle.saves):
         return
-    place = idle.places[SAVES]
+    place = idle.places[SAVES][0]
     fix = next((fix for call, fix in _ASYNC_CALLS.items() if call in place), _IN_A_THREAD)
     what = f"{idle.saves:,} save(s) of {units.seconds(idle.saving)}, beside which no step runs"
     yield Finding(BLOCKING_SAVE, what, place, idle.seconds[SAVES], fix, is_promised=False)

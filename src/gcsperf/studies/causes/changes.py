@@ -69,7 +69,7 @@ class Hunk(NamedTuple):
         differing = (at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
         alike = next(differing, min(len(old), len(new)))
         word = old.rfind(" ", 0, alike) + 1
-        if len(old) <= LONGEST_QUOTE // 2 and new[word:]:
+        if len(old) <= LONGEST_QUOTE // 2 and new[word:] and " " not in new[word:]:
             return f"{place}  {old} -> {_quote(new[word:], 0)}"
         start = max(alike - LONGEST_QUOTE // 4, 0)
         return f"{place}  {_quote(old, start)} -> {_quote(new, start)}"

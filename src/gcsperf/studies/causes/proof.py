@@ -167,7 +167,7 @@ class Prover:
         known = (search.Proof(each, rest) for each, rest in left if rest is not None)
         proof = next((each for each in known if each.share_left <= slack), None)
         if not (proof := proof or self._search(share, slack)):
-            why = "no few changes bring the whole rise, or the code does not run without them"
+            why = f"no {search.MOST_TOGETHER} changes or fewer take the rise away when undone"
             raise UsageError(self._why_no_hunks or why)
         self._proved.append(proof.changes)
         found = [self._changes[number] for number in sorted(proof.changes)]

@@ -19,10 +19,13 @@ class Proof(NamedTuple):
     """The share of the rise that is left with them undone."""
 
 
-def prove(count: int, experiment: Experiment, slack: float) -> Proof | None:
+def prove(
+    count: int, experiment: Experiment, slack: float, most: int = MOST_TOGETHER
+) -> Proof | None:
     """Returns changes that bring the whole rise by themselves, and whose undoing takes it away.
 
     All the changes together are known to bring it. A share within `slack` of 0 or 1 counts as that.
+    Where each of several is enough by itself, they are all named, up to `most`.
     """
     everything = frozenset(range(count))
     share = functools.cache(lambda kept: 1.0 if kept == everything else experiment(kept))
@@ -32,7 +35,7 @@ def prove(count: int, experiment: Experiment, slack: float) -> Proof | None:
 
     found: frozenset[int] = frozenset()
     candidates = count
-    while candidates and len(found) < MOST_TOGETHER and not (found and has_the_rise(found)):
+    while candidates and len(found) < most and not (found and has_the_rise(found)):
         candidates = _last_needed(candidates, found, share, slack)
         found |= {candidates}
     if not (found and has_the_rise(found)):
@@ -46,6 +49,15 @@ def prove(count: int, experiment: Experiment, slack: float) -> Proof | None:
     if left is not None and left <= slack:
         return Proof(separable, left)
     left = share(everything - found)
+    if left is not None and left >= 1 - slack and (others := sorted(everything - found)):
+        # Another change brings the same rise, so look for it with these undone.
+        rest = prove(
+            len(others),
+            lambda kept: share(frozenset(others[n] for n in kept)),
+            slack,
+            most - len(found),
+        )
+        return rest and Proof(found.union(others[n] for n in rest.changes), rest.share_left)
     if left is None:  # Other changes need these. Without any change, the rise must be gone too.
         left = share(frozenset())
     return Proof(found, left) if left is not None and left <= slack else None
