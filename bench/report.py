@@ -13,7 +13,8 @@ import psutil
 from msgspec.structs import replace
 
 from gcsperf.gate.results import reading, writing
-from gcsperf.gate.results.record import Row, Run, TrialRecord
+from gcsperf.gate.results.record import Row, TrialRecord
+from gcsperf.gate.results.run import Run
 
 TEMPLATE = next((Path(__file__).parents[1] / "baselines").glob("*/0001_quick.json"))
 ROWS = 50

@@ -15,7 +15,7 @@ from gcsperf.gate.conclusion import conclude
 from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.references import Baselines
 from gcsperf.gate.results import reading
-from gcsperf.gate.results.record import Run
+from gcsperf.gate.results.run import Run
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.report import reasons
 from gcsperf.studies.sides import overlays

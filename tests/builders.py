@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from gcsperf.gate.conclusion import conclude
 from gcsperf.gate.references import Baselines, Reference, Stored
 from gcsperf.gate.results import writing
-from gcsperf.gate.results.record import FORMAT, MODEL, Identity, Portable, Row, Run, TrialRecord
+from gcsperf.gate.results.record import MODEL, Identity, Portable, Row, TrialRecord
+from gcsperf.gate.results.run import FORMAT, Run
 from gcsperf.service.request import KINDS
 from gcsperf.tracing.spans import Caller, Span, Trace
 

@@ -1,5 +1,6 @@
 """The names that docs/tests.md promises to keep."""
 
+import json
 import re
 from pathlib import Path
 
@@ -22,7 +23,12 @@ def test_the_program_has_every_name_on_the_page():
 def test_the_program_passes_and_its_rows_keep_their_names(project):
     project.write(PROGRAM)
     options = ("--perf-size=smoke", "--perf-gate=portable", "--benchmark-json=run.json")
-    assert project.run("perf", *options).ret == 0
+    assert project.run("perf", *options, "--perf-trace=traces").ret == 0
+    (trace,) = project.path.glob("traces/*test_copy*.json")
+    assert any(
+        event.get("cat") == "download" for event in json.loads(trace.read_text())["traceEvents"]
+    )
+    assert json.loads(trace.with_suffix(".speedscope").read_text())["profiles"]
     rows = {row.short_name: row for row in reading.read(project.path / "run.json").rows}
     assert set(rows) == {
         *("test_copy:copy", "test_copy:blocked", "test_copy:fixed"),

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from gcsperf.base.errors import UsageError
 from gcsperf.gate.results import reading, storage, writing
-from gcsperf.gate.results.record import FORMAT, MODEL, Row, Run, TrialRecord
+from gcsperf.gate.results.record import MODEL, Row, TrialRecord
+from gcsperf.gate.results.run import FORMAT, Run
 from gcsperf.gate.results.storage import Storage
 from tests.builders import row, run
 

@@ -1,6 +1,7 @@
 """`gcsperf scale` and the gate on growth, with real ranks."""
 
 import json
+import sys
 
 import pytest
 
@@ -130,3 +131,32 @@ def test_every_rank_listing_fails_on_growth_with_its_cost(project):
 def test_bad_input(capsys, arguments, said):
     assert cli.main(["scale", *arguments]) == 4
     assert said in capsys.readouterr().err
+
+
+EVERY_RANK_WRITES = """
+import os, sys, urllib.request
+for rank in range(int(sys.argv[1])):
+    if not os.fork():
+        os.environ["RANK"] = str(rank)
+        url = f"{os.environ['STORAGE_EMULATOR_HOST']}/any/{rank}"
+        urllib.request.urlopen(urllib.request.Request(url, b"x", method="PUT")).close()
+        os._exit(0)
+for _ in range(int(sys.argv[1])):
+    os.wait()
+"""
+
+
+def test_a_command_is_predicted_and_gated_only_against_as_many_ranks(pytester):
+    pytester.makepyfile(job=EVERY_RANK_WRITES)
+    command = ("--", sys.executable, "job.py", "{RANKS}")
+    scaling = ("--ranks=1,2,3", "--to=500", "--json=out.json")
+    assert pytester.run("gcsperf", "scale", *scaling, *command).ret == 0
+    (row,) = json.loads((pytester.path / "out.json").read_text())["rows"]
+    assert row["predicted"]["requests"] == 500
+
+    assert pytester.run("gcsperf", "run", "--benchmark-json=two.json", *command).ret == 0
+    result = pytester.run(
+        "gcsperf", "run", "--perf-ranks=1", "--benchmark-compare=two.json", *command
+    )
+    assert result.ret == 4
+    assert "ranks 2 -> 1" in " ".join([*result.outlines, *result.errlines])

@@ -1,6 +1,7 @@
 """The accelerator's idle time, in programs whose answers are known. A request takes 40 ms."""
 
 import json
+import re
 import subprocess
 import sys
 import time
@@ -169,3 +170,11 @@ def test_a_cancelled_script_is_not_saved_though_it_exits_with_0(tmp_path):
         process.terminate()
         assert process.wait(120) == pytest.ExitCode.INTERRUPTED
     assert not list(tmp_path.glob("baselines/*/*.json"))
+
+
+def test_idleness_has_its_price_and_the_best_interval_of_saves(gcsperf, monkeypatch):
+    monkeypatch.setenv("SAVE", "blocking")
+    said = gcsperf("trace", "--accelerator-price=$90", "--failure-every=8h").stderr
+    # 0.4 s of the 1.4 s after the start, for 24 hours at $90.
+    assert re.search(r"saves +400 ms +28% +\$617\.1\d a day +job\.py:\d+", said)
+    assert "to lose least, save every 107 s" in said

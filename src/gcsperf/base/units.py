@@ -72,8 +72,3 @@ def value(amount: float, unit: str) -> str:
 def price(amount: float) -> str:
     """Formats an amount of dollars, with four decimals if it is under ten cents."""
     return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
-
-
-def dollars(change: float) -> str:
-    """Formats a change in price, such as "$1.20 more"."""
-    return f"{price(abs(change))} {'less' if change < 0 else 'more'}"

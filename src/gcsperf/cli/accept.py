@@ -14,7 +14,8 @@ from gcsperf.gate.effort import baseline_trials
 from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.references import Baselines, Stored
 from gcsperf.gate.results import writing
-from gcsperf.gate.results.record import Row, Run
+from gcsperf.gate.results.record import Row
+from gcsperf.gate.results.run import Run
 from gcsperf.report import review
 from gcsperf.report.text import wrap
 

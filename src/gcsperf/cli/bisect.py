@@ -14,7 +14,7 @@ from gcsperf.declarations.options import load_options
 from gcsperf.gate.conclusion import conclude
 from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.references import Baselines
-from gcsperf.gate.results.record import Run
+from gcsperf.gate.results.run import Run
 from gcsperf.report import markdown, terminal
 from gcsperf.report.markdown import code
 from gcsperf.report.text import wrap

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gcsperf.base.errors import UsageError
 from gcsperf.gate.conclusion import Conclusion
-from gcsperf.gate.results.record import Run
+from gcsperf.gate.results.run import Run
 from gcsperf.gate.results.storage import DEFAULT_FOLDER, Storage
 from gcsperf.report.ending import Ending
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from gcsperf.declarations.figure import Figure
 from gcsperf.gate.references import Reference, Stored
-from gcsperf.gate.results.record import Row, Run
+from gcsperf.gate.results.record import Row
+from gcsperf.gate.results.run import Run
 
 
 @dataclass(frozen=True)

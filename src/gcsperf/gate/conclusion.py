@@ -14,7 +14,8 @@ from gcsperf.gate import ordinary_tests, trades, verdicts, warnings
 from gcsperf.gate.excuses import SAVE, Excuse
 from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.references import Reference
-from gcsperf.gate.results.record import Row, Run
+from gcsperf.gate.results.record import Row
+from gcsperf.gate.results.run import Run
 from gcsperf.gate.verdicts import Judgement
 
 

@@ -5,7 +5,8 @@ import enum
 from gcsperf.declarations.figure import Figure
 from gcsperf.gate.comparison import Comparison
 from gcsperf.gate.references import Reference
-from gcsperf.gate.results.record import Row, Run
+from gcsperf.gate.results.record import Row
+from gcsperf.gate.results.run import Run
 from gcsperf.measure import figures
 
 SAVE = "--benchmark-save=NAME"

@@ -10,7 +10,8 @@ from gcsperf.declarations.figure import Figure
 from gcsperf.gate import verdicts
 from gcsperf.gate.outcomes import Outcome, Verdict
 from gcsperf.gate.references import Reference, Stored
-from gcsperf.gate.results.record import CALL, SHARED, Row, Run, TrialRecord, short_names
+from gcsperf.gate.results.record import CALL, SHARED, Row, TrialRecord
+from gcsperf.gate.results.run import Run, short_names
 from gcsperf.gate.rules.portable import BLOCK_ERROR, SHARE_OF_TIME
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.measure.figures import estimated, modelled

@@ -6,7 +6,8 @@ from typing import Any
 from gcsperf.gate import verdicts
 from gcsperf.gate.excuses import SAVE
 from gcsperf.gate.references import Baselines, Stored
-from gcsperf.gate.results.record import MODEL, Run
+from gcsperf.gate.results.record import MODEL
+from gcsperf.gate.results.run import Run
 from gcsperf.gate.results.work import BUCKET_TYPE, FAULTS, differences
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from gcsperf.declarations.figure import Figure
 from gcsperf.gate.results import work
-from gcsperf.gate.results.record import Row, Run
+from gcsperf.gate.results.record import Row
+from gcsperf.gate.results.run import Run
 
 HISTORY_KEPT = 30
 

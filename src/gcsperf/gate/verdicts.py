@@ -10,7 +10,8 @@ from gcsperf.gate.constants import DEFAULT_THRESHOLD
 from gcsperf.gate.excuses import Excuse, excuse_for
 from gcsperf.gate.outcomes import WORST_FIRST, Outcome, Verdict
 from gcsperf.gate.references import Reference
-from gcsperf.gate.results.record import BLOCK, IMPORT, SHARED, Row, Run
+from gcsperf.gate.results.record import BLOCK, IMPORT, SHARED, Row
+from gcsperf.gate.results.run import Run
 from gcsperf.gate.rules import noisy, portable, timed
 from gcsperf.measure import figures
 from gcsperf.service.request import KINDS

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from gcsperf.gate.excuses import SAVE, Excuse
 from gcsperf.gate.outcomes import Verdict
-from gcsperf.gate.results.record import Run
+from gcsperf.gate.results.run import Run
 from gcsperf.gate.rules import timed
 from gcsperf.gate.verdicts import Judgement
 

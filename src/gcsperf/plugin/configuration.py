@@ -21,7 +21,7 @@ from gcsperf.declarations.options import MANIFEST_OPTIONS, Options
 from gcsperf.declarations.settings import Settings
 from gcsperf.gate.references import Baselines
 from gcsperf.gate.results import machine, work
-from gcsperf.gate.results.record import FORMAT, Run
+from gcsperf.gate.results.run import FORMAT, Run
 from gcsperf.gate.results.storage import Storage
 from gcsperf.measure import figures, probe
 from gcsperf.measure.load import usable_cores

@@ -12,7 +12,7 @@ from gcsperf.base.errors import PASSED
 from gcsperf.gate.conclusion import Conclusion, Events
 from gcsperf.gate.references import Baselines, oldest_first
 from gcsperf.gate.results import writing
-from gcsperf.gate.results.record import Run
+from gcsperf.gate.results.run import Run
 from gcsperf.gate.results.storage import SELECTION, Storage
 from gcsperf.plugin import benchmark_plugin
 from gcsperf.plugin.configuration import CONFIGURATION

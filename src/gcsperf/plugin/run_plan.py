@@ -12,7 +12,8 @@ from gcsperf.base.errors import UsageError
 from gcsperf.declarations import needs
 from gcsperf.gate import preflight
 from gcsperf.gate.results import work
-from gcsperf.gate.results.record import COMMAND, Run
+from gcsperf.gate.results.record import COMMAND
+from gcsperf.gate.results.run import Run
 from gcsperf.measure.backends.access import check_readable
 from gcsperf.measure.ranks.accelerators import Accelerators
 from gcsperf.plugin import advice, benchmark_plugin, growth_runs, variants

@@ -10,7 +10,8 @@ import pytest
 
 from gcsperf.gate.conclusion import Events, conclude
 from gcsperf.gate.results import reading
-from gcsperf.gate.results.record import Row, short_names
+from gcsperf.gate.results.record import Row
+from gcsperf.gate.results.run import short_names
 from gcsperf.plugin import advice, base_branch, benchmark_plugin, causes, run_file, status
 from gcsperf.plugin.configuration import CONFIGURATION, is_dry, is_worker
 from gcsperf.plugin.item_results import Result, conclude_on

@@ -7,7 +7,7 @@ from typing import Any
 from gcsperf.base import units
 from gcsperf.declarations.figure import Figure
 from gcsperf.gate.outcomes import Verdict
-from gcsperf.gate.results.record import Run
+from gcsperf.gate.results.run import Run
 from gcsperf.gate.verdicts import Judgement, figures_of
 from gcsperf.measure.figures import computing, estimated
 from gcsperf.report.text import printable

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from gcsperf.base.errors import UsageError
 from gcsperf.gate import verdicts
 from gcsperf.gate.results import reading
-from gcsperf.gate.results.record import Row, Run
+from gcsperf.gate.results.record import Row
+from gcsperf.gate.results.run import Run
 
 WORTH_A_POOL = 40  # With at least this many files, reading them in a process pool pays off.
 

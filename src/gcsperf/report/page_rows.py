@@ -6,7 +6,7 @@ from typing import Any
 
 from gcsperf.base import units
 from gcsperf.gate.outcomes import Verdict
-from gcsperf.gate.results.record import commit_change
+from gcsperf.gate.results.run import commit_change
 from gcsperf.report import (
     charts,
     functions,

@@ -10,7 +10,8 @@ from gcsperf.gate import references, row_times
 from gcsperf.gate.conclusion import conclude
 from gcsperf.gate.outcomes import Verdict
 from gcsperf.gate.references import Baselines
-from gcsperf.gate.results.record import Row, Run
+from gcsperf.gate.results.record import Row
+from gcsperf.gate.results.run import Run
 from gcsperf.gate.results.storage import Storage
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.measure.figures import growth, modelled

@@ -5,7 +5,8 @@ from gcsperf.declarations.figure import Figure
 from gcsperf.gate import row_times
 from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.outcomes import WORST_FIRST, Verdict
-from gcsperf.gate.results.record import Row, Run
+from gcsperf.gate.results.record import Row
+from gcsperf.gate.results.run import Run
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.measure.figures import growth, modelled
 from gcsperf.report.text import layout

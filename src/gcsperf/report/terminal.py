@@ -9,7 +9,7 @@ from gcsperf.base import units
 from gcsperf.gate import ordinary_tests, trades
 from gcsperf.gate.conclusion import Conclusion
 from gcsperf.gate.outcomes import Verdict
-from gcsperf.gate.results.record import commit_change
+from gcsperf.gate.results.run import commit_change
 from gcsperf.gate.results.work import differences
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.measure.figures import growth, modelled

@@ -18,7 +18,7 @@ from gcsperf.gate.conclusion import conclude
 from gcsperf.gate.outcomes import WORST_FIRST, Outcome, Verdict
 from gcsperf.gate.references import HISTORY_KEPT, Baselines, relevant
 from gcsperf.gate.results import reading, work
-from gcsperf.gate.results.record import Run
+from gcsperf.gate.results.run import Run
 from gcsperf.measure.figures import TIME, modelled
 from gcsperf.report import change_points
 from gcsperf.report.change_points import ChangePoint

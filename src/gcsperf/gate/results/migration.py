@@ -6,7 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from gcsperf.declarations.figure import Figure, Tolerance
-from gcsperf.gate.results.record import FORMAT, Identity, Row, Run, TrialRecord
+from gcsperf.gate.results.record import Identity, Row, TrialRecord
+from gcsperf.gate.results.run import FORMAT, Run
 from gcsperf.service import counting
 
 # Format 1 knew five workloads, and did not say which one a row belongs to.

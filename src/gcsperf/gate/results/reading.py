@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from gcsperf.base import parsing
 from gcsperf.base.errors import UsageError
 from gcsperf.gate.results import brief, migration, trial_layout
-from gcsperf.gate.results.record import FORMAT, Amount, Positive, Row, Run
+from gcsperf.gate.results.record import Amount, Positive, Row
+from gcsperf.gate.results.run import FORMAT, Run
 
 MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 64

@@ -10,7 +10,7 @@ from filelock import SoftFileLock, Timeout
 
 from gcsperf.base.errors import UsageError
 from gcsperf.gate.results import reading, writing
-from gcsperf.gate.results.record import Run, number_of
+from gcsperf.gate.results.run import Run, number_of
 
 SELECTION = "selection.txt"
 """The file of pytest's arguments that a workflow from `gcsperf init` runs."""

@@ -13,7 +13,8 @@ import msgspec
 from msgspec.structs import replace
 
 from gcsperf.gate.results import brief, trial_layout
-from gcsperf.gate.results.record import BENCHMARK, BLOCK, MODEL, Row, Run
+from gcsperf.gate.results.record import BENCHMARK, BLOCK, MODEL, Row
+from gcsperf.gate.results.run import Run
 from gcsperf.measure.figures import modelled
 
 WIDTH = 180

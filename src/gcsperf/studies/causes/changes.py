@@ -9,7 +9,7 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from gcsperf.base.errors import UsageError, redact
-from gcsperf.gate.results.record import Run
+from gcsperf.gate.results.run import Run
 from gcsperf.studies.sides import git, trees
 
 MOST_FILES = 500

@@ -15,7 +15,8 @@ from gcsperf.declarations.figure import Figure
 from gcsperf.gate import row_times
 from gcsperf.gate.conclusion import conclude
 from gcsperf.gate.outcomes import Outcome, Verdict
-from gcsperf.gate.results.record import Cause, Row, Run
+from gcsperf.gate.results.record import Cause, Row
+from gcsperf.gate.results.run import Run
 from gcsperf.gate.verdicts import Judgement
 from gcsperf.measure.figures import modelled
 from gcsperf.studies.causes import changes, search

@@ -14,7 +14,8 @@ from gcsperf.gate import constants, effort
 from gcsperf.gate.conclusion import Conclusion, Events, conclude
 from gcsperf.gate.references import Reference, Stored
 from gcsperf.gate.results import work
-from gcsperf.gate.results.record import Row, short_names
+from gcsperf.gate.results.record import Row
+from gcsperf.gate.results.run import short_names
 from gcsperf.measure import TrialKind
 from gcsperf.studies.sides import provenance, trees
 from gcsperf.studies.sides.messages import Message, Planned, Sharing, TestEnded, Waiting

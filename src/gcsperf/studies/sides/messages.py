@@ -5,7 +5,8 @@ After `Planned` and `Sharing` it is told what to run, and after `Waiting` which 
 
 from msgspec import Struct
 
-from gcsperf.gate.results.record import Row, Run
+from gcsperf.gate.results.record import Row
+from gcsperf.gate.results.run import Run
 
 
 class Planned(Struct, frozen=True):
