@@ -1,4 +1,4 @@
-"""Defines a row and its trials. A figure that could not be measured is empty or None, never zero."""
+"""Defines a row and its trials. A figure that could not be measured is absent, never zero."""
 
 import statistics
 from collections.abc import Sequence
