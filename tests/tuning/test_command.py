@@ -98,7 +98,7 @@ def test_a_parameter_of_a_test(folder, project):
 def test_an_interrupted_search_is_resumed(folder, capsys):
     words = ["--vary=THREADS=1..8", "--", sys.executable, "write.py", ODD]
     process = subprocess.Popen([sys.executable, "-m", "gcsperf", "tune", *words])
-    while sum(path.read_text().count("\n") for path in folder.glob("cache/*/*")) < 3:
+    while sum(path.read_text().count("\n") for path in folder.glob("cache/**/*.jsonl")) < 3:
         assert process.poll() is None
         time.sleep(0.02)
     process.send_signal(signal.SIGINT)
@@ -106,7 +106,7 @@ def test_an_interrupted_search_is_resumed(folder, capsys):
     assert len(tune(folder, *words)["tried"]) == 9
     assert "resuming after" in capsys.readouterr().err
     assert (folder / "ran").read_text().split().count("1") == 1
-    assert not list(folder.glob("cache/*/*"))
+    assert not list(folder.glob("cache/**/*.jsonl"))
 
 
 def test_a_real_bucket_is_used_only_after_its_cost_is_agreed(folder, serve, capsys):

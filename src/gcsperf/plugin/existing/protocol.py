@@ -66,7 +66,10 @@ class ExistingTests:
                     pool.submit(
                         self._pass.start, self._wants_traces
                     )  # A test meets its error again.
-                store = lanes.station(self._resources).store
+                try:
+                    store = lanes.station(self._resources).store
+                except WorkloadError as error:
+                    raise pytest.UsageError(str(error)) from None
                 for name, value in store.environment(as_an_emulator=True).items():
                     patch.setenv(name, value)
                 if port := self._known.options.emulator:
