@@ -85,7 +85,8 @@ def tests(session: nox.Session) -> None:
 def oldest(session: nox.Session) -> None:
     """The tests of fitting into a project, under the oldest pytest that gcsperf allows."""
     install(session)
-    folder = os.path.abspath(session.create_tmp())
+    # Not `create_tmp`, which would put the tests' own projects inside this one.
+    folder = os.path.abspath(session.cache_dir / "oldest-pytest")
     pip = ("python", "-m", "pip", "install", "-q", "--no-deps", "--upgrade")
     session.run(*pip, "--target", folder, "pytest==8.4.0")
     tests = session.posargs or ["tests/existing/test_any_project.py"]

@@ -64,7 +64,7 @@ def run(command: Sequence[str], folder: Path = ROOT, **variables: str) -> Usage:
     peak = 0
     seen: dict[int, tuple[str, float]] = {}
     while root.poll() is None:
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, OSError):  # A process may end at any moment.
             for process in (root, *root.children(recursive=True)):
                 peak = max(peak, process.memory_info().rss)
                 seen[process.pid] = _role(process), sum(process.cpu_times()[:2])
