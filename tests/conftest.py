@@ -91,8 +91,9 @@ def _no_inherited_options(monkeypatch):
 
 @pytest.fixture
 def pytester(pytester, monkeypatch):
-    # That plugin adds most of a second to each pytest that a test starts.
-    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:hypothesispytest")
+    # These plugins would be imported by each pytest that a test starts, and by each of its ranks.
+    unused = ("hypothesispytest", "anyio", "huggingface_hub", "platformdirs")
+    monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-p no:{name}" for name in unused))
     return pytester
 
 

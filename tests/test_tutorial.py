@@ -69,7 +69,7 @@ def test_each_command_ends_and_prints_as_the_page_says(tmp_path):
         "HOME": str(tmp_path),
         "GCSPERF": str(clone(tmp_path / "clone")),
         "PYTHONPATH": str(dependencies),
-        "PYTEST_ADDOPTS": "-p no:hypothesispytest",
+        "PYTEST_ADDOPTS": "-p no:hypothesispytest -p no:anyio -p no:huggingface_hub",
         "PIP_NO_INDEX": "1",
         "PIP_NO_BUILD_ISOLATION": "0",  # Which to pip means no isolation.
     }

@@ -8,6 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from gcsperf.measure.backends import pointing
+
+pointing._private_key()  # It is cached, so that no fork spends a tenth of a second on another.
+
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
@@ -15,7 +19,11 @@ _CONTEXT.set_forkserver_preload(
         "scipy.stats",
         "gcsperf.cli",
         "gcsperf.suite.declarations",
+        "gcsperf.measure.backends.opening",
+        "gcsperf.studies.causes.proof",
+        "gcsperf.studies.script_trials",
         "numpy",
+        "rich.progress",
         "gcsperf.studies.trials",
         "requests",
     ]

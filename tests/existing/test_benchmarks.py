@@ -49,6 +49,7 @@ def test_they_get_the_portable_gate_and_a_planted_sleep_is_red_at_its_line(repos
     result.stdout.fnmatch_lines(["*at loader.py:16*", "REGRESSED *test_tiny", "*bytecodes*"])
 
 
+@pytest.mark.nightly
 def test_against_a_commit_they_take_turns_and_a_function_that_none_ran_is_named(repository):
     repository.write("test_it.py", BENCHMARKS)
     repository.commit("Benchmark")
@@ -73,6 +74,7 @@ def test_wall_time_has_trials_and_a_fast_function_is_called_many_times_in_each(r
 
 TROUBLE = """
 import time, pytest, loader
+import pytest
 from unittest import mock
 
 def test_leaves_an_object():

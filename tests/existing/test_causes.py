@@ -117,6 +117,7 @@ def test_write():
 CAUSE = "*cause   settings.py:1  WORKERS = 8 -> 1; undoing it gives modelled time *"
 
 
+@pytest.mark.nightly
 def test_a_constant_in_another_file_is_proved_wherever_a_red_is_shown(repository, monkeypatch):
     def gate(*words):
         return repository.pytest("-q", "test_it.py", "--perf-tests", "--perf-gate=portable", *words)

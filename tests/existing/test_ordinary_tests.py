@@ -78,6 +78,7 @@ def test_from_a_save_to_a_red_row_and_its_acceptance(repository, monkeypatch):
     assert result.ret == 1
     result.stdout.fnmatch_lines(["::error file=loader.py,line=16,title=*and 1 more regressed::*"])
     assert "and 1 more that moved alike: test_it.py::test_read[2]" in said_by(result)
+    assert "loader.py:16" in (repository.path / "summary.md").read_text()
     assert "| 126 ms → 166 ms |" in (repository.path / "summary.md").read_text()
 
     assert (

@@ -40,6 +40,7 @@ def test_smoke_passes_against_the_committed_baseline_and_leaves_nothing(
     assert not any(found.get("PART_OF_THIS_RUN") == str(scratch) for found in environments)
 
 
+@pytest.mark.nightly
 def test_turning_off_gcsfss_prefetcher_is_a_trade_and_turning_it_on_a_regression(
     project, monkeypatch
 ):

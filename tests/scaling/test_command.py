@@ -146,7 +146,7 @@ for _ in range(int(sys.argv[1])):
 """
 
 
-def test_a_command_is_predicted_and_gated_only_against_as_many_ranks(pytester):
+def test_a_command_is_predicted(pytester):
     pytester.makepyfile(job=EVERY_RANK_WRITES)
     command = ("--", sys.executable, "job.py", "{RANKS}")
     scaling = ("--ranks=1,2,3", "--to=500", "--json=out.json")
@@ -154,6 +154,11 @@ def test_a_command_is_predicted_and_gated_only_against_as_many_ranks(pytester):
     (row,) = json.loads((pytester.path / "out.json").read_text())["rows"]
     assert row["predicted"]["requests"] == 500
 
+
+@pytest.mark.nightly
+def test_a_command_is_gated_only_against_as_many_ranks(pytester):
+    pytester.makepyfile(job=EVERY_RANK_WRITES)
+    command = ("--", sys.executable, "job.py", "{RANKS}")
     assert pytester.run("gcsperf", "run", "--benchmark-json=two.json", *command).ret == 0
     result = pytester.run(
         "gcsperf", "run", "--perf-ranks=1", "--benchmark-compare=two.json", *command
