@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 BENCHMARKS = """
 import os, pytest, loader
 
