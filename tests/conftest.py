@@ -76,8 +76,9 @@ CONFIG = """
 
 
 def pytest_collection_modifyitems(items):
-    # In its own place the longest test would come last, and leave the other workers idle.
-    items.sort(key=lambda item: item.path.name != "test_tutorial.py")
+    # In their own places these long files would come last, and leave the other workers idle.
+    late = ("tests", "tuning", "workloads")
+    items.sort(key=lambda item: item.path.parent.name not in late)
 
 
 @pytest.fixture(autouse=True)

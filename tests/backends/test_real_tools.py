@@ -11,6 +11,7 @@ from gcsperf.suite.workloads.ddp.folders import mounted_path
 
 
 @pytest.mark.containers
+@pytest.mark.nightly
 def test_all_five_workloads_on_fake_gcs(project):
     # Each workload with each client is enough here; the embedded store's test runs every variant.
     repeats = "adamw or local or single or workers or -sync"

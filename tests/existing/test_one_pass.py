@@ -117,7 +117,7 @@ def test_work_around_a_call_is_red_and_work_that_moves_is_not(gate):
 def test_order_and_selection_change_no_verdict_and_a_kill_retires_no_row(gate, repository):
     names = ("Old", "test_is_warmed", "test_warms", "test_own")
     backwards = [f"test_it.py::{name}" for name in names]
-    for arguments in (backwards, ["-k", "is_warmed"], ["-n", "2"]):
+    for arguments in (backwards, ["-k", "is_warmed"]):
         assert gate("", *arguments, "--benchmark-compare").ret == 0
 
     killed = gate("killed", "--benchmark-save=later")

@@ -46,6 +46,7 @@ def test_a_side_whose_package_is_hidden_is_refused(gcsperf, project):
     result.stderr.fnmatch_lines(["ERROR: A imported *perf/loader.py in place of loader 1*"])
 
 
+@pytest.mark.nightly
 def test_a_broken_side_fails(gcsperf):
     result = gcsperf("ab", "--a=loader==1", "--b=loader==3", "perf")
     assert result.ret == 1

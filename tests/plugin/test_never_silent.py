@@ -74,6 +74,7 @@ def test_xdist_against_a_serial_baseline(gated):
     refused(gated.run(*COMPARE, "-n", "2", slow=3), "saved with 1 worker(s) and this run has 2")
 
 
+@pytest.mark.nightly
 def test_xdist_measures_and_gates(project):
     assert project.run("perf", "-n", "2", "--benchmark-only", "--benchmark-save=two").ret == 0
     assert len(project.saved()) == 1
