@@ -26,7 +26,7 @@ def counted_time(row: Row) -> float | None:
 
 
 class SplitEstimate(NamedTuple):
-    """An estimated time, taken apart."""
+    """A split estimate holds the waiting and the computing in an estimated time."""
 
     modelled: float
     added: float

@@ -20,7 +20,7 @@ from gcsperf.report import review
 
 
 class Kept(NamedTuple):
-    """Says what was stored."""
+    """Holds the lines that tell what was stored, and any refusal."""
 
     lines: Sequence[str] = ()
     refusal: str = ""

@@ -26,7 +26,7 @@ from gcsperf.studies.trials import Job
 from gcsperf.tracing import chrome, profile
 
 CHOOSER = pytest.StashKey[Callable[[Sequence[Row], Measured], Wanted | None]]()
-"""It holds the function that picks the next trial, if `ab`, `bisect` or `tune` steers the run."""
+"""CHOOSER holds the function that picks the next trial, under `ab`, `bisect` or `tune`."""
 
 
 IS_TUNED = pytest.StashKey[bool]()

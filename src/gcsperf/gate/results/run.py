@@ -14,7 +14,7 @@ FORMAT = 5
 
 
 class Run(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """The rows of one pytest session, with what they were measured on."""
+    """A run holds the rows of one pytest session, and what they were measured on."""
 
     format: int
     kind: Literal["baseline", "history"]

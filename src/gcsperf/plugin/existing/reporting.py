@@ -14,7 +14,7 @@ from gcsperf.plugin.existing.session import Reports, keeps_from_passing
 
 
 class Done(NamedTuple):
-    """A test that has its result."""
+    """Holds a finished test and its reports."""
 
     item: pytest.Item
     reports: list[pytest.TestReport]

@@ -13,7 +13,7 @@ SHORTEST_TIMEOUT = 0.05
 
 
 class Waiter(NamedTuple):
-    """The handler that waits for one event."""
+    """A waiter is the handler that waits for one event."""
 
     released: asyncio.Future[None]
     span: int
@@ -22,7 +22,7 @@ class Waiter(NamedTuple):
 
 
 class Held:
-    """The events of one block that are not due yet. It is true while there are any."""
+    """Holds the events of one block that are not due yet, and is true while there are any."""
 
     def __init__(self, timeline: Timeline, table: Table) -> None:
         self.requests = 0
